@@ -1,0 +1,41 @@
+"""Differentiable Gaussian-process binding models for chromatography, with honest error bars.
+
+Importing gprjax turns on JAX's 64-bit mode. Every name loads its module on first use.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import jax
+
+jax.config.update("jax_enable_x64", True)
+
+__version__ = "0.1.0"
+
+_MODULES = {"kernels": "kernels", "cadet": "io.cadet", "plot": "plot"}
+_NAMES = {
+    "core.errors": ["InputError", "ConvergenceError"],
+    "core.labels": ["Labels"],
+    "core.parameters": ["parameters"],
+    "regression": ["GP", "fit"],
+    "binding": ["Isotherm", "Binding", "fit_isotherm"],
+    "column": ["simulate", "refine"],
+    "estimation": ["Experiment", "estimate", "estimate_isotherm"],
+    "io.models": ["save", "load"],
+}
+_HOMES = {name: home for home, names in _NAMES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        value = import_module(f"gprjax.{_MODULES[name]}")
+    elif name in _HOMES:
+        value = getattr(import_module(f"gprjax.{_HOMES[name]}"), name)
+    else:
+        raise AttributeError(f"module 'gprjax' has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULES, *_HOMES])

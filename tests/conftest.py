@@ -1,0 +1,35 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gprjax  # noqa: F401  (turns on double precision before any test makes an array)
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the public data in ../shared/data is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def cadet_cli():
+    """A function that runs the real CADET with the given arguments, and returns the finished process."""
+    program = shutil.which("cadet-cli", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    if program is None:
+        stop = pytest.fail if os.environ.get("GPRJAX_REQUIRE_CADET") else pytest.skip
+        stop("cadet-cli is not installed; it needs Python 3.12 and the cadet extra")
+
+    def run(*arguments, timeout=300):
+        done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, timeout=timeout)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
