@@ -1,0 +1,1 @@
+"""Files: tables, instrument exports, models and CADET simulations."""

@@ -1,0 +1,10 @@
+"""Pictures. Each function takes and returns matplotlib axes."""
+
+from gprjax.io.lazy import lazy_names
+
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "isotherm": ["plot_isotherm", "plot_residuals"],
+    },
+)
