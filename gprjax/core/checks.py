@@ -1,0 +1,110 @@
+"""Checks on arguments. Shapes are always checked; values only where they are concrete, so not under `jit`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import Array
+
+from gprjax.core.errors import GprjaxError, InputError
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any leaf belongs to a running `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def require_double_precision() -> None:
+    if not jax.enable_x64.value:
+        raise GprjaxError(
+            "JAX's 64-bit mode has been turned off, and gprjax's solves are unreliable without it. "
+            'Turn it back on with jax.config.update("jax_enable_x64", True).'
+        )
+
+
+def as_numpy(value: Any, name: str) -> np.ndarray:
+    """`value` as a double-precision NumPy array, or an error that says why it is not one."""
+    require_double_precision()
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("it is complex")
+        if isinstance(value, np.ma.MaskedArray):
+            value = value.astype(np.float64).filled(np.nan)
+        return np.asarray(value, dtype=np.float64)
+    except jax.errors.TracerArrayConversionError:
+        raise InputError(f"{name} must be concrete here: call this outside jit, vmap and grad.") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a real number or a rectangular array of them, but {error}.") from None
+
+
+def require(value: Any, holds: Callable[[np.ndarray], Any], name: str, demand: str) -> None:
+    """Raise unless `holds(value)` everywhere. `demand` completes the sentence "<name> must be ..."."""
+    if is_traced(value):
+        return
+    value = np.asarray(value)
+    good = np.asarray(holds(value))
+    if not good.all():
+        index = np.unravel_index(np.argmin(good), good.shape)
+        place = f"{name}[{', '.join(map(str, index))}]" if index else "it"
+        raise InputError(f"{name} must be {demand}, but {place} is {value[index]:g}. Correct or remove that value.")
+
+
+_DEMANDS: dict[str, Callable[[np.ndarray], Any]] = {
+    "finite": np.isfinite,
+    "positive": lambda value: np.isfinite(value) & (value > 0),
+    "zero or positive": lambda value: np.isfinite(value) & (value >= 0),
+    "finite or NaN": lambda value: ~np.isinf(value),
+}
+
+
+def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
+    """`value` as an array, left on the host unless it is on a device already.
+
+    `demand` is "finite", "positive", "zero or positive", "finite or NaN", or None for no check of the values.
+    """
+    # Lists are searched for tracers only once NumPy has refused them, since a search of a long list is slow.
+    if not isinstance(value, jax.Array):
+        try:
+            value = as_numpy(value, name)
+        except InputError:
+            if not is_traced(value):
+                raise
+    if not isinstance(value, np.ndarray):
+        require_double_precision()
+        value = value if isinstance(value, jax.Array) and value.dtype == np.float64 else jnp.asarray(value, np.float64)
+    if demand:
+        require(value, _DEMANDS[demand], name, demand)
+    return value
+
+
+def on_device(value: Any) -> Array:
+    """A JAX array that no later change to the caller's NumPy array can reach. Nothing is compiled for it."""
+    if isinstance(value, jax.Array):
+        return value
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(np.array(value))
+
+
+def as_array(value: Any, name: str, demand: str | None = "finite") -> Array:
+    """`checked`, as a JAX array that a module can keep."""
+    return on_device(checked(value, name, demand))
+
+
+def as_columns(value: Any, name: str, demand: str | None = "finite") -> Any:
+    """`checked`, as a table with one row per point. A vector is one column."""
+    value = checked(value, name, demand)
+    if value.ndim not in (1, 2) or 0 in value.shape[1:]:
+        raise InputError(f"{name} must have the shape (points,) or (points, columns), but has {value.shape}.")
+    return value[:, None] if value.ndim == 1 else value
+
+
+def one_each(value: Any, count: int, name: str, what: str) -> Any:
+    """A vector of `count` values from one value or one per `what`."""
+    if value.shape == (count,):
+        return value
+    if value.size != 1:
+        raise InputError(f"{name} has the shape {value.shape}. Give one value, or one per {what} ({count}).")
+    return (jnp if is_traced(value) else np).broadcast_to(value.reshape(()), (count,))

@@ -1,0 +1,7 @@
+"""Covariance functions. `+` and `*` combine them."""
+
+from gprjax.kernels.base import Kernel, Product, Sum
+from gprjax.kernels.dot_product import MLP, Linear
+from gprjax.kernels.stationary import RBF
+
+__all__ = ["MLP", "RBF", "Kernel", "Linear", "Product", "Sum"]

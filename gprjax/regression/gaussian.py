@@ -1,0 +1,77 @@
+"""The linear algebra of a zero-mean Gaussian: its factor and its log density, with cheap derivative rules."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Array, Bool, Float
+
+Matrix = Float[Array, "n n"]
+Vector = Float[Array, " n"]
+
+_EPSILON = 2.0**-52
+_JITTERS = (0.0, 1e-12, 1e-10, 1e-8)
+
+
+def noisy_covariance(K: Matrix, noise: Float[Array, " *n"], measured: Bool[Array, " n"] | None = None) -> Matrix:
+    """`K + diag(noise)`. Rows that were not measured become rows of the identity, which takes them out of a solve."""
+    diagonal = jnp.eye(len(K), dtype=bool)
+    K = K + jnp.where(diagonal, noise, 0)
+    return K if measured is None else jnp.where(measured[:, None] & measured[None, :], K, diagonal)
+
+
+def cholesky(K: Matrix) -> Matrix:
+    """The lower factor of K as it is: NaN if there is none."""
+    return lax.linalg.cholesky(K, symmetrize_input=False)
+
+
+@jax.custom_jvp
+def factorise(K: Matrix) -> Matrix:
+    """The lower factor of K. Only if K is singular to rounding is its diagonal raised, by 1e-12 to 1e-8 of itself."""
+    diagonal = jnp.diagonal(K)
+    # A point of zero prior variance and zero noise still needs a pivot.
+    scale = jnp.where(diagonal > 0, diagonal, jnp.where(jnp.max(diagonal) > 0, jnp.max(diagonal), 1))
+
+    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        factor = cholesky(noisy_covariance(K, jnp.asarray(_JITTERS)[state[0]] * scale))
+        return state[0] + 1, factor, jnp.all(jnp.diagonal(factor) ** 2 > 4 * _EPSILON * scale)
+
+    start = (jnp.asarray(0), jnp.zeros_like(K), jnp.asarray(False))
+    return lax.while_loop(lambda state: ~state[2] & (state[0] < len(_JITTERS)), attempt, start)[1]
+
+
+@factorise.defjvp
+def _factorise_jvp(primals: tuple[Matrix], tangents: tuple[Matrix]) -> tuple[Matrix, Matrix]:
+    factor = factorise(primals[0])
+    whitened = whiten(factor, whiten(factor, tangents[0]).T)
+    return factor, factor @ (jnp.tril(whitened) - jnp.diag(jnp.diagonal(whitened)) / 2)
+
+
+def whiten(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
+    """`factor^-1 right`."""
+    return solve_triangular(factor, right, lower=True)
+
+
+def solve(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
+    """`K^-1 right`."""
+    return cho_solve((factor, True), right)
+
+
+def inverse(factor: Matrix) -> Matrix:
+    """`K^-1`."""
+    root = whiten(factor, jnp.eye(len(factor)))
+    return root.T @ root
+
+
+@jax.custom_jvp
+def log_density(K: Matrix, factor: Matrix, y: Vector, count: Float[Array, ""] | float) -> Float[Array, ""]:
+    """log N(y; 0, K) over `count` measured rows. `factor` must be K's: derivatives are taken through K alone."""
+    return -(jnp.sum(whiten(factor, y) ** 2) + count * jnp.log(2 * jnp.pi)) / 2 - jnp.sum(jnp.log(jnp.diagonal(factor)))
+
+
+@log_density.defjvp
+def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    _, factor, y, _ = primals
+    weights = solve(factor, y)
+    by_covariance = (jnp.outer(weights, weights) - inverse(factor)) / 2
+    return log_density(*primals), jnp.sum(by_covariance * tangents[0]) - weights @ tangents[2]
