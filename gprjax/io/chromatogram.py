@@ -1,0 +1,151 @@
+"""Chromatograms from ÄKTA/UNICORN exports and from plain tables."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gprjax.core.errors import InputError, suggestion
+from gprjax.core.labels import Label
+from gprjax.io import units
+from gprjax.io.cells import Cell
+from gprjax.io.files import read_bytes
+from gprjax.io.grid import MAX_BYTES, Grid, read_grid
+from gprjax.io.header import Header, parse_label
+from gprjax.io.table import Table, decimal_mark, fold, from_grid, read_table
+
+_AXES = {"min": "time", "s": "time", "sec": "time", "h": "time", "ml": "volume", "l": "volume", "cv": "volume"}
+_EVENTS = re.compile(r"fraction|logbook|run ?log|set ?marks?|inject", re.IGNORECASE)
+
+
+class Curve(NamedTuple):
+    """One signal `y` against time or volume `x`."""
+
+    axis: Label
+    x: np.ndarray
+    label: Label
+    y: np.ndarray
+
+    def seconds(self, flow: float | None = None, *, column_volume: float | None = None) -> np.ndarray:
+        """The axis in seconds. A volume needs the constant `flow` (m³/s), and one in CV the `column_volume` (m³).
+
+        An axis without a unit is taken to be in seconds.
+        """
+        unit = units.parse(self.axis.unit)
+        if self.axis.unit.lower() != "cv" and not (unit and unit.above == {"length": 3}):
+            return units.convert(self.x, self.axis.unit or "s", "s")
+        volume = unit.size if unit else column_volume
+        if not flow or not volume:
+            needs = "the flow rate" if unit else "the flow rate and the column's volume"
+            raise InputError(
+                f'The curve "{self.label.name}" is against volume ({self.axis.unit}). Give {needs}, or export it '
+                "against time."
+            )
+        return self.x * volume / flow
+
+
+@dataclass(frozen=True, repr=False)
+class Chromatogram:
+    """The curves in one file, and its marks (fractions, logbook) as pairs of a position and a text."""
+
+    source: str
+    curves: tuple[Curve, ...]
+    events: dict[str, list[tuple[float, str]]]
+
+    def curve(self, name: str | None = None) -> Curve:
+        """The curve with this name, or the only one whose name contains it. Without a name, the only curve."""
+        names = [curve.label.name for curve in self.curves]
+        wanted = fold(parse_label(name or "").name)
+        found = [i for i, own in enumerate(names) if fold(own) == wanted]
+        found = found or [i for i, own in enumerate(names) if wanted in fold(own)]
+        if not found:
+            raise InputError(f'{self.source} has no curve "{name}". {suggestion(name or "", names)}')
+        if len(found) > 1:
+            raise InputError(f"{self.source} has several such curves. Name one: {', '.join(names[i] for i in found)}.")
+        return self.curves[found[0]]
+
+    def summary(self) -> str:
+        lines = [f"  {curve.label}: {len(curve.x):,} points against {curve.axis}" for curve in self.curves]
+        marks = [f"  {name}: {len(events):,} marks" for name, events in self.events.items()]
+        return "\n".join([f"{self.source}:", *lines, *marks])
+
+    __repr__ = summary
+
+
+def read_chromatogram(
+    source: Any,
+    *,
+    axis: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Chromatogram:
+    """Read a UNICORN export, whose curves each have their own axis, or a table whose curves share one.
+
+    In a table, the axis is the column `axis`, or else the one called time, t or volume, or else the first.
+    The other options are those of `read_table`.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return _from_table(read_table(source, decimal=decimal), axis)
+    mark = decimal_mark(decimal)
+    grid = read_grid(read_bytes(source, MAX_BYTES), str(source), sheet=sheet, encoding=encoding, decimal=mark)
+    header = _unicorn_header(grid)
+    table = from_grid(grid, mark, header)
+    return _from_table(table, axis) if header is None else _from_pairs(table)
+
+
+def _unicorn_header(grid: Grid) -> Header | None:
+    """An export has a row in which every other cell is an axis's unit, under a row with the curves' names."""
+    head = grid.head()
+    for position in range(1, min(len(head) - 1, 20)):
+        cells = [str(cell) for cell in head[position][1]]
+        names = [str(cell) for cell in head[position - 1][1]]
+        # A table of "time, UV" over "min, mAU" also names its second column; an export has nothing or a number there.
+        if all(cell.lower() in _AXES for cell in cells[::2]) and not any(re.search(r"[^\d.]", n) for n in names[1::2]):
+            labels = []
+            for column in range(0, len(cells), 2):
+                name = names[column] if column < len(names) else f"curve {column // 2 + 1}"
+                unit = "".join(cells[column + 1 : column + 2])
+                labels += [Label(_AXES[cells[column].lower()], cells[column]), Label(name, unit)]
+            # UNICORN 5 writes "run:10_UV1_280nm". The run's name is dropped unless it tells curves apart.
+            short = [re.sub(r"^.*:\d+_", "", label.name) for label in labels[1::2]]
+            if len(set(short)) == len(short):
+                labels[1::2] = [Label(name, label.unit) for name, label in zip(short, labels[1::2], strict=True)]
+            return Header(labels, head[position + 1][0], [])
+    return None
+
+
+def _from_pairs(table: Table) -> Chromatogram:
+    curves, events = [], {}
+    for column in range(1, len(table.labels), 2):
+        label = table.labels[column]
+        if _EVENTS.search(str(label)) or not table.is_numeric(column):
+            marks = zip(table.numbers(column - 1, missing=True).tolist(), table.columns[column], strict=True)
+            events[label.name] = [(x, _mark(text)) for x, text in marks if not np.isnan(x)]
+        else:
+            curves.append(_curve(table, column - 1, column))
+    return Chromatogram(table.source, tuple(curves), events)
+
+
+def _mark(cell: Cell) -> str:
+    return cell.strip('" ') if isinstance(cell, str) else f"{cell:g}"
+
+
+def _from_table(table: Table, axis: str | None) -> Chromatogram:
+    numeric = [column for column, label in enumerate(table.labels) if label.name and table.is_numeric(column)]
+    named = [column for name in ("time", "t", "volume", "v") for column in table.matches(name)]
+    along = table.find(axis) if axis is not None else next(iter(named + numeric), 0)
+    curves = tuple(_curve(table, along, column) for column in numeric if column != along)
+    if not curves:
+        raise InputError(f"{table.source} needs a column of times and at least one column of a signal.")
+    return Chromatogram(table.source, curves, {})
+
+
+def _curve(table: Table, along: int, column: int) -> Curve:
+    x, y = table.numbers(along, missing=True), table.numbers(column, missing=True)
+    for row in np.flatnonzero(np.isnan(x) & ~np.isnan(y))[:1]:
+        raise table.error(along, row, f'is empty, although "{table.labels[column].name}" has a value. Fill it in.')
+    kept = ~np.isnan(y)
+    return Curve(table.labels[along], x[kept], table.labels[column], y[kept])

@@ -1,0 +1,126 @@
+"""Units as labs write them, and conversion between them. A unit that is not understood is never guessed."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from typing import Any, NamedTuple
+
+from gprjax.core.errors import InputError
+
+_PREFIXES = {"k": 1e3, "": 1.0, "d": 1e-1, "c": 1e-2, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
+
+
+def _family(symbol: str, size: float, prefixes: str, **powers: int) -> dict[str, tuple[float, dict[str, int]]]:
+    return {prefix + symbol: (size * _PREFIXES[prefix], powers) for prefix in ("", *prefixes)}
+
+
+# Each symbol's size in SI units. Molar comes after metre, so that "MM" in a header in capitals means mM.
+_SYMBOLS = {
+    **_family("m", 1.0, "dcmu", length=1),
+    **_family("g", 1e-3, "kmunp", mass=1),
+    **_family("mol", 1.0, "kmunp", amount=1),
+    **_family("L", 1e-3, "dmun", length=3),
+    **_family("M", 1e3, "munp", amount=1, length=-3),
+    **_family("Pa", 1.0, "k", pressure=1),
+    **_family("bar", 1e5, "m", pressure=1),
+    **_family("S", 1.0, "mu", conductance=1),
+    **_family("AU", 1.0, "m", absorbance=1),
+    **_family("Da", 1e-3, "k", mass=1, amount=-1),
+    "cc": (1e-6, {"length": 3}),
+    **{
+        symbol: (size, {"pressure": 1})
+        for symbol, size in {"MPa": 1e6, "hPa": 100, "atm": 101325, "psi": 6894.757293, "Torr": 101325 / 760}.items()
+    },
+    "mmHg": (133.322387415, {"pressure": 1}),
+    **{symbol: (size, {"time": 1}) for symbol, size in {"s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600}.items()},
+}
+_ANY_CASE = {symbol.lower(): meaning for symbol, meaning in _SYMBOLS.items()}
+_TEMPERATURES = {"k": (1.0, 0.0), "c": (1.0, 273.15), "f": (5 / 9, 459.67 * 5 / 9)}
+_BASIS = re.compile(
+    r"[\s_(-]*(?:of\s+)?(?P<word>wet|dry|settled|packed|resin|bed|column|cv|gel|slurry|adsorbent|sorbent|media?|medium"
+    r"|particles?|beads?|solid|stationary|volume|phase|liquid)\b\)?",
+    re.IGNORECASE,
+)
+
+
+class Unit(NamedTuple):
+    """A size in SI units, and the powers of what is above and below the fraction bar: mg/g is mass over mass."""
+
+    size: float
+    above: Counter[str]
+    below: Counter[str]
+
+
+def _plain(unit: str) -> str:
+    return unicodedata.normalize("NFKC", unit).replace("μ", "u").replace("−", "-").strip()
+
+
+def basis_words(unit: str) -> list[str]:
+    """The words in a unit that say what it is per, such as "bed" in "mg/mL bed"."""
+    return [match["word"].lower() for match in _BASIS.finditer(unit)]
+
+
+def parse(unit: str) -> Unit | None:
+    """The meaning of "mg/mL", "mol m^-3" or "mM", or None if it is not understood."""
+    size, sides = 1.0, (Counter(), Counter())
+    for position, part in enumerate(re.split(r"/|\sper\s", _BASIS.sub("", _plain(unit)))):
+        for word in re.split(r"[\s·*.]+", part.strip(" ()")):
+            match = re.fullmatch(r"([A-Za-z]+)\^?(-?[1-3])?", word)
+            meaning = match and (_SYMBOLS.get(match[1]) or _ANY_CASE.get(match[1].lower()))
+            if match is None or not meaning:
+                return None
+            power = int(match[2] or 1) * (-1 if position else 1)
+            size *= meaning[0] ** power
+            for dimension, own in meaning[1].items():
+                sides[own * power < 0][dimension] += abs(own * power)
+    return Unit(size, *sides)
+
+
+def _temperature(unit: str) -> tuple[float, float] | None:
+    return _TEMPERATURES.get(re.sub(r"^(°|o|deg\.?)\s*", "", _plain(unit).lower()))
+
+
+def is_unit(text: str) -> bool:
+    """Whether `text` is a unit that gprjax understands."""
+    return text.strip() == "%" or bool(_temperature(text) or parse(text))
+
+
+def same_unit(first: str, second: str) -> bool:
+    """Whether two units are spelled alike, apart from case and spaces."""
+    return "".join(_plain(first).lower().split()) == "".join(_plain(second).lower().split())
+
+
+def factor(source: str, target: str, *, molar_mass: float | None = None, density: float | None = None) -> float:
+    """What a value in `source` is multiplied by to be in `target`.
+
+    `molar_mass` (g/mol) turns mass into moles above the bar. `density` (g/mL) turns mass into volume below it.
+    """
+    if same_unit(source, target):
+        return 1.0
+    refusal = f'Cannot convert "{source}" to "{target}"'
+    old, new = parse(source), parse(target)
+    if old is None or new is None:
+        unknown = source if old is None else target
+        raise InputError(f'{refusal}: "{unknown}" is not a unit that gprjax knows. Write it like mg/mL, mM or mol/m3.')
+    result = old.size / new.size
+    for before, after, other, value, name, to_si in (
+        (old.above, new.above, {"amount": 1}, molar_mass, "the molar mass in g/mol (--molar-mass)", 1e-3),
+        (old.below, new.below, {"length": 3}, density, "the adsorbent's density in g/mL (--density)", 1e3),
+    ):
+        if before == after:
+            continue
+        if [before, after] not in ([{"mass": 1}, other], [other, {"mass": 1}]):
+            raise InputError(f"{refusal}: they measure different things. Check the units.")
+        if value is None or not 0 < value < math.inf:
+            raise InputError(f"{refusal} without {name}. Give it as a positive number.")
+        result *= (value * to_si) ** ((-1 if "mass" in before else 1) * (1 if "amount" in other else -1))
+    return float(f"{result:.15g}")  # mg/mL to g/L is 1, not 1 + 2e-16
+
+
+def convert(values: Any, source: str, target: str, **needs: float | None) -> Any:
+    """`values` from one unit to another, temperatures included. `needs` are those of `factor`."""
+    old, new = _temperature(source), _temperature(target)
+    if old and new and old != new:
+        return (values * old[0] + old[1] - new[1]) / new[0]
+    return values if old and new else values * factor(source, target, **needs)
