@@ -1,0 +1,177 @@
+"""The equations of one unit on its grid: M dy/dt = f(y).
+
+Every unit is a bed. With c in the bulk, cp in the pores and q on the solid,
+
+    bulk      dc/dt = transport(c) - ratio film (c - cp at the surface)
+    particle  d/dt (pores cp + solid sum(q)) = laplacian(pores D_p cp + solid sum(D_s q)), fed through the film
+    solid     kinetic (dq/dt - D_s laplacian(q)) = -residual(cp, q)
+
+Without pores, cp is c, and the bulk equation is d/dt (c + ratio sum(q)) = transport(c). Tubing has no solid, and a
+tank is a single cell. The integrator sees f as its Jacobian at the step's start plus a nonlinear remainder.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from gprjax.column import axial, radial
+from gprjax.column.blocks import apply
+from gprjax.column.mesh import Mesh
+from gprjax.column.units import Column, Tank, Unit
+
+
+class Fields(NamedTuple):
+    """A bed's state. A phase that the model lacks is None."""
+
+    c: Float[Array, "components axial"]
+    cp: Any = None  # (radial, components, axial)
+    q: Any = None  # (radial, states, axial)
+
+    @property
+    def at_solid(self) -> Float[Array, "radial components axial"]:
+        """The concentrations that the binding sees."""
+        return self.c[None] if self.cp is None else self.cp
+
+
+class Jacobian(NamedTuple):
+    """The parts of df/dy that change from step to step."""
+
+    speed: Float[Array, ""]  # bed lengths per second
+    transport: Float[Array, "components blocks size 3*size"]
+    face_slopes: Any  # of the WENO reconstruction
+    by_c: Any  # of the binding's residual, (radial, states, components, axial)
+    by_q: Any
+
+
+class Bed(eqx.Module):
+    """Coefficients are scaled so that the bed's length and the particle's radius are one. Rates are in 1/s."""
+
+    volume: Float[Array, ""]  # of the flowing liquid
+    ratio: Float[Array, ""]  # of the particles' volume to that
+    dispersion: Float[Array, " components"]
+    binding: Any
+    axis: axial.Axis
+    sphere: radial.Sphere
+    pores: Any = None  # each component's share of the particle's volume
+    solid: Any = None
+    film: Any = None
+    pore_diffusion: Any = None  # times `pores`
+    surface_diffusion: Any = None
+
+    @classmethod
+    def of(cls, unit: Unit, mesh: Mesh, components: int) -> "Bed":
+        def each(value: Any, count: int = components) -> Array:
+            return jnp.broadcast_to(value, (count,))
+
+        binding = getattr(unit, "binding", None)
+        binding = binding if binding is not None and sum(binding.nbound) else None
+        if isinstance(unit, Tank):
+            ratio = (0.0 if unit.solid_volume is None else unit.solid_volume) / unit.volume
+            return cls(unit.volume, ratio, each(0.0), binding, *mesh)
+        porosity = unit.porosity if isinstance(unit, Column) else jnp.ones(())
+        bulk = porosity * unit.area * unit.length, 1 / porosity - 1, each(unit.dispersion / unit.length**2), binding
+        if not isinstance(unit, Column) or unit.particle_radius is None or unit.particle_porosity is None:
+            return cls(*bulk, *mesh)
+
+        radius, solid, film = unit.particle_radius, 1 - unit.particle_porosity, each(unit.film_diffusion)
+        pores = each(unit.particle_porosity * (1 if unit.pore_accessibility is None else unit.pore_accessibility))
+        if unit.pore_diffusion is None:
+            return cls(*bulk, *mesh, pores, solid, 3 * film / radius, each(0.0))
+        diffusion, surface = pores * unit.pore_diffusion, None
+        if mesh.sphere.shells:
+            # The outer half shell is a second resistance, in series with the film.
+            both = diffusion + film * (1 - mesh.sphere.radii[-1]) * radius
+            film = film * diffusion / jnp.where(both > 0, both, 1)
+        if unit.surface_diffusion is not None and binding is not None:
+            surface = each(unit.surface_diffusion / radius**2, sum(binding.nbound))
+        return cls(*bulk, *mesh, pores, solid, 3 * film / radius, diffusion / radius**2, surface)
+
+    @property
+    def owners(self) -> Float[np.ndarray, "components states 1"]:
+        """The matrix that sums states into components."""
+        return np.repeat(np.eye(len(self.binding.nbound)), self.binding.nbound, axis=1)[..., None]
+
+    @property
+    def kinetic(self) -> Float[np.ndarray, " states"]:
+        return np.broadcast_to(np.asarray(self.binding.kinetic, float), sum(self.binding.nbound))
+
+    def outlet(self, y: Fields) -> Float[Array, " components"]:
+        return jnp.sum(y.c * self.axis.outlet, axis=-1)
+
+    def stored(self, y: Fields) -> Fields:
+        """M y."""
+        bound = 0 if y.q is None else apply(self.owners, y.q)
+        q = None if y.q is None else self.kinetic[:, None] * y.q
+        if y.cp is None:
+            return Fields(y.c + (self.ratio * bound).reshape(y.c.shape) if q is not None else y.c, None, q)
+        return Fields(y.c, self.pores[:, None] * y.cp + self.solid * bound, q)
+
+    def amount(self, y: Fields) -> Float[Array, " components"]:
+        """Everything that the bed holds: concentration times m³."""
+        c, cp, _ = self.stored(y)
+        if cp is not None:
+            c = c + self.ratio * jnp.sum(self.sphere.weights[:, None, None] * cp, axis=0)
+        return self.volume * jnp.sum(c * self.axis.weights, axis=-1)
+
+    def residual(self, c: Float[Array, "radial components axial"], q: Array) -> Float[Array, "radial states axial"]:
+        return self.binding.residual(c.swapaxes(1, 2), q.swapaxes(1, 2)).swapaxes(1, 2)
+
+    def jacobian(self, y: Fields, flow: Array) -> Jacobian:
+        axis, speed = self.axis, flow / self.volume
+        slopes, convection, by_c, by_q = None, axis.convection, None, None
+        if axis.weno is not None:
+            slopes = axial.weno_slopes(axis, y.c)
+            convection = axial.weno_matrix(axis, slopes)
+        if y.q is not None:
+            by_c = pointwise_jacobian(lambda c: self.residual(c, y.q), y.at_solid)
+            by_q = pointwise_jacobian(lambda q: self.residual(y.at_solid, q), y.q)
+        transport = speed * convection + self.dispersion[:, None, None, None] * axis.dispersion
+        return Jacobian(speed, transport, slopes, by_c, by_q)
+
+    def remainder(self, jacobian: Jacobian, y: Fields, inlet: Float[Array, " components"]) -> Fields:
+        """f(y) - J y, of which the particle's equation has none."""
+        c = inlet[:, None] * self.axis.inlet
+        if self.axis.weno is not None:
+            c = c + axial.weno_remainder(self.axis, jacobian.face_slopes, y.c)
+        q = None if y.q is None else _linearised(jacobian, y) - self.residual(y.at_solid, y.q)
+        return Fields(jacobian.speed * c, None if y.cp is None else 0.0, q)
+
+    def linear_rates(self, jacobian: Jacobian, y: Fields) -> Fields:
+        """J y."""
+        c = axial.transport(jacobian.transport, y.c)
+        q = None if y.q is None else -_linearised(jacobian, y)
+        if y.cp is None:
+            return Fields(c, None, q)
+
+        def spread(values: Array) -> Array:
+            return -jnp.sum(self.sphere.diffusion[:, :, None, None] * values, axis=1)
+
+        uptake = self.film[:, None] * (y.c - y.cp[-1])
+        cp = spread(self.pore_diffusion[:, None] * y.cp) + self.surface[:, None, None] * uptake
+        if self.surface_diffusion is not None:
+            along_solid = spread(self.surface_diffusion[:, None] * y.q)
+            cp, q = cp + self.solid * apply(self.owners, along_solid), q + self.kinetic[:, None] * along_solid
+        return Fields(c - self.ratio * uptake, cp, q)
+
+    @property
+    def surface(self) -> Float[np.ndarray, " radial"]:
+        """How a flux through the film changes each radial point."""
+        weights = self.sphere.weights
+        return (np.arange(len(weights)) == len(weights) - 1) / weights[-1]
+
+
+def _linearised(jacobian: Jacobian, y: Fields) -> Array:
+    return apply(jacobian.by_c, y.at_solid) + apply(jacobian.by_q, y.q)
+
+
+def pointwise_jacobian(function: Any, x: Float[Array, "radial n axial"]) -> Float[Array, "radial m n axial"]:
+    """The Jacobian at every point, of a function that acts on each point alone."""
+
+    def along(direction: Array) -> Array:
+        return jax.jvp(function, (x,), (jnp.broadcast_to(direction[:, None], x.shape),))[1]
+
+    return jax.vmap(along, out_axes=2)(jnp.eye(x.shape[1]))

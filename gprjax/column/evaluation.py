@@ -1,0 +1,109 @@
+"""One compiled run of a process on a fixed grid."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Bool, Float, Int
+
+from gprjax.column.march import Limits, Status, interpolate
+from gprjax.column.mesh import mesh
+from gprjax.column.process import Process
+from gprjax.column.solution import MassBalance, Profiles, Solution
+from gprjax.column.sweeps import integrate
+from gprjax.column.system import System
+from gprjax.core.solved import settle
+
+_STEPS_PER_SECTION = 20
+_RANGE_MARGIN = 0.02
+
+
+def evaluate(process: Process, times: Any, profiles: bool = False, rooms: tuple | None = None) -> Solution:
+    """Compiled once per grid and shapes; with `rooms` (see `mesh`), once for all the grids that fit in them.
+
+    Leaves that are not numbers, such as a user's functions, count as shapes.
+    """
+    assert process.solver is not None
+    grids, meshes = process.solver.grids, None
+    if rooms is not None:
+        meshes = tuple(map(mesh, process.units, grids, rooms))
+        process = process.replace(solver=dataclasses.replace(process.solver, grids=rooms))
+    leaves, structure = jax.tree.flatten(process)
+    numeric = [isinstance(leaf, jax.Array | np.ndarray | np.generic | float) for leaf in leaves]
+    others = tuple(None if is_number else leaf for leaf, is_number in zip(leaves, numeric, strict=True))
+    numbers = [leaf if is_number else None for leaf, is_number in zip(leaves, numeric, strict=True)]
+    return _evaluate(numbers, times, meshes, others, structure, profiles)
+
+
+@partial(jax.jit, static_argnums=(3, 4, 5))
+def _evaluate(numbers: list, times: Array, meshes: Any, others: tuple, structure: Any, profiles: bool) -> Solution:
+    leaves = [other if number is None else number for number, other in zip(numbers, others, strict=True)]
+    process = settle(jax.tree.unflatten(structure, leaves))
+    solver = process.solver
+    system = System.of(process, meshes or tuple(map(mesh, process.units, solver.grids)), times, profiles)
+    attempts = solver.max_steps + _STEPS_PER_SECTION * len(system.flow)
+    limits = Limits(attempts, min(solver.memory, attempts))
+    run = integrate(system, times, solver.tolerance, _initial_status(process, system, times), limits=limits)
+
+    def reported(values: Any) -> Any:
+        # A product, so that the derivatives of a failed run are NaN too.
+        return jax.tree.map(lambda value: value * jnp.where(run.status == Status.OK, 1.0, jnp.nan), values)
+
+    observed, components = reported(interpolate(system, run, times)), process.feed.components
+    reached = lax.stop_gradient(reported(run.extremes * np.array([[-1.0], [1.0]])))
+    return Solution(
+        times=times,
+        outlet=observed[:, :components],
+        balance=reported(MassBalance(system.amount(system.initial), system.fed(), run.y.left, system.amount(run.y))),
+        profiles=_profiles(system, observed[:, components:]) if profiles else None,
+        reached=reached,
+        extrapolated=_extrapolated(process, reached),
+        scale=lax.stop_gradient(system.scale()),
+        status=run.status,
+        steps=run.steps,
+        rejected=run.attempts - run.steps,
+        names=process.names,
+    )
+
+
+def _initial_status(process: Process, system: System, times: Array) -> Int[Array, ""]:
+    """Constructors cannot check traced values, and nothing checks a leaf that was replaced."""
+    amounts = [process.feed.durations, system.flow, jnp.diff(times, prepend=process.feed.start)]
+    for bed in system.beds:
+        amounts += [bed.volume, bed.ratio, bed.dispersion, bed.pores, bed.solid, bed.film, bed.pore_diffusion]
+        amounts += [bed.surface_diffusion]
+    flat = ravel_pytree(amounts)[0]
+    valid = jnp.all((flat >= 0) & (flat < jnp.inf)) & jnp.all(jnp.isfinite(system.coefficients))
+    valid &= (system.durations[0] > 0) & jnp.all(process.feed.durations > 0)
+    started = jnp.all(jnp.isfinite(ravel_pytree(system.initial)[0]))
+    return jnp.where(valid, jnp.where(started, Status.OK, Status.NO_INITIAL_STATE), Status.INVALID_INPUT).astype(int)
+
+
+def _profiles(system: System, flat: Float[Array, "times state"]) -> Profiles:
+    bed = system.beds[system.main]
+    points = np.count_nonzero(bed.axis.weights)
+    fields = jax.vmap(ravel_pytree(system.initial.beds[system.main])[1])(flat)
+    c, cp, q = jax.tree.map(lambda field: jnp.moveaxis(field[..., :points], -1, 1), fields)
+    return Profiles(jnp.asarray(bed.axis.positions[:points]), jnp.asarray(bed.sphere.radii), c, cp, q)
+
+
+def data_range(process: Process) -> Float[Array, "2 components"] | None:
+    """Where the isotherm has data. Those of a component that binds reach down to zero, where its loading is known."""
+    data = getattr(getattr(process.binding, "isotherm", None), "data", None)
+    if data is None:
+        return None
+    c = data.c[:, : process.feed.components]
+    return jnp.stack([jnp.where(np.array(process.binding.nbound) > 0, -jnp.inf, c.min(axis=0)), c.max(axis=0)])
+
+
+def _extrapolated(process: Process, reached: Array) -> Bool[Array, " components"]:
+    known = data_range(process)
+    if known is None:
+        return jnp.zeros(process.feed.components, bool)
+    margin = _RANGE_MARGIN * jnp.abs(known[1])
+    return (reached[0] < known[0] - margin) | (reached[1] > known[1] + margin)

@@ -1,0 +1,147 @@
+"""Mechanistic rate laws as CADET defines them, to compare a learned binding with."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from gprjax.column.feed import Values
+from gprjax.core.checks import as_array, checked, on_device, one_each
+from gprjax.core.errors import InputError
+from gprjax.core.fields import fixed, positive
+
+Flags = bool | Sequence[bool]
+
+
+def _layout(ka: Values, nbound: Sequence[int] | None, sites: int) -> tuple[int, ...]:
+    """The number of states of each component, where all that bind have the same number, up to `sites`."""
+    nbound = (1,) * checked(ka, "ka").size if nbound is None else tuple(int(count) for count in nbound)
+    counts = set(nbound) - {0}
+    if len(counts) != 1 or not 0 < max(counts) <= sites:
+        allowed = "0 or 1" if sites == 1 else "0 or the number of site types"
+        raise InputError(f"nbound must be {allowed} for each component, and not all zero, but is {nbound}.")
+    return nbound
+
+
+def _per_state(value: Values, states: int, name: str, demand: str = "zero or positive") -> Array:
+    return on_device(one_each(checked(value, name, demand), states, name, "bound state"))
+
+
+def _flags(kinetic: Flags, states: int) -> tuple[bool, ...]:
+    return tuple(bool(flag) for flag in one_each(np.asarray(kinetic), states, "kinetic", "bound state"))
+
+
+def _of_states(c: Array, nbound: tuple[int, ...]) -> Array:
+    """The concentration of each state's component."""
+    if set(nbound) == {1}:
+        return c
+    return jnp.stack([c[..., i] for i, count in enumerate(nbound) for _ in range(count)], axis=-1)
+
+
+class LinearBinding(eqx.Module):
+    """dq/dt = ka c - kd q, with one `ka` and `kd` (1/s) per bound state."""
+
+    ka: Float[Array, " states"] = positive()
+    kd: Float[Array, " states"] = positive()
+    nbound: tuple[int, ...] = eqx.field(static=True)
+    kinetic: tuple[bool, ...] = eqx.field(static=True)
+
+    def __init__(self, ka: Values, kd: Values, nbound: Sequence[int] | None = None, kinetic: Flags = True) -> None:
+        self.nbound = _layout(ka, nbound, sites=1)
+        states = sum(self.nbound)
+        self.ka, self.kd = _per_state(ka, states, "ka"), _per_state(kd, states, "kd")
+        self.kinetic = _flags(kinetic, states)
+
+    def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
+        return self.kd * q - self.ka * _of_states(c, self.nbound)
+
+
+class LangmuirBinding(eqx.Module):
+    """dq_i/dt = ka_i c_i capacity_i (1 - sum_j q_j / capacity_j) - kd_i q_i, with one of each per bound state.
+
+    With n states for each component that binds, there are n independent types of site (n = 2 is bi-Langmuir).
+    """
+
+    ka: Float[Array, " states"] = positive()
+    kd: Float[Array, " states"] = positive()
+    capacity: Float[Array, " states"] = positive()
+    nbound: tuple[int, ...] = eqx.field(static=True)
+    kinetic: tuple[bool, ...] = eqx.field(static=True)
+
+    def __init__(
+        self, ka: Values, kd: Values, capacity: Values, nbound: Sequence[int] | None = None, kinetic: Flags = True
+    ) -> None:
+        self.nbound = _layout(ka, nbound, sites=16)
+        states = sum(self.nbound)
+        self.ka, self.kd = _per_state(ka, states, "ka"), _per_state(kd, states, "kd")
+        self.capacity = _per_state(capacity, states, "capacity", "positive")
+        self.kinetic = _flags(kinetic, states)
+
+    def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
+        taken = (q / self.capacity).reshape(*q.shape[:-1], -1, max(self.nbound))
+        free = jnp.broadcast_to(1 - taken.sum(axis=-2, keepdims=True), taken.shape).reshape(q.shape)
+        return self.kd * q - self.ka * self.capacity * _of_states(c, self.nbound) * free
+
+
+class StericMassAction(eqx.Module):
+    """Ion exchange (Brooks and Cramer, 1992). Component 0 is the salt, and state 0 its loading.
+
+        dq_i/dt = ka_i c_i (free / reference_q)^charge_i - kd_i q_i (c_0 / reference_c)^charge_i
+        q_0 = capacity - sum_j charge_j q_j        free = q_0 - sum_j shielding_j q_j
+
+    `ka`, `kd`, `charge`, `shielding` and `kinetic` have one value per protein that binds, and none for the salt.
+    `nbound` covers every component.
+    """
+
+    ka: Float[Array, " proteins"] = positive()
+    kd: Float[Array, " proteins"] = positive()
+    charge: Float[Array, " proteins"] = positive()
+    shielding: Float[Array, " proteins"] = positive()
+    capacity: Float[Array, ""] = positive()
+    reference_c: Float[Array, ""] = fixed()
+    reference_q: Float[Array, ""] = fixed()
+    nbound: tuple[int, ...] = eqx.field(static=True)
+    kinetic: tuple[bool, ...] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        ka: Values,
+        kd: Values,
+        charge: Values,
+        shielding: Values,
+        capacity: Values,
+        reference_c: Values = 1.0,
+        reference_q: Values = 1.0,
+        nbound: Sequence[int] | None = None,
+        kinetic: Flags = True,
+    ) -> None:
+        self.nbound = (1, *_layout(ka, None if nbound is None else nbound[1:], sites=1))
+        if nbound is not None and nbound[0] != 1:
+            raise InputError("Component 0 is the salt, which has one bound state. Start nbound with 1.")
+        proteins = sum(self.nbound) - 1
+        self.ka, self.kd = _per_state(ka, proteins, "ka"), _per_state(kd, proteins, "kd")
+        self.charge = _per_state(charge, proteins, "charge")
+        self.shielding = _per_state(shielding, proteins, "shielding")
+        self.capacity = as_array(capacity, "capacity", "positive")
+        self.reference_c = as_array(reference_c, "reference_c", "positive")
+        self.reference_q = as_array(reference_q, "reference_q", "positive")
+        self.kinetic = (False, *_flags(kinetic, proteins))
+
+    def balanced(self, q: Float[Array, "... states"]) -> Float[Array, "... states"]:
+        """`q` with the salt loading that leaves the resin neutral."""
+        return q.at[..., 0].set(self.capacity - jnp.sum(self.charge * q[..., 1:], axis=-1))
+
+    def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
+        c, bound = _of_states(c, self.nbound), q[..., 1:]
+        free = q[..., :1] - jnp.sum(self.shielding * bound, axis=-1, keepdims=True)
+        release = self.kd * bound * jnp.abs(_power(c[..., :1] / self.reference_c, self.charge))
+        uptake = self.ka * c[..., 1:] * _power(free / self.reference_q, self.charge)
+        charge = q[..., :1] - self.capacity + jnp.sum(self.charge * bound, axis=-1, keepdims=True)
+        return jnp.concatenate([charge, release - uptake], axis=-1)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    """Continued as an odd function, since a solver may step slightly below zero."""
+    return jnp.sign(base) * jnp.exp(exponent * jnp.log(jnp.where(base == 0, 1, jnp.abs(base))))

@@ -1,0 +1,46 @@
+"""Diffusion in a sphere of radius one, on each of the radial grids."""
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float
+
+from gprjax.column.grid import Radau, Shells
+from gprjax.column.polynomials import differentiation, gauss
+
+
+class Sphere(eqx.Module):
+    """Points from the centre outwards. The film feeds the last one."""
+
+    radii: Float[np.ndarray, " radial"]
+    weights: Float[np.ndarray, " radial"]  # shares of the volume
+    diffusion: Float[np.ndarray, "radial radial"]  # minus the Laplacian, with a closed surface
+    shells: bool = eqx.field(static=True, default=False)  # if so, only neighbours are coupled
+
+    def padded(self, points: int) -> "Sphere":
+        extra = (points - len(self.weights), 0)
+        return Sphere(*(np.pad(x, extra) for x in (self.radii, self.weights, self.diffusion)), self.shells)
+
+
+def sphere(grid: Radau | Shells | None) -> Sphere:
+    """Without a grid, the particle is one well-mixed point."""
+    if grid is None or grid == Radau(1):
+        return Sphere(np.ones(1), np.ones(1), np.zeros((1, 1)))
+    return _radau(grid.points) if isinstance(grid, Radau) else _shells(grid)
+
+
+def _radau(points: int) -> Sphere:
+    # In x = r², the volume element is 3/2 sqrt(x) dx. Radau's rule integrates the mass and the stiffness exactly.
+    inner, inner_weights = gauss(points - 1, 1.0, 0.5)
+    weights = 1.5 * (4 / 15) * inner_weights / (1 - inner)
+    x, weights = np.append(inner, 1.0), np.append(weights, 1 - weights.sum())
+    slope = differentiation(x)
+    stiffness = slope.T @ ((4 * x * weights)[:, None] * slope)
+    return Sphere(np.sqrt(x), weights, stiffness / weights[:, None])
+
+
+def _shells(grid: Shells) -> Sphere:
+    edges = np.linspace(0, 1, grid.points + 1) if grid.edges is None else np.array(grid.edges)
+    centres, weights = (edges[1:] + edges[:-1]) / 2, np.diff(edges**3)
+    difference = np.diff(np.eye(grid.points), axis=0)
+    stiffness = difference.T @ ((3 * edges[1:-1] ** 2 / np.diff(centres))[:, None] * difference)
+    return Sphere(centres, weights, stiffness / weights[:, None], shells=True)

@@ -1,0 +1,93 @@
+"""What a simulation returns."""
+
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from gprjax.column.march import Status
+from gprjax.core.errors import ConvergenceError
+
+_REASONS = {
+    Status.TOO_MANY_STEPS: "it used up its steps. Raise the solver's max_steps, loosen its tolerance, or call refine",
+    Status.STEP_TOO_SMALL: (
+        "the time step shrank to nothing. Either the grid is too coarse for a front, which refine remedies, or the "
+        "binding is undefined or falls with concentration somewhere that the run goes"
+    ),
+    Status.NO_INITIAL_STATE: "the binding has no equilibrium near the initial state. Give initial_q",
+    Status.INVALID_INPUT: (
+        "a value is not finite or outside its physical range, or the times fall or start before the feed"
+    ),
+    Status.NOT_CONVERGED: "no grid within reach was accurate enough. Call refine with a looser accuracy",
+}
+
+
+class MassBalance(eqx.Module):
+    """Amounts of each component, in concentration times m³, over the whole process up to the last time."""
+
+    initial: Float[Array, " components"]
+    fed: Float[Array, " components"]
+    left: Float[Array, " components"]
+    held: Float[Array, " components"]
+
+    @property
+    def error(self) -> Float[Array, " components"]:
+        """What is unaccounted for, as a share of what was supplied."""
+        supplied = self.initial + self.fed
+        return (self.left + self.held - supplied) / (supplied + (supplied == 0))
+
+
+class Profiles(eqx.Module):
+    """The inside of the column. `positions` and `radii` are fractions of its length and of the particle's radius."""
+
+    positions: Float[Array, " axial"]
+    radii: Float[Array, " radial"]
+    c: Float[Array, "times axial components"]
+    cp: Float[Array, "times axial radial components"] | None
+    q: Float[Array, "times axial radial states"] | None
+
+
+class Solution(eqx.Module):
+    """The outlet of the last unit. Every result of a failed run is NaN, and `status` says why.
+
+    `reached` is the lowest and the highest concentration that the column's binding met, and `extrapolated` says for
+    each component whether that left the range of the isotherm's data. `scale` is each component's mean
+    concentration in all the liquid, against which small errors are measured.
+    """
+
+    times: Float[Array, " times"]
+    outlet: Float[Array, "times components"]
+    balance: MassBalance
+    profiles: Profiles | None
+    reached: Float[Array, "2 components"]
+    extrapolated: Bool[Array, " components"]
+    scale: Float[Array, " components"]
+    status: Int[Array, ""]
+    steps: Int[Array, ""]
+    rejected: Int[Array, ""]
+    names: tuple[str, ...] = eqx.field(static=True)
+
+    @property
+    def ok(self) -> Any:
+        return self.status == Status.OK
+
+    @property
+    def message(self) -> str:
+        status = Status(int(self.status))
+        return f"The simulation failed: {_REASONS[status]}." if status else "The simulation finished."
+
+    def check(self) -> None:
+        """Raise if the run failed."""
+        if int(self.status):
+            raise ConvergenceError(self.message)
+
+    def summary(self) -> str:
+        if int(self.status):
+            return self.message
+        times, outlet, error = np.asarray(self.times), np.asarray(self.outlet), np.abs(self.balance.error).max()
+        lines = [f"{times[0]:g} to {times[-1]:g} s in {int(self.steps)} steps; mass balance closes to {error:.0e}"]
+        for name, curve, beyond in zip(self.names, outlet.T, np.asarray(self.extrapolated), strict=True):
+            note = "; left the range of the isotherm's data" if beyond else ""
+            lines.append(f"{name}: peak {curve.max():.4g} at {times[curve.argmax()]:g} s{note}")
+        return "\n".join(lines)

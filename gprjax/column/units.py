@@ -1,0 +1,182 @@
+"""The units of a process: a packed column, tubing and a stirred tank. Everything is in SI units."""
+
+from typing import Any, Protocol
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float
+
+from gprjax.column.feed import Values
+from gprjax.core.checks import as_array, checked, on_device, require
+from gprjax.core.errors import InputError
+from gprjax.core.fields import fraction, positive
+
+
+class RateLaw(Protocol):
+    """All that a unit needs of a binding, which must be a pytree such as an Equinox module.
+
+    `residual(c, q)` maps (..., components) and (..., states) to (..., states). It is -dq/dt for a kinetic state, and
+    held at zero for the others. `kinetic` is one flag or one per state; `nbound` counts each component's states.
+    """
+
+    @property
+    def nbound(self) -> Any: ...
+
+    @property
+    def kinetic(self) -> Any: ...
+
+    def residual(self, c: Any, q: Any) -> Array: ...
+
+
+def _scalar(value: Values, name: str, demand: str = "positive") -> Array:
+    value = checked(value, name, demand)
+    if value.size != 1:
+        raise InputError(f"{name} must be one number, but has the shape {value.shape}.")
+    return on_device(value.reshape(()))
+
+
+def _porosity(value: Values, name: str) -> Array:
+    value = _scalar(value, name)
+    require(value, lambda share: share <= 1, name, "a fraction, at most 1")
+    return value
+
+
+def _optional(value: Values | None, name: str, demand: str = "zero or positive") -> Array | None:
+    return None if value is None else as_array(value, name, demand)
+
+
+def _area(diameter: Values | None, area: Values | None) -> Array:
+    if area is not None and diameter is None:
+        return _scalar(area, "area")
+    if diameter is not None and area is None:
+        return _scalar(np.pi / 4 * checked(diameter, "diameter", "positive") ** 2, "diameter")
+    raise InputError("Give either diameter (m) or area (m²).")
+
+
+class Column(eqx.Module):
+    """A packed bed. What is given chooses the model:
+
+    - no `film_diffusion`: the lumped rate model without pores, where `porosity` is the total porosity;
+    - `film_diffusion` (m/s), `particle_radius` (m) and `particle_porosity`: the lumped rate model with pores;
+    - those and `pore_diffusion` (m²/s): the general rate model, with `surface_diffusion` (m²/s) on request.
+
+    `dispersion` (m²/s), the film and pore coefficients, `pore_accessibility`, `initial_c` and `initial_cp` are one
+    value or one per component; `surface_diffusion` and `initial_q` one or one per bound state. Loadings are per volume
+    of solid. By default the column starts empty, its pores hold `initial_c`, and the solid is in equilibrium with them.
+    """
+
+    length: Float[Array, ""] = positive()
+    area: Float[Array, ""] = positive()
+    porosity: Float[Array, ""] = fraction()
+    dispersion: Float[Array, "*components"] = positive()
+    particle_radius: Float[Array, ""] | None = positive()
+    particle_porosity: Float[Array, ""] | None = fraction()
+    film_diffusion: Float[Array, "*components"] | None = positive()
+    pore_diffusion: Float[Array, "*components"] | None = positive()
+    surface_diffusion: Float[Array, "*states"] | None = positive()
+    pore_accessibility: Float[Array, "*components"] | None = fraction()
+    binding: RateLaw | None
+    initial_c: Float[Array, "*components"] | None
+    initial_cp: Float[Array, "*components"] | None
+    initial_q: Float[Array, "*states"] | None
+
+    def __init__(
+        self,
+        *,
+        length: Values,
+        porosity: Values,
+        dispersion: Values,
+        diameter: Values | None = None,
+        area: Values | None = None,
+        particle_radius: Values | None = None,
+        particle_porosity: Values | None = None,
+        film_diffusion: Values | None = None,
+        pore_diffusion: Values | None = None,
+        surface_diffusion: Values | None = None,
+        pore_accessibility: Values | None = None,
+        binding: RateLaw | None = None,
+        initial_c: Values | None = None,
+        initial_cp: Values | None = None,
+        initial_q: Values | None = None,
+    ) -> None:
+        self.length, self.area = _scalar(length, "length"), _area(diameter, area)
+        self.porosity = _porosity(porosity, "porosity")
+        self.dispersion = as_array(dispersion, "dispersion", "zero or positive")
+        self.particle_radius = None if particle_radius is None else _scalar(particle_radius, "particle_radius")
+        self.particle_porosity = (
+            None if particle_porosity is None else _porosity(particle_porosity, "particle_porosity")
+        )
+        self.film_diffusion = _optional(film_diffusion, "film_diffusion")
+        self.pore_diffusion = _optional(pore_diffusion, "pore_diffusion")
+        self.surface_diffusion = _optional(surface_diffusion, "surface_diffusion")
+        self.pore_accessibility = _optional(pore_accessibility, "pore_accessibility", "positive")
+        self.binding = binding
+        self.initial_c = _optional(initial_c, "initial_c")
+        self.initial_cp = _optional(initial_cp, "initial_cp")
+        self.initial_q = _optional(initial_q, "initial_q", "finite")
+
+        particle = ("film_diffusion", "particle_radius", "particle_porosity")
+        needs = dict.fromkeys((*particle, "pore_diffusion", "pore_accessibility", "initial_cp"), particle)
+        for name, others in {**needs, "surface_diffusion": ("pore_diffusion",)}.items():
+            missing = [other for other in others if getattr(self, other) is None]
+            if getattr(self, name) is not None and missing:
+                raise InputError(f"{name} would have no effect without {' and '.join(missing)}. Give these too.")
+
+    @property
+    def model(self) -> str:
+        if self.pore_diffusion is not None:
+            return "general rate model"
+        return f"lumped rate model {'without' if self.film_diffusion is None else 'with'} pores"
+
+
+class Tubing(eqx.Module):
+    """An open pipe with axial `dispersion` (m²/s). By default it starts with the same liquid as the column."""
+
+    length: Float[Array, ""] = positive()
+    area: Float[Array, ""] = positive()
+    dispersion: Float[Array, "*components"] = positive()
+    initial_c: Float[Array, "*components"] | None
+
+    def __init__(
+        self,
+        *,
+        length: Values,
+        dispersion: Values,
+        diameter: Values | None = None,
+        area: Values | None = None,
+        initial_c: Values | None = None,
+    ) -> None:
+        self.length, self.area = _scalar(length, "length"), _area(diameter, area)
+        self.dispersion = as_array(dispersion, "dispersion", "zero or positive")
+        self.initial_c = _optional(initial_c, "initial_c")
+
+
+class Tank(eqx.Module):
+    """A stirred `volume` of liquid (m³): a mixer, or with `solid_volume` (m³) and a binding, a batch uptake vessel.
+
+    The solid starts fresh unless `initial_q` is given. A mixer starts with the same liquid as the column by default.
+    """
+
+    volume: Float[Array, ""] = positive()
+    solid_volume: Float[Array, ""] | None = positive()
+    binding: RateLaw | None
+    initial_c: Float[Array, "*components"] | None
+    initial_q: Float[Array, "*states"] | None
+
+    def __init__(
+        self,
+        volume: Values,
+        *,
+        solid_volume: Values | None = None,
+        binding: RateLaw | None = None,
+        initial_c: Values | None = None,
+        initial_q: Values | None = None,
+    ) -> None:
+        self.volume = _scalar(volume, "volume")
+        self.solid_volume = None if solid_volume is None else _scalar(solid_volume, "solid_volume", "zero or positive")
+        self.binding = binding
+        self.initial_c = _optional(initial_c, "initial_c")
+        self.initial_q = _optional(initial_q, "initial_q", "finite")
+
+
+Unit = Column | Tubing | Tank
