@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
@@ -25,6 +26,14 @@ def hyperparameter(name: str, demand: str = "positive", per_input: bool = False)
         return array
 
     return positive(converter=convert, default=1.0)
+
+
+def per_input(value: Array, X: Float[Array, "n inputs"], name: str) -> Float[Array, " inputs"]:
+    """One value per column of X, from one for all or one each."""
+    inputs = X.shape[1]
+    if value.size not in (1, inputs):
+        raise InputError(f"There are {value.size} {name} for {inputs} inputs. Give one, or one per input.")
+    return jnp.broadcast_to(value, (inputs,))
 
 
 class Kernel(eqx.Module):

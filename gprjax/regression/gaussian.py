@@ -6,6 +6,8 @@ from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Bool, Float
 
+from gprjax.regression.triangular import cholesky, gram, invert
+
 Matrix = Float[Array, "n n"]
 Vector = Float[Array, " n"]
 
@@ -18,11 +20,6 @@ def noisy_covariance(K: Matrix, noise: Float[Array, " *n"], measured: Bool[Array
     diagonal = jnp.eye(len(K), dtype=bool)
     K = K + jnp.where(diagonal, noise, 0)
     return K if measured is None else jnp.where(measured[:, None] & measured[None, :], K, diagonal)
-
-
-def cholesky(K: Matrix) -> Matrix:
-    """The lower factor of K as it is: NaN if there is none."""
-    return lax.linalg.cholesky(K, symmetrize_input=False)
 
 
 @jax.custom_jvp
@@ -59,8 +56,7 @@ def solve(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]
 
 def inverse(factor: Matrix) -> Matrix:
     """`K^-1`."""
-    root = whiten(factor, jnp.eye(len(factor)))
-    return root.T @ root
+    return gram(invert(factor))
 
 
 @jax.custom_jvp
