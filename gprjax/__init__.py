@@ -18,10 +18,23 @@ _NAMES = {
     "core.labels": ["Labels"],
     "core.parameters": ["parameters"],
     "regression": ["GP", "fit"],
-    "binding": ["Isotherm", "Binding", "fit_isotherm"],
+    "binding": [
+        "Binding",
+        "Isotherm",
+        "fit_isotherm",
+        "LinearIsotherm",
+        "Langmuir",
+        "BiLangmuir",
+        "FunctionIsotherm",
+        "check_shape",
+        "distil",
+    ],
     "column": ["simulate", "refine"],
     "estimation": ["Experiment", "estimate", "estimate_isotherm"],
     "io.models": ["save", "load"],
+    "io.table": ["read_table"],
+    "io.batch": ["read_batch"],
+    "io.chromatogram": ["read_chromatogram"],
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names}
 

@@ -1,7 +1,11 @@
 """Names and units of a model's inputs and outputs."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from gprjax.core.errors import InputError
 
 
 class Label(NamedTuple):
@@ -13,6 +17,13 @@ class Label(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name} ({self.unit})" if self.unit else self.name
 
+    @classmethod
+    def parse(cls, header: Any) -> "Label":
+        """Split a header such as "c (g/L)" or "q [mmol/L (wet)]" into its name and unit."""
+        header = str(header).strip()
+        parts = re.fullmatch(r"([^(\[]+)(?:\((.*)\)|\[(.*)\])", header, re.DOTALL)
+        return cls(parts[1].strip(), (parts[2] or parts[3] or "").strip()) if parts else cls(header)
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -20,3 +31,30 @@ class Labels:
 
     inputs: tuple[Label, ...]
     outputs: tuple[Label, ...]
+
+
+def frame_labels(table: Any) -> tuple[Label, ...] | None:
+    """The labels of a pandas frame or a named series; None for an array, or for columns that are only numbered."""
+    headers = list(table.columns) if hasattr(table, "columns") else [getattr(table, "name", None)]
+    return tuple(map(Label.parse, headers)) if all(isinstance(header, str) for header in headers) else None
+
+
+def in_order(table: Any, wanted: Sequence[Label]) -> Any:
+    """A frame's columns in the order of `wanted`, matched by name in any case. An array is returned as it is."""
+    given = frame_labels(table) if hasattr(table, "columns") else None
+    if given is None:
+        return table
+    headers = []
+    for label in wanted:
+        found = [i for i, other in enumerate(given) if other.name == label.name]
+        found = found or [i for i, other in enumerate(given) if other.name.casefold() == label.name.casefold()]
+        if len(found) != 1:
+            raise InputError(
+                f'The model needs exactly one column "{label.name}", and the frame has: {", ".join(map(str, given))}. '
+                "Rename its columns, or pass `frame.to_numpy()` to go by position."
+            )
+        unit = given[found[0]].unit
+        if unit and label.unit and unit != label.unit:
+            raise InputError(f'Column "{label.name}" is in {unit}, but the model takes {label.unit}. Convert it first.')
+        headers.append(table.columns[found[0]])
+    return table[headers]

@@ -82,7 +82,7 @@ def _solve_and_seal(module: Solved) -> Kept:
 def _current(module: Solved, kept: Kept) -> Any:
     if jax.tree.map(jnp.shape, kept.values) != jax.tree.map(jnp.shape, jax.eval_shape(type(module).solve, module)):
         return module.solve()
-    return lax.cond(_checksum((module, kept.values)) == kept.checksum, lambda: kept.values, module.solve)
+    return lax.cond(_checksum((module, kept.values)) == kept.checksum, lambda: kept.values, lambda: module.solve())
 
 
 @_current.defjvp

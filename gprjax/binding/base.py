@@ -1,0 +1,197 @@
+"""What every isotherm offers."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from gprjax.binding.measurements import Measurements, default_labels
+from gprjax.core.blocks import block_rows, map_blocks
+from gprjax.core.checks import checked, is_traced
+from gprjax.core.display import Summarised
+from gprjax.core.errors import InputError, suggestion
+from gprjax.core.labels import Labels, in_order
+from gprjax.core.solved import settle
+
+if TYPE_CHECKING:
+    from gprjax.binding.conditions import Following
+
+Inputs = Float[Array, "points inputs"]
+Loadings = Float[Array, "points states"]
+
+# A column's worth of points is evaluated whole: a loop over blocks would cost it more than the cache saves.
+_UNBLOCKED_ROWS = 4096
+
+
+class AbstractIsotherm(Summarised):
+    """Equilibrium loadings q*(c). Subclasses define `mean_rows`, and `variance_rows` and `draw` if uncertain.
+
+    An isotherm's inputs are its components' concentrations, followed by its conditions.
+    """
+
+    nbound: eqx.AbstractVar[tuple[int, ...]]
+    nconditions: eqx.AbstractVar[int]
+    labels: eqx.AbstractVar[Labels | None]
+    data: eqx.AbstractVar[Measurements | None]
+
+    @abstractmethod
+    def mean_rows(self, x: Inputs) -> Loadings:
+        """The loading at each row: pure, and unchecked."""
+
+    def variance_rows(self, x: Inputs) -> Loadings:
+        return jnp.zeros((len(x), sum(self.nbound)))
+
+    def draw(self, key: PRNGKeyArray) -> "AbstractIsotherm":
+        """One isotherm from the posterior. One without uncertainty returns itself."""
+        return self
+
+    @property
+    def row_cost(self) -> int:
+        """Intermediate values per point, which sets the size of a block."""
+        return 8 * sum(self.nbound)
+
+    @property
+    def names(self) -> Labels:
+        """`labels`, or default names if there are none."""
+        return self.labels or default_labels(self.nbound, self.nconditions)
+
+    def __call__(
+        self, c: ArrayLike, conditions: ArrayLike | None = None, *, single_precision: bool = False
+    ) -> Float[Array, "... states"]:
+        """Loadings at concentrations c (..., components), and conditions (..., conditions) if it has any.
+
+        `single_precision` is for large batches: `gprjax.single_precision_error` measures what it costs.
+        """
+        return _mean(settle(self), self.inputs(c, conditions), single_precision)
+
+    def std(self, c: ArrayLike, conditions: ArrayLike | None = None) -> Float[Array, "... states"]:
+        """The posterior standard deviation of the loadings, without measurement noise."""
+        return _std(settle(self), self.inputs(c, conditions))
+
+    def loading(self, x: Float[Array, "... inputs"]) -> Float[Array, "... states"]:
+        """Loadings without checks or `jit`, for use inside compiled code."""
+        return over_rows(lambda rows: self.mean_rows(rows), x, self.row_cost)
+
+    def draws(self, key: PRNGKeyArray | int, count: int) -> "AbstractIsotherm":
+        """`count` draws along a leading axis of every leaf, for `jax.vmap`. The key may be an integer seed."""
+        if count < 1:
+            raise InputError(f"Ask for at least one draw, not {count}.")
+        return _draws(settle(self), jax.random.key(key) if isinstance(key, int | np.integer) else key, count)
+
+    def at(self, levels: ArrayLike | Mapping[str, ArrayLike]) -> "AbstractIsotherm":
+        """This isotherm with conditions fixed: all of them in order, or some of them by name."""
+        from gprjax.binding.conditions import AtLevel
+
+        if isinstance(levels, Mapping):
+            chosen = {self._condition(name): level for name, level in levels.items()}
+        else:
+            chosen = dict(enumerate(checked(levels, "levels").reshape(-1)))
+            if len(chosen) != self.nconditions:
+                raise InputError(f"The isotherm has {self.nconditions} conditions, but {len(chosen)} levels were given.")
+        isotherm = self
+        for index in sorted(chosen, reverse=True):
+            isotherm = AtLevel(isotherm, chosen[index], index)
+        return isotherm
+
+    def following(self, condition: str | int = 0, position: int = 0, scale: ArrayLike = 1.0) -> "Following":
+        """This isotherm with a condition turned into a non-binding component, such as the salt of a gradient.
+
+        The new component is inserted at `position`, and the condition is `scale` times its concentration.
+        """
+        from gprjax.binding.conditions import Following
+
+        return Following(self, scale, self._condition(condition), position)
+
+    def _condition(self, name: str | int) -> int:
+        known = [label.name.casefold() for label in self.names.inputs[len(self.nbound) :]]
+        if not known:
+            raise InputError("The isotherm has no conditions. Fit it with conditions= first.")
+        if isinstance(name, int) and 0 <= name < len(known):
+            return name
+        if str(name).casefold() not in known:
+            raise InputError(f'The isotherm has no condition "{name}". {suggestion(str(name), known)}')
+        return known.index(str(name).casefold())
+
+    def inputs(self, c: Any, conditions: Any = None) -> Float[Array, "... inputs"]:
+        """Concentrations and conditions, checked and side by side."""
+        components = len(self.nbound)
+        if self.labels:
+            if conditions is None and self.nconditions and hasattr(c, "columns"):
+                conditions = c
+            c = in_order(c, self.labels.inputs[:components])
+            conditions = in_order(conditions, self.labels.inputs[components:])
+        c = last_axis(c, components, "c", "component")
+        if (conditions is None) != (self.nconditions == 0):
+            names = ", ".join(label.name for label in self.names.inputs[components:])
+            raise InputError(
+                f"This isotherm also depends on {names}: pass conditions=, or fix them with .at(levels)."
+                if names
+                else "This isotherm has no conditions: leave that argument out."
+            )
+        if conditions is None:
+            return c
+        tables = broadcast_rows(c=c, conditions=last_axis(conditions, self.nconditions, "conditions", "condition"))
+        return (jnp if is_traced(tables) else np).concatenate(tables, axis=-1)  # pyright: ignore[reportReturnType]
+
+
+def last_axis(value: Any, size: int, name: str, what: str) -> Any:
+    """`value` with `size` entries along its last axis. Where that is 1, numbers and vectors may leave the axis out."""
+    value = checked(value, name)
+    if size == 1 and value.ndim < 2 and value.shape != (1,):
+        return value[..., None]
+    if value.shape[-1:] != (size,):
+        raise InputError(f"{name} has the shape {value.shape}, but its last axis must hold one value per {what} ({size}).")
+    return value
+
+
+def broadcast_rows(**tables: Any) -> list[Any]:
+    """The tables with their leading axes broadcast together."""
+    try:
+        leading = np.broadcast_shapes(*(table.shape[:-1] for table in tables.values()))
+    except ValueError:
+        shapes = " and ".join(f"{name} {table.shape}" for name, table in tables.items())
+        raise InputError(f"The shapes of {shapes} differ before the last axis. Give both the same points.") from None
+    return [
+        table
+        if table.shape[:-1] == leading
+        else (jnp if is_traced(table) else np).broadcast_to(table, leading + table.shape[-1:])
+        for table in tables.values()
+    ]
+
+
+def over_rows(function: Callable[[Array], Any], x: Float[Array, "... columns"], row_cost: int) -> Any:
+    """Apply a function of a table along the last axis of `x`, in blocks if there are many rows."""
+    rows = x.reshape(-1, x.shape[-1])
+    result = function(rows) if len(rows) <= _UNBLOCKED_ROWS else map_blocks(function, rows, block_rows(row_cost))
+    return jax.tree.map(lambda table: table.reshape(*x.shape[:-1], *table.shape[1:]), result)
+
+
+def soft_floor(value: Array, depth: ArrayLike) -> Array:
+    """`value` from zero upwards. Below zero it bends away, twice differentiably, and never reaches `-depth`."""
+    return value * jax.lax.rsqrt(1 + (jnp.minimum(value, 0) / depth) ** 2)
+
+
+@partial(jax.jit, static_argnums=2)
+def _mean(isotherm: AbstractIsotherm, x: Array, single_precision: bool) -> Array:
+    if single_precision:
+        isotherm, x = jax.tree.map(lambda leaf: leaf.astype(jnp.float32), (isotherm, x))
+    with jax.default_matmul_precision("highest"):
+        return isotherm.loading(x).astype(x.dtype)
+
+
+@jax.jit
+def _std(isotherm: AbstractIsotherm, x: Array) -> Array:
+    variance = over_rows(lambda rows: isotherm.variance_rows(rows), x, isotherm.row_cost)
+    # The square root has no derivative at zero, which is the variance at the origin.
+    return jnp.where(variance <= 0, 0, jnp.sqrt(jnp.where(variance <= 0, 1, variance)))
+
+
+@partial(jax.jit, static_argnums=2)
+def _draws(isotherm: AbstractIsotherm, key: PRNGKeyArray, count: int) -> AbstractIsotherm:
+    return jax.vmap(lambda key: isotherm.draw(key))(jax.random.split(key, count))

@@ -1,0 +1,132 @@
+"""Isotherms whose condition is fixed at a level, or follows a non-binding component."""
+
+from abc import abstractmethod
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
+from gprjax.binding.measurements import Measurements
+from gprjax.core.checks import as_array, is_traced
+from gprjax.core.errors import InputError
+from gprjax.core.fields import fixed
+from gprjax.core.labels import Labels
+
+
+class _WithoutCondition(AbstractIsotherm):
+    """An inner isotherm, one of whose conditions is supplied from elsewhere."""
+
+    isotherm: AbstractIsotherm
+    condition: int = eqx.field(static=True)
+
+    @abstractmethod
+    def _inner(self, x: Inputs) -> Inputs: ...
+
+    @property
+    def _column(self) -> int:
+        return len(self.isotherm.nbound) + self.condition
+
+    @property
+    def nconditions(self) -> int:
+        return self.isotherm.nconditions - 1
+
+    @property
+    def row_cost(self) -> int:
+        return self.isotherm.row_cost
+
+    def mean_rows(self, x: Inputs) -> Loadings:
+        return self.isotherm.mean_rows(self._inner(x))
+
+    def variance_rows(self, x: Inputs) -> Loadings:
+        return self.isotherm.variance_rows(self._inner(x))
+
+    def draw(self, key: PRNGKeyArray) -> AbstractIsotherm:
+        return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
+
+    def _supply(self, x: Inputs, level: Array) -> Inputs:
+        column = jnp.broadcast_to(level, (len(x), 1))
+        return jnp.concatenate([x[:, : self._column], column, x[:, self._column :]], axis=1)
+
+
+def _number(value: ArrayLike, name: str, demand: str) -> Array:
+    value = as_array(value, name, demand)
+    if value.ndim:
+        raise InputError(f"{name} must be one number, but has the shape {value.shape}.")
+    return value
+
+
+class AtLevel(_WithoutCondition):
+    """The result of `isotherm.at(level)`."""
+
+    level: Float[Array, ""]
+
+    def __init__(self, isotherm: AbstractIsotherm, level: Any, condition: int) -> None:
+        self.isotherm, self.level, self.condition = isotherm, _number(level, "level", "finite"), condition
+
+    def _inner(self, x: Inputs) -> Inputs:
+        return self._supply(x, self.level)
+
+    @property
+    def nbound(self) -> tuple[int, ...]:
+        return self.isotherm.nbound
+
+    @property
+    def labels(self) -> Labels | None:
+        if labels := self.isotherm.labels:
+            return Labels(labels.inputs[: self._column] + labels.inputs[self._column + 1 :], labels.outputs)
+
+    @property
+    def data(self) -> Measurements | None:
+        """Every measured concentration, with the loadings of this level alone."""
+        if data := self.isotherm.data:
+            here = np.isclose(np.asarray(data.conditions)[:, [self.condition]], self.level, rtol=1e-9, atol=0)
+            tables: Any = data.c, np.where(here, data.q, np.nan), np.delete(data.conditions, self.condition, axis=1)
+            return Measurements(*tables)
+
+    def summary(self) -> str:
+        return f"At {self.isotherm.names.inputs[self._column]} = {self.level:g}: {self.isotherm.summary()}"
+
+
+class Following(_WithoutCondition):
+    """The result of `isotherm.following(condition)`."""
+
+    scale: Float[Array, ""] = fixed()
+    position: int = eqx.field(static=True)
+
+    def __init__(self, isotherm: AbstractIsotherm, scale: ArrayLike, condition: int, position: int) -> None:
+        if not 0 <= position <= len(isotherm.nbound):
+            raise InputError(f"position must be from 0 to {len(isotherm.nbound)}, but is {position}.")
+        self.isotherm, self.condition, self.position = isotherm, condition, position
+        self.scale = _number(scale, "scale", "positive")
+
+    def _inner(self, x: Inputs) -> Inputs:
+        before, carrier, after = jnp.split(x, [self.position, self.position + 1], axis=1)
+        return self._supply(jnp.concatenate([before, after], axis=1), self.scale * carrier)
+
+    @property
+    def nbound(self) -> tuple[int, ...]:
+        return (*self.isotherm.nbound[: self.position], 0, *self.isotherm.nbound[self.position :])
+
+    @property
+    def labels(self) -> Labels | None:
+        if labels := self.isotherm.labels:
+            inputs = list(labels.inputs)
+            carrier = inputs.pop(self._column)
+            unscaled = not is_traced(self.scale) and np.all(np.asarray(self.scale) == 1)
+            inputs.insert(self.position, carrier if unscaled else carrier._replace(unit=""))
+            return Labels(tuple(inputs), labels.outputs)
+
+    @property
+    def data(self) -> Measurements | None:
+        if data := self.isotherm.data:
+            carrier = np.asarray(data.conditions)[:, self.condition] / np.asarray(self.scale)
+            c = np.insert(np.asarray(data.c), self.position, carrier, axis=1)
+            tables: Any = c, data.q, np.delete(data.conditions, self.condition, axis=1)
+            return Measurements(*tables)
+
+    def summary(self) -> str:
+        name = self.isotherm.names.inputs[self._column]
+        return f"With {name} following component {self.position}: {self.isotherm.summary()}"

@@ -1,0 +1,157 @@
+"""From batch measurements to an isotherm."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from gprjax.binding.base import AbstractIsotherm
+from gprjax.binding.measurements import Measurements, checked_labels, checked_nbound, checked_tables, default_labels, owners
+from gprjax.binding.plain import Isotherm, as_mean, kernel_inputs
+from gprjax.binding.plain_fit import NAMED_KERNELS, fit_state
+from gprjax.binding.shaped_fit import fit_shaped
+from gprjax.binding.variants import VARIANTS
+from gprjax.core.checks import as_numpy, checked, require
+from gprjax.core.errors import InputError, suggestion
+from gprjax.core.labels import Labels
+from gprjax.kernels import Kernel
+
+FEWEST_ROWS = 3
+MOST_ROWS = 100_000
+MOST_INPUTS = 24
+
+
+def fit_isotherm(
+    c: ArrayLike,
+    q: ArrayLike,
+    kernel: str | Kernel | Sequence[str | Kernel] | None = None,
+    nbound: Sequence[int] | None = None,
+    *,
+    conditions: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    mean: AbstractIsotherm | Callable[[Array], Array] | None = None,
+    origin: bool = True,
+    noise_floor: float = 1e-8,
+    labels: Labels | None = None,
+) -> Any:
+    """Fit an isotherm to concentrations c (points, components) and loadings q (points, states), in their units.
+
+    By default the result is a `ShapedIsotherm`: non-negative, rising with its own component, and zero without it.
+
+    Args:
+        kernel: None for the default, or one of its variants by name, such as "langmuir". For a plain `Isotherm` with
+            no shape imposed: "rbf", "linear", "mlp", "rbf+linear", "mlp+linear", a kernel whose values centre the
+            search, or a list with one of these per state.
+        nbound: the number of bound states of each component; one each by default.
+        conditions: further inputs (points, conditions), such as salt, pH or temperature.
+        std: measured standard deviations of q, in place of learned noise.
+        mean: an isotherm, or a JAX function of one point, that a plain GP corrects ("mlp" unless `kernel` is given).
+        origin: add the row c = 0, q = 0 to a plain GP's table where it is absent.
+        noise_floor: a plain GP's least noise variance, relative to the mean square of its targets.
+        labels: names and units. pandas frames bring their own.
+
+    A NaN in q is a loading that was not measured, and is skipped for that state alone.
+    """
+    given = c, q, conditions
+    tables: Any = checked_tables(as_numpy(c, "c"), as_numpy(q, "q"), conditions)
+    data = Measurements(*map(np.array, tables))  # pyright: ignore[reportArgumentType]
+    nbound = checked_nbound(nbound, data.c.shape[1], data.q.shape[1])
+    labels = checked_labels(labels, nbound, data.conditions.shape[1], *given)
+    deviations = None if std is None else _checked_std(std, np.asarray(data.q))
+    _check_size(data, nbound, labels)
+    if isinstance(kernel, str):
+        kernel = _name(kernel, [*NAMED_KERNELS, *VARIANTS])
+    if mean is None and (kernel is None or (isinstance(kernel, str) and kernel in VARIANTS)):
+        return fit_shaped(data, nbound, deviations, labels, kernel)
+    checked(noise_floor, "noise_floor", "positive")
+    kernels = _kernels(kernel or "mlp", sum(nbound))
+    if origin:
+        data, deviations = _with_origin(data, deviations)
+    trend = as_mean(mean, nbound, data.conditions.shape[1])
+    return _fit_plain(data, nbound, deviations, labels, kernels, trend, noise_floor)
+
+
+def _name(given: str, known: list[str]) -> str:
+    name = given.lower().replace(" ", "").replace("_", "+")
+    if name not in known:
+        raise InputError(f'There is no kernel "{given}" for this fit. {suggestion(name, known)}')
+    return name
+
+
+def _kernels(kernel: Any, states: int) -> list[str | Kernel]:
+    kernels = list(kernel) if isinstance(kernel, list | tuple) else [kernel] * states
+    if len(kernels) != states or not all(isinstance(each, str | Kernel) for each in kernels):
+        raise InputError(f"kernel must be a name or a kernel, or a list of one per bound state ({states}).")
+    return [_name(each, list(NAMED_KERNELS)) if isinstance(each, str) else each for each in kernels]
+
+
+def _checked_std(std: ArrayLike, q: np.ndarray) -> np.ndarray:
+    std = as_numpy(std, "std")
+    std = std[:, None] if std.shape == q.shape[:1] and q.shape[1] == 1 else std
+    if std.shape not in ((), q.shape[1:], q.shape):
+        raise InputError(f"std has the shape {std.shape}. Give one value, one per state, or one per loading {q.shape}.")
+    std = np.where(np.isnan(q), 0, std)
+    require(std, lambda value: np.isfinite(value) & (value >= 0), "std", "zero or positive wherever q was measured")
+    return std
+
+
+def _check_size(data: Measurements, nbound: tuple[int, ...], labels: Labels | None) -> None:
+    rows, inputs = data.inputs.shape
+    if rows > MOST_ROWS or inputs > MOST_INPUTS:
+        raise InputError(
+            f"The table has {rows} rows and {inputs} inputs; the limits are {MOST_ROWS} and {MOST_INPUTS}. "
+            "Check that rows are measurements and columns are components, or thin the table."
+        )
+    names = labels or default_labels(nbound, inputs - len(nbound))
+    for label, component, q in zip(names.outputs, owners(nbound), np.asarray(data.q).T, strict=True):
+        count = np.sum(~np.isnan(q) & (data.c[:, component] > 0))
+        if count < FEWEST_ROWS:
+            raise InputError(
+                f'Too few rows: "{label.name}" is measured in {count} where "{names.inputs[component].name}" is above '
+                f"zero, and a fit needs at least {FEWEST_ROWS}. Add measurements."
+            )
+
+
+def _with_origin(data: Measurements, std: np.ndarray | None) -> tuple[Measurements, np.ndarray | None]:
+    """The table with a zero loading at c = 0 for each state and level of the conditions that has no loading there."""
+    c, q, conditions = np.asarray(data.c), np.array(data.q), np.asarray(data.conditions)
+    absent = []
+    for level in np.unique(conditions, axis=0) if conditions.shape[1] else conditions[:1]:
+        rows = np.flatnonzero(np.all(c == 0, axis=1) & np.all(conditions == level, axis=1))
+        if len(rows):
+            q[rows[0], np.all(np.isnan(q[rows]), axis=0)] = 0
+        else:
+            absent.append(level)
+
+    def lengthened(table: np.ndarray) -> Any:
+        return np.pad(table, [(len(absent), 0), (0, 0)])
+
+    levels: Any = np.vstack([*absent, conditions])
+    return Measurements(lengthened(c), lengthened(q), levels), None if std is None else lengthened(std)
+
+
+def _fit_plain(
+    data: Measurements,
+    nbound: tuple[int, ...],
+    std: np.ndarray | None,
+    labels: Labels | None,
+    kernels: list[str | Kernel],
+    mean: AbstractIsotherm | None,
+    noise_floor: float,
+) -> Isotherm:
+    inputs: Any = data.inputs
+    x, targets = np.asarray(kernel_inputs(inputs, data.c, data.conditions)), np.asarray(data.q)
+    if mean is not None:
+        levels = data.conditions if mean.nconditions else None
+        targets = targets - checked(np.asarray(mean(data.c, levels) - mean(0 * data.c, levels)), "mean(c)")
+    fits = []
+    for state, kernel in enumerate(kernels):
+        if len(x) > 200 or len(kernels) > 4:
+            logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, len(kernels))
+        deviations = None if std is None else std[:, state]
+        fits.append(fit_state(kernel, x, targets[:, state], np.abs(data.c).max(), deviations, noise_floor))
+    noise = np.stack([noise for _, noise in fits], axis=1)
+    options: Any = {"conditions": data.conditions, "mean": mean, "labels": labels}
+    return Isotherm([kernel for kernel, _ in fits], data.c, data.q, noise[0] if std is None else noise, nbound, **options)

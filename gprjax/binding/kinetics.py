@@ -1,0 +1,99 @@
+"""The linear-driving-force rate law around an isotherm."""
+
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from gprjax.binding.base import AbstractIsotherm, broadcast_rows, last_axis, over_rows
+from gprjax.binding.measurements import checked_nbound, owners
+from gprjax.binding.plain import Isotherm
+from gprjax.core.checks import as_numpy, checked, on_device, one_each, require
+from gprjax.core.display import Summarised
+from gprjax.core.errors import InputError
+from gprjax.core.fields import positive
+from gprjax.core.solved import settle
+
+
+class Binding(Summarised):
+    """`dq_j/dt = -r_j`, with the residual `r_j = kkin_i (q_j - q*_j(c))` and i the component of state j.
+
+    `kkin` (1/s) is one rate, or one per component. `kinetic` is one flag, or one per state; false means rapid
+    equilibrium, `r_j = 0`. `nbound` is the isotherm's, and must agree with it if both are given.
+    """
+
+    isotherm: AbstractIsotherm
+    kkin: Float[Array, " components"] = positive()
+    kinetic: tuple[bool, ...] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        isotherm: AbstractIsotherm,
+        kkin: ArrayLike | Sequence[ArrayLike],
+        nbound: Sequence[int] | None = None,
+        kinetic: bool | Sequence[bool] = True,
+    ) -> None:
+        if not isinstance(isotherm, AbstractIsotherm):
+            raise InputError("Binding needs an isotherm. Wrap a function of c in gprjax.FunctionIsotherm first.")
+        if isotherm.nconditions:
+            raise InputError(
+                "This isotherm has open conditions. Fix them with isotherm.at(levels), or let one follow a component "
+                "with isotherm.following(name)."
+            )
+        components, states = len(isotherm.nbound), sum(isotherm.nbound)
+        unassigned = isinstance(isotherm, Isotherm) and not isotherm.assigned
+        if nbound is not None or (unassigned and components > 1):
+            nbound = checked_nbound(nbound, components, states)
+            if nbound != isotherm.nbound:
+                if not (isinstance(isotherm, Isotherm) and unassigned):
+                    raise InputError(f"nbound is {list(nbound)}, but the isotherm's is {list(isotherm.nbound)}. Omit it.")
+                isotherm = isotherm.with_nbound(nbound)
+        self.isotherm = isotherm
+        self.kkin = on_device(one_each(checked(kkin, "kkin", "zero or positive"), components, "kkin", "component"))
+        flags = as_numpy(kinetic, "kinetic")
+        require(flags, lambda flag: (flag == 0) | (flag == 1), "kinetic", "true or false")
+        self.kinetic = tuple(map(bool, one_each(flags, states, "kinetic", "bound state")))
+
+    @property
+    def nbound(self) -> tuple[int, ...]:
+        return self.isotherm.nbound
+
+    def residual(self, c: ArrayLike, q: ArrayLike) -> Float[Array, "... states"]:
+        """r at concentrations c (..., components) and loadings q (..., states)."""
+        return _residual(settle(self), *self._checked(c, q))
+
+    def jacobian(
+        self, c: ArrayLike, q: ArrayLike
+    ) -> tuple[Float[Array, "... states components"], Float[Array, "... states states"]]:
+        """dr/dc and dr/dq at each point."""
+        return _jacobian(settle(self), *self._checked(c, q))
+
+    def _checked(self, c: ArrayLike, q: ArrayLike) -> list[Array]:
+        return broadcast_rows(c=self.isotherm.inputs(c), q=last_axis(q, sum(self.nbound), "q", "bound state"))
+
+    def summary(self) -> str:
+        modes = ", ".join("kinetic" if flag else "rapid equilibrium" for flag in self.kinetic)
+        return f"Binding with kkin {np.asarray(self.kkin)} 1/s ({modes}).\n{self.isotherm.summary()}"
+
+
+@jax.jit
+def _residual(binding: Binding, c: Array, q: Array) -> Array:
+    return jnp.stack([binding.kkin[i] for i in owners(binding.nbound)]) * (q - binding.isotherm.loading(c))
+
+
+@jax.jit
+def _jacobian(binding: Binding, c: Array, q: Array) -> tuple[Array, Array]:
+    components = c.shape[-1]
+
+    def block(rows: Array) -> tuple[Array, Array]:
+        # Points are independent, so one shift common to all of them yields every point's Jacobian.
+        def shifted(by_c: Array, by_q: Array) -> Array:
+            return _residual(binding, rows[:, :components] + by_c, rows[:, components:] + by_q)
+
+        no_shift = jnp.zeros(components), jnp.zeros(q.shape[-1])
+        return jax.jacfwd(shifted, 0)(*no_shift), jax.jacfwd(shifted, 1)(*no_shift)
+
+    return over_rows(block, jnp.concatenate([c, q], axis=-1), binding.isotherm.row_cost * components)

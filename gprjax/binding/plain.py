@@ -1,0 +1,297 @@
+"""The plain GP isotherm: one independent GP per bound state, with no shape imposed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
+from gprjax.binding.formulas import FunctionIsotherm
+from gprjax.binding.measurements import Measurements, checked_labels, checked_nbound, checked_tables
+from gprjax.core.checks import checked, on_device, one_each
+from gprjax.core.errors import InputError
+from gprjax.core.fields import fixed, positive
+from gprjax.core.labels import Labels
+from gprjax.core.solved import Solved
+from gprjax.kernels import Kernel
+from gprjax.regression import gaussian
+from gprjax.regression.optimise import spread
+
+_SUPPORT = 64  # points per input that carry a draw's prior part
+
+
+class Solution(NamedTuple):
+    factor: Float[Array, "states points points"]
+    weights: Float[Array, "states points"]
+    offset: Float[Array, " states"]
+    log_evidence: Float[Array, " states"]
+
+
+def per_state(function: Callable[..., Any], kernels: Sequence[Kernel], *arguments: Any) -> Any:
+    """`function(kernel, *arguments)` for each state, stacked. States of one kernel type run together under `vmap`."""
+    groups = defaultdict(list)
+    for state, kernel in enumerate(kernels):
+        leaves, structure = jax.tree.flatten(kernel)
+        groups[structure, tuple(map(jnp.shape, leaves))].append(state)
+
+    def run(states: list[int]) -> Any:
+        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(kernels[state] for state in states))
+        chosen = arguments if len(groups) == 1 else jax.tree.map(lambda array: array[np.array(states)], arguments)
+        return jax.vmap(function)(stacked, *chosen)
+
+    results = [run(states) for states in groups.values()]
+    order = np.argsort(np.concatenate(list(groups.values())))
+    return results[0] if len(groups) == 1 else jax.tree.map(lambda *parts: jnp.concatenate(parts)[order], *results)
+
+
+def kernel_inputs(x: Inputs, c: Float[Array, "points components"], conditions: Float[Array, "points conditions"]) -> Inputs:
+    """`x` with its conditions standardised to the size of the concentrations, since the kernels are isotropic."""
+    if not conditions.shape[1]:
+        return x
+    variance = jnp.var(conditions, axis=0)
+    stretch = jnp.sqrt(jnp.mean(c**2) / jnp.where(variance > 0, variance, 1))
+    return jnp.hstack([x[:, : c.shape[1]], (x[:, c.shape[1] :] - jnp.mean(conditions, axis=0)) * stretch])
+
+
+class _Expansion(AbstractIsotherm):
+    """`mean(c) - mean(0) + f(c) - f(0)`, where f is a weighted sum of kernel functions."""
+
+    kernels: tuple[Kernel, ...]
+    mean: AbstractIsotherm | None
+    nbound: tuple[int, ...] = eqx.field(static=True)
+    labels: Labels | None = eqx.field(static=True)
+
+    @property
+    def _measured(self) -> Measurements:
+        assert self.data is not None
+        return self.data
+
+    @property
+    def nconditions(self) -> int:
+        return self._measured.conditions.shape[-1]
+
+    def _scaled(self, x: Inputs) -> Inputs:
+        return kernel_inputs(x, self._measured.c, self._measured.conditions)
+
+    def _origins(self, x: Inputs) -> Inputs:
+        """Each row's zero of concentration: one for all rows unless there are conditions."""
+        return x.at[:, : len(self.nbound)].set(0) if self.nconditions else jnp.zeros((1, x.shape[1]), x.dtype)
+
+    def _trend(self, x: Inputs) -> Loadings | float:
+        return 0.0 if self.mean is None else self.mean.mean_rows(x) - self.mean.mean_rows(self._origins(x))
+
+    def _expand(self, centres: Inputs, weights: Array, x: Inputs) -> Loadings:
+        scaled = self._scaled(x)
+        return per_state(lambda kernel, weights: kernel.expand(weights, centres, scaled), self.kernels, weights).T
+
+    def _loading(self, centres: Inputs, weights: Array, offset: Array, x: Inputs) -> Loadings:
+        offset = self._expand(centres, weights, self._origins(x)) if self.nconditions else offset
+        return self._zero_at_origin(x, self._expand(centres, weights, x) - offset + self._trend(x))
+
+    def _zero_at_origin(self, x: Inputs, values: Loadings) -> Loadings:
+        """Remove what rounding leaves of f(0) - f(0), and keep the slope."""
+        origin = jnp.all(x[:, : len(self.nbound)] == 0, axis=1, keepdims=True)
+        return values - jax.lax.stop_gradient(jnp.where(origin, values, 0))
+
+
+class Isotherm(_Expansion, Solved):
+    """One GP per bound state on shared inputs, exactly as given. The loading is `f(c) - f(0)`.
+
+    `kernels` and `noise_variance` hold one entry per state, or one for all; noise may also be (points, states).
+    A NaN in q is skipped for that state. `mean` is an isotherm, or a JAX function of one point, that the GP corrects.
+    """
+
+    c: Float[Array, "points components"]
+    q: Float[Array, "points states"]
+    noise_variance: Float[Array, "*points states"] = positive()
+    conditions: Float[Array, "points conditions"]
+    assigned: bool = eqx.field(static=True)
+
+    def __init__(
+        self,
+        kernels: Kernel | Sequence[Kernel],
+        c: ArrayLike,
+        q: ArrayLike,
+        noise_variance: ArrayLike | Sequence[ArrayLike],
+        nbound: Sequence[int] | None = None,
+        *,
+        conditions: ArrayLike | None = None,
+        mean: AbstractIsotherm | Callable[[Array], Array] | None = None,
+        labels: Labels | None = None,
+    ) -> None:
+        self.c, self.q, self.conditions = map(on_device, checked_tables(c, q, conditions))
+        (_, components), states = self.c.shape, self.q.shape[1]
+        self.kernels = tuple(kernels) if isinstance(kernels, Sequence) else (kernels,) * states
+        if len(self.kernels) != states or not all(isinstance(kernel, Kernel) for kernel in self.kernels):
+            raise InputError(f"kernels must be one kernel, such as MLP(), or a list of one per bound state ({states}).")
+        noise = checked(noise_variance, "noise_variance", "zero or positive")
+        noise = noise if noise.shape == self.q.shape else one_each(noise, states, "noise_variance", "bound state")
+        self.noise_variance = on_device(noise)
+        # Without nbound, which component a state belongs to stays open until a Binding says.
+        self.assigned = nbound is not None
+        if nbound is None and components != states:
+            nbound = [states] + [0] * (components - 1)
+        self.nbound = checked_nbound(nbound, components, states)
+        self.labels = checked_labels(labels, self.nbound, self.nconditions, c, q, conditions)
+        self.mean = as_mean(mean, self.nbound, self.nconditions)
+        self.keep()
+
+    def with_nbound(self, nbound: Sequence[int]) -> "Isotherm":
+        """This isotherm with its states assigned to components."""
+        options: Any = {"conditions": self.conditions, "mean": self.mean, "labels": self.labels}
+        return Isotherm(self.kernels, self.c, self.q, self.noise_variance, nbound, **options)
+
+    @property
+    def data(self) -> Measurements:
+        return Measurements(self.c, self.q, self.conditions)
+
+    @property
+    def row_cost(self) -> int:
+        return self.q.size
+
+    @property
+    def _inputs(self) -> Inputs:
+        return jnp.hstack([self.c, self.conditions])
+
+    @property
+    def _noise(self) -> Float[Array, "states points"]:
+        return jnp.broadcast_to(self.noise_variance, self.q.shape).T
+
+    def solve(self) -> Solution:
+        x, measured = self._scaled(self._inputs), ~jnp.isnan(self.q)
+        targets = jnp.where(measured, self.q - self._trend(self._inputs), 0)
+
+        def state(kernel: Kernel, y: Array, noise: Array, measured: Array) -> Solution:
+            K = gaussian.noisy_covariance(kernel.matrix(x, x), noise, measured)
+            factor = gaussian.factorise(K)
+            weights = gaussian.solve(factor, y)
+            offset = kernel.expand(weights, x, jnp.zeros_like(x[:1]))[0]
+            return Solution(factor, weights, offset, gaussian.log_density(K, factor, y, jnp.sum(measured, dtype=float)))
+
+        return per_state(state, self.kernels, targets.T, self._noise, measured.T)
+
+    @property
+    def weights(self) -> Float[Array, "states points"]:
+        """alpha: zero for a loading that was not measured."""
+        return self.solution.weights
+
+    @property
+    def offset(self) -> Float[Array, " states"]:
+        """f(0), which the loading has subtracted."""
+        return self.solution.offset
+
+    def log_evidence(self) -> Float[Array, " states"]:
+        """Each state's log p(q | c), in nats."""
+        return self.solution.log_evidence
+
+    def mean_rows(self, x: Inputs) -> Loadings:
+        solution = self.solution
+        return self._loading(self._scaled(self._inputs), solution.weights, solution.offset, x)
+
+    def variance_rows(self, x: Inputs) -> Loadings:
+        centres, points, origins = map(self._scaled, (self._inputs, x, self._origins(x)))
+
+        def state(kernel: Kernel, factor: Array, measured: Array) -> Array:
+            cross = jnp.where(measured[:, None], kernel.matrix(centres, points) - kernel.matrix(centres, origins), 0)
+            if self.nconditions:
+                link = jax.vmap(lambda point, origin: kernel.matrix(origin[None], point[None])[0, 0])(points, origins)
+            else:
+                link = kernel.matrix(origins, points)[0]
+            prior = kernel.diagonal(points) - 2 * link + kernel.diagonal(origins)
+            return prior - jnp.sum(gaussian.whiten(factor, cross) ** 2, axis=0)
+
+        return self._zero_at_origin(x, per_state(state, self.kernels, self.solution.factor, ~jnp.isnan(self.q).T).T)
+
+    def leave_one_out(self) -> Float[Array, "points states"]:
+        """Each measured loading minus `f(c) - f(0)` of the GP without that row, at the same hyperparameters."""
+        return _leave_one_out(self)
+
+    def draw(self, key: PRNGKeyArray) -> "PlainDraw":
+        """A prior draw, carried by points out to three times the data's range, corrected to agree with the data."""
+        x, components = self._inputs, len(self.nbound)
+        low, high = jnp.min(x, axis=0), jnp.max(x, axis=0)
+        unit = spread(_SUPPORT * x.shape[1], x.shape[1])
+        wide = jnp.where(np.arange(x.shape[1]) < components, 3 * high * unit**2, low + (high - low) * (2 * unit - 0.5))
+        centres, rows = self._scaled(jnp.vstack([x, 0 * x[:1], wide])), len(x)
+
+        def state(kernel: Kernel, key: PRNGKeyArray, solution: Solution, noise: Array, measured: Array) -> Array:
+            K = kernel.matrix(centres, centres)
+            factor = gaussian.factorise(gaussian.noisy_covariance(K, 1e-11 * jnp.max(jnp.diagonal(K))))
+            white = jax.random.normal(key, (len(centres) + rows,))
+            prior = gaussian.solve(factor, factor @ white[rows:])
+            observed = jnp.where(measured, K[:rows] @ prior + jnp.sqrt(noise) * white[:rows], 0)
+            return prior.at[:rows].add(solution.weights - gaussian.solve(solution.factor, observed))
+
+        keys = jax.random.split(key, len(self.kernels))
+        weights = per_state(state, self.kernels, keys, self.solution, self._noise, ~jnp.isnan(self.q).T)
+        return PlainDraw(self.kernels, self.mean, self.nbound, self.labels, self.data, centres, weights)
+
+    def summary(self) -> str:
+        noise, evidence = np.sqrt(np.asarray(self.noise_variance).reshape(-1, len(self.kernels))), self.log_evidence()
+        errors = loading_error(self.leave_one_out(), self.data)
+        lines = [f"Plain GP isotherm on {len(self.c)} rows; no shape is imposed."]
+        for state, label in enumerate(self.names.outputs):
+            lines += [
+                f"{label}: {self.kernels[state].summary()}",
+                f"  noise {np.median(noise[:, state]):.3g} (standard deviation), log evidence {evidence[state]:.4f}",
+                f"  leave-one-out error {errors[state]:.2%} of the largest loading",
+            ]
+        return "\n".join(lines)
+
+
+class PlainDraw(_Expansion):
+    """One posterior draw of a plain GP isotherm."""
+
+    data: Measurements = fixed()
+    centres: Float[Array, "centres inputs"] = fixed()
+    weights: Float[Array, "states centres"]
+
+    @property
+    def row_cost(self) -> int:
+        return self.weights.size
+
+    def mean_rows(self, x: Inputs) -> Loadings:
+        return self._loading(self.centres, self.weights, self._expand(self.centres, self.weights, 0 * x[:1]), x)
+
+    def summary(self) -> str:
+        return "Posterior draw of a plain GP isotherm."
+
+
+def as_mean(mean: Any, nbound: tuple[int, ...], nconditions: int) -> AbstractIsotherm | None:
+    """A GP's mean as an isotherm with the GP's inputs and states."""
+    if mean is None:
+        return None
+    if not isinstance(mean, AbstractIsotherm):
+        if not callable(mean):
+            raise InputError(f"mean must be an isotherm or a function of one point, not {type(mean).__name__}.")
+        return FunctionIsotherm(mean, nbound=nbound, nconditions=nconditions)
+    if (len(mean.nbound), sum(mean.nbound), mean.nconditions) != (len(nbound), sum(nbound), nconditions):
+        raise InputError(f"mean must have the GP's {len(nbound)} components, {sum(nbound)} states and conditions.")
+    return mean
+
+
+def loading_error(residuals: ArrayLike, data: Measurements) -> np.ndarray:
+    """Each state's root-mean-square residual over its largest loading, leaving out the origin and unmeasured rows."""
+    residuals, q = np.asarray(residuals), np.asarray(data.q)
+    used = ~np.isnan(residuals) & ~np.isnan(q) & np.any(np.asarray(data.c) != 0, axis=1, keepdims=True)
+    error = np.sqrt(np.sum(np.where(used, residuals, 0) ** 2, axis=0) / np.maximum(used.sum(axis=0), 1))
+    largest = np.max(np.abs(np.nan_to_num(q)), axis=0)
+    return error / np.where(largest > 0, largest, 1)
+
+
+@jax.jit
+def _leave_one_out(isotherm: Isotherm) -> Array:
+    x = isotherm._inputs
+    centres, origins = isotherm._scaled(x), isotherm._scaled(isotherm._origins(x))
+
+    def state(kernel: Kernel, solution: Solution) -> Array:
+        precision = gaussian.inverse(solution.factor)
+        without = solution.weights[:, None] - precision * (solution.weights / jnp.diagonal(precision))
+        return jnp.sum(without * (kernel.matrix(centres, centres) - kernel.matrix(centres, origins)), axis=0)
+
+    return isotherm.q - isotherm._trend(x) - per_state(state, isotherm.kernels, isotherm.solution).T
