@@ -26,13 +26,9 @@ class Header(NamedTuple):
 def parse_label(text: str) -> Label:
     """The name and unit in "c (g/L)", "c [g/L]", "c / mM", "c, g/L" or "c in g/L"."""
     text = " ".join(unguard(text).translate(_BRACKETS).split())
-    if (
-        match := re.fullmatch(r"([^(\[].*?) ?(?:\(((?:[^()]|\([^()]*\))*)\)|\[([^\[\]]*)\])", text)
-        if len(text) < 300
-        else None
-    ):
-        unit = (match[2] or match[3] or "").strip()
-        return Label(match[1], "" if unit in _NO_UNIT else unit)
+    label = Label.parse(text)
+    if label.unit:
+        return Label(label.name, "" if label.unit in _NO_UNIT else label.unit)
     match = re.fullmatch(r"(.+?)(?: ?/ ?|, | in )(.+)", text)
     return Label(*match.groups()) if match and len(match[2]) > 1 and is_unit(match[2]) else Label(text)
 

@@ -6,5 +6,7 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "process": ["read", "write"],
+        "particles": ["load_binding"],
+        "exporting": ["export", "Export"],
     },
 )

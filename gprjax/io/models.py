@@ -1,0 +1,190 @@
+"""Model files: a ZIP archive of `model.json`, which describes the model, and its arrays as `.npy` members."""
+
+import dataclasses
+import io
+import json
+import zipfile
+from importlib import import_module
+from typing import Any
+
+import jax
+import numpy as np
+
+import gprjax
+from gprjax.core.checks import is_traced, on_device, require_double_precision
+from gprjax.core.errors import InputError
+from gprjax.core.fields import constraint_of
+from gprjax.core.solved import Solved
+from gprjax.io.files import MAX_JSON_BYTES, MEGABYTE, PathLike, parse_json, read_bytes, replacing
+
+FORMAT = "gprjax model"
+VERSION = 1
+MAX_BYTES = 1024 * MEGABYTE
+MAX_ARRAYS = 10_000
+MAX_SOLVE_BYTES = 16 * 1024 * MEGABYTE
+_MAX_DEPTH = 200
+
+# The only types that a file can name, by the module that now holds them. A name stays when its class moves.
+TYPES = {
+    "core.labels": ["Label", "Labels"],
+    "kernels": ["RBF", "Linear", "MLP", "Matern", "Periodic", "RationalQuadratic", "Sum", "Product"],
+    "regression": ["GP"],
+    "binding": [
+        *("Isotherm", "PlainDraw", "LinearIsotherm", "Langmuir", "BiLangmuir", "AtLevel", "Following"),
+        *("Binding", "Measurements"),
+    ],
+    "column": [
+        *("Process", "Column", "Tubing", "Tank", "Feed", "Solver", "Grid", "Galerkin", "FiniteVolumes", "Radau"),
+        *("Shells", "LinearBinding", "LangmuirBinding", "StericMassAction"),
+    ],
+}
+_HOMES = {name: f"gprjax.{module}" for module, names in TYPES.items() for name in names}
+
+
+def save(path: PathLike, model: Any) -> None:
+    """Write an isotherm, a binding, a GP or a process. The file appears whole, or the old one stays."""
+    if not dataclasses.is_dataclass(model):
+        raise InputError(f"save takes a path and then a model, but the model given is a {type(model).__name__}.")
+    if is_traced(model):
+        raise InputError("A model cannot be saved under jit, vmap or grad. Return it, and save it outside.")
+    arrays: list[np.ndarray] = []
+    document = {"format": FORMAT, "version": VERSION, "written_by": f"gprjax {gprjax.__version__}"}
+    document["model"] = _encode(model, arrays, "model")
+    if sum(array.nbytes for array in arrays) > MAX_BYTES - MAX_JSON_BYTES or len(arrays) > MAX_ARRAYS:
+        raise InputError(f"The model is past the limit of {MAX_BYTES // MEGABYTE} MB or {MAX_ARRAYS:,} arrays.")
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(document, indent=1))
+        for index, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w") as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def is_model_file(path: PathLike) -> bool:
+    """Whether an existing file starts as a model file does."""
+    return read_bytes(path, 2**62, head=2) == b"PK"
+
+
+def load(path: PathLike) -> Any:
+    """The model that `save` wrote. Loading runs nothing from the file, and opens no other."""
+    require_double_precision()
+    content = read_bytes(path, MAX_BYTES)
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            entries = archive.infolist()
+            if len(entries) > MAX_ARRAYS + 1 or sum(entry.file_size for entry in entries) > MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_BYTES // MEGABYTE} MB or {MAX_ARRAYS:,} arrays")
+            if archive.getinfo("model.json").file_size > MAX_JSON_BYTES:
+                raise ValueError("its description is too large")
+            document = parse_json(archive.read("model.json"), "its description", max_depth=_MAX_DEPTH)
+            if document["format"] != FORMAT or type(document["version"]) is not int or document["version"] < 1:
+                raise ValueError("it does not state the format and its version")
+            if document["version"] <= VERSION:
+                model = _decode(document["model"], archive, set())
+                _try_out(model)
+                return model
+    except Exception as error:  # the ZIP and array readers, and JAX on inconsistent shapes, raise many kinds
+        cause = (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise InputError(
+            f"{path} is damaged, or is not a gprjax model file ({cause}). Copy it again, or fit the model anew."
+        ) from None
+    raise InputError(
+        f"{path} has format version {document['version']}, which is newer than the version {VERSION} that gprjax "
+        f"{gprjax.__version__} reads. Upgrade gprjax."
+    )
+
+
+def _class(name: str) -> Any:
+    return getattr(import_module(_HOMES[name]), name, None) if name in _HOMES else None
+
+
+def _stored_fields(kind: Any) -> list[str]:
+    if not dataclasses.is_dataclass(kind):
+        return list(kind._fields)
+    # A solve is done again on loading, so that it cannot disagree with the values that define it.
+    return [field.name for field in dataclasses.fields(kind) if field.name != "kept"]
+
+
+def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray | jax.Array):
+        arrays.append(np.asarray(value))
+        return {"array": len(arrays) - 1} | ({"host": True} if isinstance(value, np.ndarray) else {})
+    kind = type(value)
+    if kind in (tuple, list):
+        items = [_encode(item, arrays, f"{place}.{i}") for i, item in enumerate(value)]
+        return items if kind is tuple else {"list": items}
+    if kind is dict and all(isinstance(key, str) for key in value):
+        return {"dict": {key: _encode(item, arrays, f"{place}.{key}") for key, item in value.items()}}
+    if _class(kind.__name__) is not kind:
+        raise InputError(
+            f"Cannot save {place}, a {kind.__name__}: a model file holds only gprjax's own types, and no code such as "
+            "your own function or kernel. Keep the script that builds it, or save gprjax.distil(isotherm).isotherm."
+        )
+    if isinstance(value, Solved) and value.kept and np.ndim(value.kept.checksum):  # pyright: ignore[reportArgumentType]
+        raise InputError(f"Cannot save {place}, which is a batch of models made by vmap. Save each one on its own.")
+    fields = {name: _encode(getattr(value, name), arrays, f"{place}.{name}") for name in _stored_fields(kind)}
+    return {"type": kind.__name__, "fields": fields}
+
+
+def _decode(node: Any, archive: zipfile.ZipFile, used: set[int]) -> Any:
+    if isinstance(node, list):
+        return tuple(_decode(item, archive, used) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        if node["array"] in used:  # or a small file could fill the memory
+            raise ValueError("an array is used twice")
+        used.add(node["array"])
+        array = np.lib.format.read_array(io.BytesIO(archive.read(f"{node['array']:d}.npy")), allow_pickle=False)
+        if array.dtype.kind not in "biuf":
+            raise ValueError("an array does not hold numbers")
+        return array if node.get("host") else on_device(array)
+    if "list" in node:
+        return list(_decode(node["list"], archive, used))
+    if "dict" in node:
+        return {key: _decode(item, archive, used) for key, item in node["dict"].items()}
+    kind = _class(node["type"])
+    if kind is None:
+        raise ValueError(f'gprjax {gprjax.__version__} has no type "{node["type"]}"')
+    if sorted(node["fields"]) != sorted(_stored_fields(kind)):
+        raise ValueError(f"its {node['type']} has other fields than {', '.join(_stored_fields(kind))}")
+    fields = {name: _decode(item, archive, used) for name, item in node["fields"].items()}
+    return _build(kind, fields) if dataclasses.is_dataclass(kind) else kind(**fields)
+
+
+def _build(kind: Any, fields: dict[str, Any]) -> Any:
+    """An instance with exactly these fields. Constructors take other arguments, so they are bypassed."""
+    module = object.__new__(kind)
+    for field in dataclasses.fields(kind):
+        value = fields.get(field.name)
+        object.__setattr__(module, field.name, value)
+        if isinstance(value, np.ndarray | jax.Array) and constraint_of(field) in ("positive", "fraction"):
+            if not np.all(np.asarray(value) >= 0):
+                raise ValueError(f"{field.name} is negative or not a number")
+    if isinstance(module, Solved):
+        if any(np.size(leaf) > 20_000 for leaf in jax.tree.leaves(module)):
+            shapes = jax.tree.leaves(jax.eval_shape(kind.solve, module))
+            if sum(8 * shape.size for shape in shapes) > MAX_SOLVE_BYTES:
+                raise ValueError(f"solving it would take more than {MAX_SOLVE_BYTES // MEGABYTE:,} MB")
+        module.keep()
+    return module
+
+
+def _try_out(model: Any) -> None:
+    """Trace one prediction, without computing it, so that fields that do not fit together are found now."""
+    if not dataclasses.is_dataclass(model):
+        raise ValueError("it holds no model")
+    isotherm: Any = getattr(model, "isotherm", model) if hasattr(model, "kkin") else model
+    if not hasattr(isotherm, "mean_rows"):
+        return
+    point = np.zeros((1, len(isotherm.nbound) + isotherm.nconditions))
+    names = isotherm.names
+    if (len(names.inputs), len(names.outputs)) != (point.size, sum(isotherm.nbound)):
+        raise ValueError("its names do not match its inputs and outputs")
+    try:
+        jax.eval_shape(lambda one: one.mean_rows(point), isotherm)
+    except (TypeError, ValueError, IndexError):  # draws have a leading axis on every leaf
+        jax.eval_shape(jax.vmap(lambda one: one.mean_rows(point)), isotherm)
