@@ -1,5 +1,6 @@
 """What a process is, its discretisation, and its integration in time."""
 
+from gprjax.column.error_bars import Band, band
 from gprjax.column.feed import Feed
 from gprjax.column.grid import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
 from gprjax.column.laws import LangmuirBinding, LinearBinding, StericMassAction
@@ -11,6 +12,7 @@ from gprjax.column.solution import Solution
 from gprjax.column.units import Column, Tank, Tubing
 
 __all__ = [
+    "Band",
     "Column",
     "Feed",
     "FiniteVolumes",
@@ -27,6 +29,7 @@ __all__ = [
     "StericMassAction",
     "Tank",
     "Tubing",
+    "band",
     "refine",
     "simulate",
     "solver_error",

@@ -61,6 +61,7 @@ class Bed(eqx.Module):
     film: Any = None
     pore_diffusion: Any = None  # times `pores`
     surface_diffusion: Any = None
+    bypass: Any = None  # how much the slope of each loading at equilibrium adds to the flux through that half shell
 
     @classmethod
     def of(cls, unit: Unit, mesh: Mesh, components: int) -> "Bed":
@@ -81,14 +82,19 @@ class Bed(eqx.Module):
         pores = each(unit.particle_porosity * (1 if unit.pore_accessibility is None else unit.pore_accessibility))
         if unit.pore_diffusion is None:
             return cls(*bulk, *mesh, pores, solid, 3 * film / radius, each(0.0))
-        diffusion, surface = pores * unit.pore_diffusion, None
-        if mesh.sphere.shells:
-            # The outer half shell is a second resistance, in series with the film.
-            both = diffusion + film * (1 - mesh.sphere.radii[-1]) * radius
-            film = film * diffusion / jnp.where(both > 0, both, 1)
+        diffusion, surface, bypass = pores * unit.pore_diffusion, None, None
         if unit.surface_diffusion is not None and binding is not None:
             surface = each(unit.surface_diffusion / radius**2, sum(binding.nbound))
-        return cls(*bulk, *mesh, pores, solid, 3 * film / radius, diffusion / radius**2, surface)
+        if mesh.sphere.shells:
+            # The outer half shell is a second resistance, in series with the film.
+            radii = mesh.sphere.radii
+            outer = film * (1 - radii[-1]) * radius
+            both = jnp.where(diffusion + outer > 0, diffusion + outer, 1)
+            film = film * diffusion / both
+            if binding is not None and surface is not None and len(radii) > 1:
+                share = jnp.repeat(outer / both, np.array(binding.nbound)) * (1 - np.array(binding.kinetic, float))
+                bypass = 3 * solid * surface * share / (radii[-1] - radii[-2])
+        return cls(*bulk, *mesh, pores, solid, 3 * film / radius, diffusion / radius**2, surface, bypass)
 
     @property
     def owners(self) -> Float[np.ndarray, "components states 1"]:
@@ -150,12 +156,17 @@ class Bed(eqx.Module):
         def spread(values: Array) -> Array:
             return -jnp.sum(self.sphere.diffusion[:, :, None, None] * values, axis=1)
 
-        uptake = self.film[:, None] * (y.c - y.cp[-1])
+        uptake = self.film[:, None] * y.c - self.release(y.cp, y.q)
         cp = spread(self.pore_diffusion[:, None] * y.cp) + self.surface[:, None, None] * uptake
         if self.surface_diffusion is not None:
             along_solid = spread(self.surface_diffusion[:, None] * y.q)
             cp, q = cp + self.solid * apply(self.owners, along_solid), q + self.kinetic[:, None] * along_solid
         return Fields(c - self.ratio * uptake, cp, q)
+
+    def release(self, cp: Array, q: Any) -> Float[Array, "components axial"]:
+        """The flux out through the film, were the bulk empty."""
+        flux = self.film[:, None] * cp[-1]
+        return flux if self.bypass is None else flux - apply(self.owners, self.bypass[:, None] * (q[-1] - q[-2]))
 
     @property
     def surface(self) -> Float[np.ndarray, " radial"]:

@@ -71,6 +71,12 @@ def _factorise_particles(bed: Bed, local: Float[Array, "radial n n axial"], diff
     if bed.sphere.shells:
         bands = (jnp.pad(jnp.diag(laplacian, k), (int(k < 0), int(k > 0))) for k in (-1, 0, 1))
         lower, middle, upper = (band[:, None, None, None] * diffusion for band in bands)
+        if bed.bypass is not None:
+            states, components = len(bed.bypass), len(bed.film)
+            bypass = jnp.pad(bed.owners * bed.bypass[:, None], ((states, 0), (0, components), (0, 0)))
+            lower, middle = (
+                x + sign * bed.surface[:, None, None, None] * bypass for x, sign in ((lower, 1), (middle, -1))
+            )
         return Tridiagonal.factorise(lower, middle + local, upper)
     whole = np.eye(radial)[:, None, :, None, None] * local[:, :, None]
     whole = whole + laplacian[:, None, :, None, None] * diffusion[:, None]
@@ -108,7 +114,7 @@ def solve(bed: Bed, factors: Factors, b: Fields) -> Fields:
         right = b.cp if bound is None else b.cp - bed.solid * bound
         states = 0 if bed.surface_diffusion is None else len(bed.surface_diffusion)
         own = _solve_particles(factors.particle, jnp.concatenate([b.q, right], axis=1) if states else right)
-        c = _solve_bulk(factors.bulk, b.c + (bed.ratio * bed.film)[:, None] * own[-1, states:])
+        c = _solve_bulk(factors.bulk, b.c + bed.ratio * bed.release(own[:, states:], own[:, :states]))
         cp = own + apply(factors.response, c)
         if states:
             return Fields(c, cp[:, states:], cp[:, :states])

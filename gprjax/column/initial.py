@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +13,9 @@ from jaxtyping import Array, Float
 
 from gprjax.column.bed import Bed, Fields
 from gprjax.column.blocks import apply, inverse
+from gprjax.column.grid import Galerkin, Grid
+from gprjax.column.mesh import mesh
+from gprjax.column.process import Process
 from gprjax.column.units import Tank, Unit
 
 _ITERATIONS = 500
@@ -38,6 +42,13 @@ def initial_values(unit: Unit, bed: Bed, liquid: Any) -> tuple[Array, Array, Any
         # States at rapid equilibrium take what they need from the liquid around them.
         cp, q = _equilibrium(bed, cp, q, bed.ratio if bed.pores is None else bed.solid / bed.pores, fast)
     return cp if bed.pores is None else c, cp, q
+
+
+@eqx.filter_jit
+def starting_values(process: Process) -> list[tuple[Array, Array, Any]]:
+    """`initial_values` of every unit."""
+    beds = (Bed.of(unit, mesh(unit, Grid(Galerkin(1, 0))), process.feed.components) for unit in process.units)
+    return [initial_values(unit, bed, process.column.initial_c) for unit, bed in zip(process.units, beds, strict=True)]
 
 
 def initial_state(bed: Bed, c: Array, cp: Array, q: Any) -> Fields:

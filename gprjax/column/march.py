@@ -95,7 +95,7 @@ def _error_norm(system: System, scale: Array, y: State, error: State) -> Array:
 
 def _next_step(control: _Control, h: Array, error: Array) -> Array:
     """Gustafsson's predictive controller."""
-    growth = 0.9 / jnp.sqrt(jnp.sqrt(jnp.maximum(error, 1e-8)))
+    growth = 0.85 / jnp.sqrt(jnp.sqrt(jnp.maximum(error, 1e-8)))
     trend = h / control.last_h * jnp.sqrt(jnp.sqrt(control.last_error / jnp.maximum(error, 1e-8)))
     follows = (control.last_h > 0) & (error <= 1)
     growth = jnp.where(follows, growth * jnp.minimum(trend, 1), jnp.minimum(growth, 1))
@@ -124,7 +124,9 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
         run, control, tape = carry
         active, section, begin = running(run, control), control.section, control.position
         duration = system.durations[section]
-        wanted = control.h / duration
+        # On a lattice of sizes, a small change of a parameter leaves the steps as they are. The result is then smooth,
+        # and the derivative over fixed steps is its true derivative at any tolerance.
+        wanted = jnp.exp2(jnp.round(4 * jnp.log2(control.h / duration)) / 4)
         closes = begin + 1.05 * wanted >= 1
         end = jnp.where(closes, 1, begin + jnp.minimum(wanted, (1 - begin) / 2))
         changes = rosenbrock.step(system, run.y, section, begin, end)

@@ -13,6 +13,7 @@ from gprjax.column.feed import Feed, Values
 from gprjax.column.grid import Solver
 from gprjax.column.units import Column, RateLaw, Tank, Tubing, Unit
 from gprjax.core.checks import checked, is_traced, on_device
+from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed
 
@@ -22,7 +23,7 @@ _PER_COMPONENT = ("dispersion", "film_diffusion", "pore_diffusion", "pore_access
 _PER_STATE = ("surface_diffusion", "initial_q")
 
 
-class Process(eqx.Module):
+class Process(Summarised):
     """The `feed` flows through the `upstream` units, the `column` (or a tank) and the `downstream` units.
 
     `times` (s) are where the outlet is reported: 1,001 even ones by default. `solver` says how to solve the process;

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from gprjax.column.march import Status
+from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError
 
 _REASONS = {
@@ -48,7 +49,7 @@ class Profiles(eqx.Module):
     q: Float[Array, "times axial radial states"] | None
 
 
-class Solution(eqx.Module):
+class Solution(Summarised):
     """The outlet of the last unit. Every result of a failed run is NaN, and `status` says why.
 
     `reached` is the lowest and the highest concentration that the column's binding met, and `extrapolated` says for

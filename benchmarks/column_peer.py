@@ -1,0 +1,57 @@
+"""Running the real CADET on a process."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from gprjax.column import Galerkin, Grid, Radau, Solver
+from gprjax.io.cadet.process_writer import process_tree
+from gprjax.io.cadet.tree import write_tree
+
+
+def run_tree(tree, timeout=120, group="solution", key="SOLUTION_OUTLET"):
+    """The last unit's outlet, or another of its results, and the seconds that CADET spent simulating."""
+    program = shutil.which("cadet-cli", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "run.h5"
+        write_tree(path, tree)
+        done = subprocess.run([program, path], capture_output=True, text=True, timeout=timeout)
+        if done.returncode:
+            raise RuntimeError(f"CADET failed: {(done.stdout + done.stderr)[-500:]}")
+        with h5py.File(path) as file:
+            units = file[f"output/{group}"]
+            last = max(name for name in units if name.startswith("unit_"))
+            return units[last][key][()], float(file["meta/TIME_SIM"][()])
+
+
+def on_grid(process, grid, tolerance=1e-6):
+    """The process with the same grid in every unit."""
+    return process.replace(solver=Solver((grid,) * len(process.units), tolerance))
+
+
+def run_cadet(process, **options):
+    return run_tree(process_tree(process), **options)[0]
+
+
+def error(outlet, reference):
+    """The worst component's RMS error over its peak."""
+    outlet, reference = np.asarray(outlet), np.asarray(reference)
+    return float(np.max(np.sqrt(np.mean((outlet - reference) ** 2, axis=0)) / np.abs(reference).max(axis=0)))
+
+
+def converged_cadet(process, within, timeout=120):
+    """CADET's outlet on ever finer grids, until it changes by less than `within`."""
+    previous = None
+    for elements, nodes in ((6, 7), (10, 10), (16, 14), (28, 19), (48, 25), (96, 32), (192, 40)):
+        tree = process_tree(on_grid(process, Grid(Galerkin(elements, 4), Radau(nodes)), min(1e-6, within / 100)))
+        outlet = run_tree(tree, timeout)[0]
+        if previous is not None and error(previous, outlet) < within:
+            return outlet
+        previous = outlet
+    raise RuntimeError("CADET did not converge.")
