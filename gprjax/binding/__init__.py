@@ -7,3 +7,4 @@ from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, Line
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
 from gprjax.binding.plain import Isotherm, PlainDraw
+from gprjax.binding.shaped import ShapedIsotherm

@@ -1,0 +1,129 @@
+"""Laplace's approximation for a curve with Gaussian priors and noise: the mode, its covariance and the evidence.
+
+Gauss-Newton steps on the coefficients alternate with Fisher-scoring steps on the logarithms of the two noise levels
+and of each group's scale, which climb the evidence.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from gprjax.binding.variants import GROUPS, Prior
+from gprjax.regression import gaussian
+
+Vector = Float[Array, " coefficients"]
+Points = Float[Array, " points"]
+Linearised = Callable[[Vector], tuple[Points, Float[Array, "points coefficients"]]]
+
+# Weak normal priors on the logarithms of the absolute noise (over the largest loading), the relative noise, and scales.
+_TYPICAL = np.log([0.01, 0.01] + [1.0] * (GROUPS - 1))
+_BREADTH = np.array([1.5, 1.5] + [1.0] * (GROUPS - 1))
+_LEAST_NOISE = 1e-5
+_MOST_STEPS = 300
+_TOLERANCE = 1e-4  # nats
+
+
+class Mode(NamedTuple):
+    coefficients: Vector
+    root: Float[Array, "coefficients coefficients"]  # the covariance is root @ root.T
+    noise: Float[Array, " 2"]
+    log_evidence: Float[Array, ""]
+    leave_one_out: Points  # residuals, of the linearised curve
+    converged: Bool[Array, ""]
+
+
+class _State(NamedTuple):
+    coefficients: Vector
+    values: Points
+    jacobian: Array
+    hyper: Array
+    variance: Points
+    trial: Vector
+    damping: Array
+    gain: Array
+    steps: Array
+
+
+def find_mode(linearised: Linearised, y: Points, used: Points, given: Points, learn: Array, prior: Prior, start: Vector) -> Mode:
+    """Fit `linearised(coefficients)[0]` to the rows of y where `used` is 1, from `start` (in standard deviations).
+
+    The noise variance is `given`, plus a learned absolute and relative part if `learn` is 1.
+    """
+    members = (prior.group == np.arange(1, GROUPS)[:, None]) * (prior.std > 0) * 1.0
+    identity = jnp.eye(len(start))
+
+    def noise_parts(hyper: Array, values: Points) -> Float[Array, "2 points"]:
+        return learn * jnp.exp(2 * hyper[:2, None]) * jnp.stack([jnp.ones_like(values), values**2])
+
+    def deviations(hyper: Array) -> Vector:
+        return prior.std * jnp.exp(hyper[2:] @ members)
+
+    def whitened(coefficients: Vector, hyper: Array) -> Vector:
+        return (coefficients - prior.mean) / jnp.where(prior.std > 0, deviations(hyper), 1)
+
+    def misfit(coefficients: Vector, values: Points, state: _State) -> Array:
+        return (jnp.sum(used * (y - values) ** 2 / state.variance) + jnp.sum(whitened(coefficients, state.hyper) ** 2)) / 2
+
+    def posterior(state: _State) -> tuple[Array, Array, Array, Points]:
+        weighted = state.jacobian * (used * lax.rsqrt(state.variance))[:, None] * deviations(state.hyper)
+        precision = identity + weighted.T @ weighted
+        root = gaussian.whiten(gaussian.cholesky(precision), identity).T
+        return weighted, precision, root, jnp.sum((weighted @ root) ** 2, axis=1)
+
+    def step(state: _State) -> _State:
+        values, jacobian = linearised(state.trial)
+        gained = misfit(state.coefficients, state.values, state) - misfit(state.trial, values, state)
+        accept = (gained > 0) & jnp.all(jnp.isfinite(jacobian)) | (state.steps == 0)
+        moved = state._replace(coefficients=state.trial, values=values, jacobian=jacobian)
+        state = jax.tree.map(lambda new, old: jnp.where(accept, new, old), moved, state)
+        damping = jnp.where(accept, state.damping / 5, jnp.maximum(state.damping * 8, 1.0))
+
+        weighted, precision, root, leverage = posterior(state)
+        residuals = used * (y - state.values) * lax.rsqrt(state.variance)
+        z = whitened(state.coefficients, state.hyper)
+        gradient = weighted.T @ residuals - z
+        move = gaussian.solve(gaussian.cholesky(precision + damping * identity), gradient)
+        move = move / jnp.maximum(1, jnp.max(jnp.abs(move)))
+
+        shares = used * noise_parts(state.hyper, state.values) / state.variance
+        determined = 1 - jnp.sum(root**2, axis=1)
+        score = jnp.concatenate([shares @ (residuals**2 - 1 + leverage), members @ (z**2 - determined)])
+        curvature = jnp.concatenate([shares @ (residuals**2 + 1 - leverage), members @ (z**2 + determined)])
+        score = score - (state.hyper - _TYPICAL) / _BREADTH**2
+        change = score / (curvature + 1 / _BREADTH**2)
+        hyper = state.hyper + jnp.clip(change, -1, 1)
+        variance = given + _LEAST_NOISE**2 + jnp.sum(noise_parts(hyper, state.values), axis=0)
+        trial = state.coefficients + deviations(state.hyper) * move
+        gain = gradient @ move + score @ change
+        return _State(*state[:3], hyper, variance, trial, damping, gain, state.steps + 1)
+
+    first = prior.mean + prior.std * start
+    # Starting from generous noise lets the prior steer the first steps.
+    hyper = jnp.asarray(_TYPICAL).at[:2].set(np.log(0.05))
+    blank = jnp.zeros((len(y), len(first)))
+    state = _State(first, y, blank, hyper, given + 0.05**2, first, jnp.full((), 5.0), jnp.full((), np.inf), jnp.zeros((), int))
+    state = lax.while_loop(lambda state: (state.gain > _TOLERANCE) & (state.steps < _MOST_STEPS), step, state)
+
+    _, _, root, leverage = posterior(state)
+    log_evidence = (
+        jnp.sum(jnp.log(jnp.diagonal(root)))
+        - misfit(state.coefficients, state.values, state)
+        - jnp.sum(used * jnp.log(2 * jnp.pi * state.variance)) / 2
+        - jnp.sum(((state.hyper - _TYPICAL) / _BREADTH) ** 2) / 2
+    )
+    # Noise that is itself estimated gives Student's t, whose variance exceeds the normal's by about this much.
+    freedom = jnp.sum(used * (1 - leverage))
+    widening = jnp.sqrt(1 + learn * 2 / jnp.maximum(freedom - 1, 1))
+    return Mode(
+        state.coefficients,
+        widening * deviations(state.hyper)[:, None] * root,
+        learn * jnp.exp(state.hyper[:2]),
+        jnp.where(jnp.isfinite(log_evidence), log_evidence, -jnp.inf),
+        (y - state.values) / jnp.maximum(1 - leverage, 1e-6),
+        state.gain < 100 * _TOLERANCE,
+    )
