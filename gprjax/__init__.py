@@ -12,7 +12,7 @@ jax.config.update("jax_enable_x64", True)
 
 __version__ = "0.1.0"
 
-_MODULES = {"kernels": "kernels", "cadet": "io.cadet", "plot": "plot"}
+_MODULES = {"kernels": "kernels", "cadet": "io.cadet", "column": "column", "plot": "plot"}
 _NAMES = {
     "core.errors": ["InputError", "ConvergenceError"],
     "core.labels": ["Labels"],
@@ -21,6 +21,7 @@ _NAMES = {
     "binding": [
         "Binding",
         "Isotherm",
+        "ShapedIsotherm",
         "fit_isotherm",
         "LinearIsotherm",
         "Langmuir",
@@ -29,7 +30,21 @@ _NAMES = {
         "check_shape",
         "distil",
     ],
-    "column": ["simulate", "refine"],
+    "column": [
+        "Process",
+        "Column",
+        "Tubing",
+        "Tank",
+        "Feed",
+        "Solver",
+        "LinearBinding",
+        "LangmuirBinding",
+        "StericMassAction",
+        "simulate",
+        "refine",
+        "solver_error",
+        "band",
+    ],
     "estimation": ["Experiment", "estimate", "estimate_isotherm"],
     "io.models": ["save", "load"],
     "io.table": ["read_table"],

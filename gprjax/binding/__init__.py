@@ -2,9 +2,31 @@
 
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.conditions import AtLevel, Following
+from gprjax.binding.distillation import Distilled, distil
 from gprjax.binding.fit import fit_isotherm
 from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, LinearIsotherm
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
 from gprjax.binding.plain import Isotherm, PlainDraw
+from gprjax.binding.shape import ShapeReport, check_shape
 from gprjax.binding.shaped import ShapedIsotherm
+
+__all__ = [
+    "AbstractIsotherm",
+    "AtLevel",
+    "BiLangmuir",
+    "Binding",
+    "Distilled",
+    "Following",
+    "FunctionIsotherm",
+    "Isotherm",
+    "Langmuir",
+    "LinearIsotherm",
+    "Measurements",
+    "PlainDraw",
+    "ShapeReport",
+    "ShapedIsotherm",
+    "check_shape",
+    "distil",
+    "fit_isotherm",
+]
