@@ -4,6 +4,7 @@ A module's docstring is its help. It imports its heavy parts inside `run`, so th
 """
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from gprjax.cli.cache import keep_compiled_code
 
         keep_compiled_code()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # tables are UTF-8 whatever the locale, as in a file
+            sys.stdout.reconfigure(encoding="utf-8")
     log, progress = logging.getLogger("gprjax"), logging.StreamHandler(sys.stderr)
     level = log.level
     log.addHandler(progress)

@@ -4,6 +4,8 @@ import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
+from gprjax.core.errors import InputError
+
 if TYPE_CHECKING:
     from gprjax.io.table import Table
 
@@ -31,3 +33,55 @@ def number(text: str) -> float:
     if not math.isfinite(value):
         raise argparse.ArgumentTypeError(f'"{text}" is not a finite number')
     return value
+
+
+def numbers(text: str) -> list[float]:
+    """An argparse type for numbers joined by commas. With `nargs="+"` and `flat`, spaces do as well."""
+    return [number(part) for part in text.split(",")]
+
+
+def flat(lists: list[list[Any]] | None) -> list[Any] | None:
+    return None if lists is None else [item for items in lists for item in items]
+
+
+def assignment(text: str) -> tuple[str, list[float]]:
+    """An argparse type for NAME=VALUE, or NAME=VALUE,VALUE."""
+    name, _, values = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f'"{text}" must have the form NAME=VALUE')
+    return name.strip(), numbers(values)
+
+
+def single_values(pairs: list[tuple[str, list[float]]], option: str) -> dict[str, float]:
+    """The pairs of `assignment`, each of which must have one value."""
+    for name, values in pairs:
+        if len(values) != 1:
+            raise InputError(f'{option} takes one number for "{name}". Write it with a decimal point.')
+    return {name: values[0] for name, values in pairs}
+
+
+def model_from(path: str, *, binding: bool = False, **place: int | None) -> Any:
+    """The GP or isotherm in a model file or a CADET file. A binding gives its isotherm, unless `binding`."""
+    import jax
+
+    from gprjax.io.cadet.tree import HDF5_SUFFIXES
+    from gprjax.io.models import is_model_file, load
+
+    if path.lower().endswith((".json", *HDF5_SUFFIXES)) and not is_model_file(path):
+        from gprjax.io.cadet.particles import load_binding
+
+        model = load_binding(path, **place)
+    else:
+        model = load(path)
+    model = getattr(model, "binding", model)  # of a process
+    inner = model.isotherm if hasattr(model, "kkin") else model
+    if not hasattr(inner, "predict") and not hasattr(inner, "mean_rows"):
+        raise InputError(f"{path} holds neither an isotherm nor a GP. Give a file from gprjax fit or gprjax regress.")
+    if hasattr(inner, "mean_rows") and inner.data is not None and jax.numpy.ndim(inner.data.c) > 2:
+        raise InputError(f"{path} holds a batch of draws, which is for jax.vmap in Python. Save a single isotherm.")
+    return model if binding else inner
+
+
+def add_level_option(parser: Any) -> None:
+    text = "fix a condition, such as salt=100, in the model's unit"
+    parser.add_argument("--at", type=assignment, action="append", default=[], metavar="NAME=LEVEL", help=text)

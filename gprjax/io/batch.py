@@ -39,6 +39,14 @@ class Batch:
 
     __repr__ = summary
 
+    def fit(self, kernel: Any = None, **options: Any) -> Any:
+        """`fit_isotherm` on these data, with their names and units."""
+        from gprjax.binding import fit_isotherm
+
+        conditions = self.conditions if self.conditions.size else None
+        own: Any = {"conditions": conditions, "std": self.std, "labels": self.labels}
+        return fit_isotherm(self.c, self.q, kernel, self.nbound, **(own | options))
+
 
 def read_batch(
     *sources: Any,
@@ -128,10 +136,9 @@ def _read_one(table: Table, choice: Choice) -> Batch:
     layout = find_layout(table, choice)
     inputs = layout.c + layout.conditions
 
-    def stack(columns: list[int]) -> np.ndarray:
-        return np.stack([table.numbers(column, missing=True) for column in columns], axis=1)
+    def stack(columns: list[int], missing: Any = True) -> np.ndarray:
+        return np.stack([table.numbers(column, missing=missing) for column in columns], axis=1)
 
-    X = stack(inputs)
     if layout.amounts:
         q, outputs, how = _mass_balance(table, layout)
     else:
@@ -142,8 +149,7 @@ def _read_one(table: Table, choice: Choice) -> Batch:
             f'{table.source}: "{outputs[state]}" has no values. Fill it in, or leave it out with --ignore.'
         )
     kept = measured.any(axis=1)
-    for row, column in np.argwhere(np.isnan(X) & kept[:, None])[:1]:
-        raise table.error(inputs[column], row, "is empty, although a loading is given. Fill it in, or remove the row.")
+    X = stack(inputs, ~kept)
     std = None
     if layout.std:
         pairs = zip(layout.std, outputs, strict=True)

@@ -12,6 +12,7 @@ from gprjax.io.grid import Row
 from gprjax.io.units import is_unit
 
 _BRACKETS = str.maketrans("（）［］", "()[]")
+_FAILED = re.compile(r"[<>≤≥~]|#[A-Z/0]+[!?]|(ca\.?|approx\.?|about) ?\d|[\d.,]+[*?]|(n\.d\.?|bdl|lo[dq])$", re.I)
 _NO_UNIT = ("-", "–", "—", "")
 
 
@@ -69,10 +70,14 @@ def find_header(head: list[Row], source: str) -> Header:
     above = [position for position in range(anchor) if names_columns(position)]
     if not numeric and rich[0] > 0:
         above = [rich[0] - 1]
+    if not above and anchor and counts[anchor - 1] == 0 and sum(map(is_text, head[anchor - 1][1])) > 1:
+        above = [anchor - 1]  # names for only some of the columns
     # A row such as "n.d., n.d." or "-, -" under the names is data or units, not a second header.
     while len(above) > 1 and above[-2] == above[-1] - 1:
-        lower = head[above[-1]][1]
-        if not (_is_unit_row(lower) or len(numeric) > len(set(within(above[-1]))) == 1):
+        lower = [str(cell) for cell in within(above[-1])]
+        if not (
+            _is_unit_row(head[above[-1]][1]) or any(map(_FAILED.match, lower)) or len(lower) > len(set(lower)) == 1
+        ):
             break
         above.pop()
     if not above:

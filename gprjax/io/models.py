@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import zipfile
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -14,7 +15,7 @@ import gprjax
 from gprjax.core.checks import is_traced, on_device, require_double_precision
 from gprjax.core.errors import InputError
 from gprjax.core.fields import constraint_of
-from gprjax.core.solved import Solved
+from gprjax.core.solved import Solved, resolve
 from gprjax.io.files import MAX_JSON_BYTES, MEGABYTE, PathLike, parse_json, read_bytes, replacing
 
 FORMAT = "gprjax model"
@@ -27,12 +28,22 @@ _MAX_DEPTH = 200
 # The only types that a file can name, by the module that now holds them. A name stays when its class moves.
 TYPES = {
     "core.labels": ["Label", "Labels"],
-    "kernels": ["RBF", "Linear", "MLP", "Matern", "Periodic", "RationalQuadratic", "Sum", "Product"],
-    "regression": ["GP"],
-    "binding": [
-        *("Isotherm", "PlainDraw", "LinearIsotherm", "Langmuir", "BiLangmuir", "AtLevel", "Following"),
-        *("Binding", "Measurements"),
+    "kernels": [
+        *("RBF", "Linear", "MLP", "Matern", "Periodic", "RationalQuadratic", "Blend", "Constant", "Trend"),
+        *("Sum", "Product", "OnInputs", "Rescaled"),
     ],
+    "regression.exact": ["GP"],
+    "regression.sparse": ["SparseGP"],
+    "regression.surrogate": ["Surrogate"],
+    "regression.posterior": ["Doubt"],
+    "regression.means": ["ConstantMean", "LinearMean"],
+    "regression.draws": ["Draws", "_Paths"],
+    "binding": [
+        *("Isotherm", "PlainDraw", "ShapedIsotherm", "LinearIsotherm", "Langmuir", "BiLangmuir"),
+        *("AtLevel", "Following", "Binding", "Measurements"),
+    ],
+    "binding.shaped": ["Evidence"],
+    "binding.curve": ["Frame"],
     "column": [
         *("Process", "Column", "Tubing", "Tank", "Feed", "Solver", "Grid", "Galerkin", "FiniteVolumes", "Radau"),
         *("Shells", "LinearBinding", "LangmuirBinding", "StericMassAction"),
@@ -79,7 +90,7 @@ def load(path: PathLike) -> Any:
             if document["format"] != FORMAT or type(document["version"]) is not int or document["version"] < 1:
                 raise ValueError("it does not state the format and its version")
             if document["version"] <= VERSION:
-                model = _decode(document["model"], archive, set())
+                model = _Decoder(archive).value(document["model"])
                 _try_out(model)
                 return model
     except Exception as error:  # the ZIP and array readers, and JAX on inconsistent shapes, raise many kinds
@@ -109,6 +120,8 @@ def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return {"key": _encode(jax.random.key_data(value), arrays, place), "generator": str(jax.random.key_impl(value))}
     if isinstance(value, np.ndarray | jax.Array):
         arrays.append(np.asarray(value))
         return {"array": len(arrays) - 1} | ({"host": True} if isinstance(value, np.ndarray) else {})
@@ -123,54 +136,69 @@ def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
             f"Cannot save {place}, a {kind.__name__}: a model file holds only gprjax's own types, and no code such as "
             "your own function or kernel. Keep the script that builds it, or save gprjax.distil(isotherm).isotherm."
         )
-    if isinstance(value, Solved) and value.kept and np.ndim(value.kept.checksum):  # pyright: ignore[reportArgumentType]
-        raise InputError(f"Cannot save {place}, which is a batch of models made by vmap. Save each one on its own.")
     fields = {name: _encode(getattr(value, name), arrays, f"{place}.{name}") for name in _stored_fields(kind)}
-    return {"type": kind.__name__, "fields": fields}
+    batched = isinstance(value, Solved) and value.kept is not None and np.ndim(value.kept.checksum)  # type: ignore
+    return {"type": kind.__name__, "fields": fields} | ({"batch_axes": batched} if batched else {})
 
 
-def _decode(node: Any, archive: zipfile.ZipFile, used: set[int]) -> Any:
-    if isinstance(node, list):
-        return tuple(_decode(item, archive, used) for item in node)
-    if not isinstance(node, dict):
-        return node
-    if "array" in node:
-        if node["array"] in used:  # or a small file could fill the memory
+class _Decoder:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive, self.used = archive, set()
+
+    def value(self, node: Any, bounded: bool = True) -> Any:
+        if isinstance(node, list):
+            return tuple(self.value(item, bounded) for item in node)
+        if not isinstance(node, dict):
+            return node
+        if "array" in node:
+            return self.array(node["array"]) if node.get("host") else on_device(self.array(node["array"]))
+        if "key" in node:
+            return jax.random.wrap_key_data(self.value(node["key"]), impl=node["generator"])
+        if "list" in node:
+            return list(self.value(node["list"], bounded))
+        if "dict" in node:
+            return {key: self.value(item, bounded) for key, item in node["dict"].items()}
+        kind = _class(node["type"])
+        if kind is None:
+            raise ValueError(f'gprjax {gprjax.__version__} has no type "{node["type"]}"')
+        if sorted(node["fields"]) != sorted(_stored_fields(kind)):
+            raise ValueError(f"its {node['type']} has other fields than {', '.join(_stored_fields(kind))}")
+        if dataclasses.is_dataclass(kind):
+            module = self.module(kind, node["fields"], bounded)
+            return _solved(module, min(node.get("batch_axes", 0), 8)) if isinstance(module, Solved) else module
+        return kind(**{name: self.value(item) for name, item in node["fields"].items()})
+
+    def array(self, index: int) -> np.ndarray:
+        if index in self.used:  # or a small file could fill the memory
             raise ValueError("an array is used twice")
-        used.add(node["array"])
-        array = np.lib.format.read_array(io.BytesIO(archive.read(f"{node['array']:d}.npy")), allow_pickle=False)
+        self.used.add(index)
+        array = np.lib.format.read_array(io.BytesIO(self.archive.read(f"{index:d}.npy")), allow_pickle=False)
         if array.dtype.kind not in "biuf":
             raise ValueError("an array does not hold numbers")
-        return array if node.get("host") else on_device(array)
-    if "list" in node:
-        return list(_decode(node["list"], archive, used))
-    if "dict" in node:
-        return {key: _decode(item, archive, used) for key, item in node["dict"].items()}
-    kind = _class(node["type"])
-    if kind is None:
-        raise ValueError(f'gprjax {gprjax.__version__} has no type "{node["type"]}"')
-    if sorted(node["fields"]) != sorted(_stored_fields(kind)):
-        raise ValueError(f"its {node['type']} has other fields than {', '.join(_stored_fields(kind))}")
-    fields = {name: _decode(item, archive, used) for name, item in node["fields"].items()}
-    return _build(kind, fields) if dataclasses.is_dataclass(kind) else kind(**fields)
+        return array
 
-
-def _build(kind: Any, fields: dict[str, Any]) -> Any:
-    """An instance with exactly these fields. Constructors take other arguments, so they are bypassed."""
-    module = object.__new__(kind)
-    for field in dataclasses.fields(kind):
-        value = fields.get(field.name)
-        object.__setattr__(module, field.name, value)
-        if isinstance(value, np.ndarray | jax.Array) and constraint_of(field) in ("positive", "fraction"):
-            if not np.all(np.asarray(value) >= 0):
+    def module(self, kind: Any, nodes: dict[str, Any], bounded: bool) -> Any:
+        """An instance with exactly these fields. Constructors take other arguments, so they are bypassed."""
+        module = object.__new__(kind)
+        for field in dataclasses.fields(kind):
+            # A fixed field may hold changes to positive values, which have either sign.
+            value = self.value(nodes.get(field.name), bounded and constraint_of(field) != "fixed")
+            object.__setattr__(module, field.name, value)
+            positive = bounded and constraint_of(field) in ("positive", "fraction")
+            if positive and isinstance(value, np.ndarray | jax.Array) and not np.all(np.asarray(value) >= 0):
                 raise ValueError(f"{field.name} is negative or not a number")
-    if isinstance(module, Solved):
-        if any(np.size(leaf) > 20_000 for leaf in jax.tree.leaves(module)):
-            shapes = jax.tree.leaves(jax.eval_shape(kind.solve, module))
-            if sum(8 * shape.size for shape in shapes) > MAX_SOLVE_BYTES:
-                raise ValueError(f"solving it would take more than {MAX_SOLVE_BYTES // MEGABYTE:,} MB")
-        module.keep()
-    return module
+        return module
+
+
+def _solved(module: Solved, batch_axes: int) -> Solved:
+    solve = resolve
+    for _ in range(batch_axes):  # as for draws, which have a leading axis on every leaf
+        solve = jax.vmap(solve)
+    if sum(np.size(leaf) for leaf in jax.tree.leaves(module)) > 20_000:
+        shapes = jax.tree.leaves(jax.eval_shape(solve, module))
+        if sum(8 * shape.size for shape in shapes) > MAX_SOLVE_BYTES:
+            raise ValueError(f"solving it would take more than {MAX_SOLVE_BYTES // MEGABYTE:,} MB")
+    return solve(module)
 
 
 def _try_out(model: Any) -> None:
@@ -184,7 +212,8 @@ def _try_out(model: Any) -> None:
     names = isotherm.names
     if (len(names.inputs), len(names.outputs)) != (point.size, sum(isotherm.nbound)):
         raise ValueError("its names do not match its inputs and outputs")
-    try:
-        jax.eval_shape(lambda one: one.mean_rows(point), isotherm)
-    except (TypeError, ValueError, IndexError):  # draws have a leading axis on every leaf
-        jax.eval_shape(jax.vmap(lambda one: one.mean_rows(point)), isotherm)
+    for mapped in (lambda function: function, jax.vmap):  # draws have a leading axis on every leaf
+        with suppress(TypeError, ValueError, IndexError, AttributeError):
+            if jax.eval_shape(mapped(lambda one: one.mean_rows(point)), isotherm).shape[-2:] == (1, len(names.outputs)):
+                return
+    raise ValueError("the shapes of its arrays do not fit together")

@@ -21,6 +21,8 @@ from gprjax.io.header import Header, find_header, parse_label, parse_labels
 
 Column = np.ndarray | Sequence[Cell]
 
+_COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
+_TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|sd|std|stdev|std\.? dev\.?|min|max", re.I)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*"')
 
 
@@ -52,6 +54,8 @@ class Table:
     def matches(self, name: str) -> list[int]:
         """The columns called `name`: exactly if there are any, or else ignoring unit, case and punctuation."""
         wanted = parse_label(name)
+        if any(fold(label.name) == fold(name) for label in self.labels):  # as q(A), whose brackets hold no unit
+            wanted = Label(name) if wanted.unit else wanted
         for spelling in (str, lambda label: label.name, lambda label: fold(label.name)):
             found = [i for i, label in enumerate(self.labels) if spelling(label) == spelling(wanted)]
             if found:
@@ -81,18 +85,19 @@ class Table:
         sample = [cell for cell in cells if cell != ""][:SAMPLE_ROWS]
         return 0 < sum(map(is_number, sample)) >= sum(map(is_text, sample))
 
-    def numbers(self, column: int | str, *, missing: bool = False, unit: str = "") -> np.ndarray:
-        """A column's values. Empty cells are NaN if `missing`, and else an error, like any other text.
+    def numbers(self, column: int | str, *, missing: bool | np.ndarray = False, unit: str = "") -> np.ndarray:
+        """A column's values. Empty cells are NaN where `missing` (one flag, or one per row), and else an error.
 
         With `unit`, a column that states another one is converted.
         """
         index = self.find(column)
         cells = self.columns[index]
-        values = cells if isinstance(cells, np.ndarray) else self._parse(index, missing)
+        optional = np.broadcast_to(missing, len(self))
+        values = cells if isinstance(cells, np.ndarray) else self._parse(index, optional)
         for row in np.flatnonzero(np.isinf(values))[:1]:
             raise self.error(index, row, "holds a number that is not finite. Correct it, or remove the row.")
-        for row in () if missing else np.flatnonzero(np.isnan(values))[:1]:
-            raise self.error(index, row, "is empty. Fill it in, or remove the row.")
+        for row in np.flatnonzero(np.isnan(values) & ~optional)[:1]:
+            raise self.error(index, row, "has no value. Fill it in, or remove the row.")
         if not (unit and self.labels[index].unit):
             return values
         try:
@@ -113,7 +118,7 @@ class Table:
     def _habits(self) -> Habits:
         return Habits.of(chain.from_iterable(cells for cells in self.columns if not isinstance(cells, np.ndarray)))
 
-    def _parse(self, index: int, missing: bool) -> np.ndarray:
+    def _parse(self, index: int, optional: np.ndarray) -> np.ndarray:
         cells = self.columns[index]
         values, own = [], None
         for row, cell in enumerate(cells):
@@ -133,7 +138,9 @@ class Table:
             if mark in found or is_gap(cell):
                 values.append(found.get(mark, math.nan))
                 continue
-            remedy = "Leave the cell empty to skip that measurement." if missing else "Correct it, or remove the row."
+            remedy = (
+                "Leave the cell empty to skip that measurement." if optional[row] else "Correct it, or remove the row."
+            )
             if found:
                 remedy = f'The decimal mark was given as "{self.decimal}".'
             elif str(cell).startswith("="):
@@ -168,7 +175,7 @@ def read_table(
     if hasattr(source, "columns") and hasattr(source, "iloc"):
         return _from_frame(source, decimal)
     content = read_bytes(source, MAX_BYTES)
-    if _JSON_START.match(content):
+    if _JSON_START.match(content) or str(source).lower().endswith(".json"):
         from gprjax.io.published import read_published
 
         return read_published(content, str(source))
@@ -191,7 +198,7 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
         columns, rows = list(zip_longest(*(cells for _, cells in body), fillvalue="")), [number for number, _ in body]
         columns += [("",) * len(rows)] * (width - len(columns))
     if skipped:
-        notes.append(f"left out as titles or remarks: {name_rows(skipped)}")
+        notes.append(f"left out as titles, remarks or totals: {name_rows(skipped)}")
     named = labels or [Label(f"column {i + 1}") for i in range(len(columns))]
     named = named + [Label("")] * (len(columns) - len(named))
     return Table(grid.source, tuple(named), columns, rows, notes, labels is not None, decimal)
@@ -204,16 +211,19 @@ def name_rows(numbers: Sequence[int]) -> str:
 
 
 def _without_remarks(body: list[Row]) -> tuple[list[Row], list[int]]:
-    """Rows of data, and the numbers of comment lines and of lone remarks below the table."""
+    """Rows of data, and the numbers of comment lines, of totals, and of lone remarks below the table."""
     end = len(body)
     wide = any(len(cells) > 1 for _, cells in body[:SAMPLE_ROWS])
     while end > 1 and len(body[end - 1][1]) == 1 and is_text(last := body[end - 1][1][0]):
         if not (wide or last == "```"):
             break
         end -= 1
-    # "#3" may name a sample, and "#REF!" is a broken cell.
-    remarks = {number for number, cells in body if str(cells[0])[:2] in ("# ", "##") and cells[0].strip("#")}  # type: ignore
-    remarks.update(number for number, _ in body[end:])
+    firsts = {number: next(cell for cell in cells if cell != "") for number, cells in body}
+    texts = {number: cell for number, cell in firsts.items() if isinstance(cell, str) and not cell[0].isdigit()}
+    totals = {number for number, cell in texts.items() if _TOTAL.fullmatch(cell)}
+    remarks = {number for number, cell in texts.items() if _COMMENT.match(cell)} | {number for number, _ in body[end:]}
+    if wide and 2 * len(totals) < len(body):  # in a table of means alone, they are the data
+        remarks |= totals
     return [row for row in body if row[0] not in remarks], sorted(remarks)
 
 

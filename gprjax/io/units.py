@@ -53,7 +53,7 @@ class Unit(NamedTuple):
 
 
 def _plain(unit: str) -> str:
-    return unicodedata.normalize("NFKC", unit).replace("μ", "u").replace("−", "-").strip()
+    return unicodedata.normalize("NFKC", unit).replace("μ", "u").replace("Μ", "u").replace("−", "-").strip()
 
 
 def basis_words(unit: str) -> list[str]:

@@ -5,6 +5,7 @@ from gprjax.io.lazy import lazy_names
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "chromatogram": ["plot_chromatogram"],
         "isotherm": ["plot_isotherm", "plot_residuals"],
     },
 )

@@ -1,0 +1,63 @@
+"""Evaluate a model at the rows of a table. Prints CSV: the inputs, each output, and its standard deviation.
+
+Columns are matched to the model's inputs by name, ignoring case and unit. A column in another unit is converted, and
+one without a unit is in the model's. Other columns are left out.
+
+example:
+  gprjax predict model.gprjax points.csv > predicted.csv
+"""
+
+import argparse
+import sys
+
+from gprjax.cli import say
+from gprjax.cli.options import add_table_options, model_from, table_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model file, or a CADET file with a GP binding")
+    parser.add_argument("table", metavar="TABLE", help="the points: CSV, TSV, .xlsx, or an isotherm in JSON")
+    parser.add_argument("-o", "--output", metavar="CSV", help="write here instead of to standard output")
+    parser.add_argument("--noise", action="store_true", help="for a general GP: include the noise in the std")
+    add_table_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from gprjax.core.errors import InputError
+    from gprjax.core.labels import Label
+    from gprjax.io.batch import model_inputs
+    from gprjax.io.csv_writer import print_csv, write_csv
+    from gprjax.io.files import check_outputs
+    from gprjax.io.table import name_rows
+
+    check_outputs([args.output], [args.model, args.table])
+    table, model = table_from(args, args.table), model_from(args.model)
+    say(f"Read {table.summary()}")
+    inputs, outputs = model.names.inputs, model.names.outputs
+    X = model_inputs(table, model.labels and model.labels.inputs, len(inputs))
+    if hasattr(model, "predict"):
+        mean, variance = (np.asarray(part).reshape(len(X), -1) for part in model.predict(X, noise=args.noise))
+        std, beyond = np.sqrt(np.maximum(variance, 0)), model.outside(X) > 0
+    else:
+        if args.noise:
+            raise InputError("--noise is for general GPs. An isotherm's std is that of the loading itself.")
+        c, conditions = np.split(X, [len(model.nbound)], axis=1)
+        point = c, conditions if model.nconditions else None
+        mean, std, beyond = np.asarray(model(*point)), np.asarray(model.std(*point)), False
+        if model.data is not None:
+            from gprjax.binding.domain import box_for
+
+            low, high = box_for(model, None, None)
+            beyond = np.any((low > X) | (high < X), axis=1)
+    if np.any(beyond):
+        say(f"Outside the measured range, so extrapolated: {name_rows(np.asarray(table.rows)[beyond].tolist())}")
+    header, columns = list(inputs), list(X.T)
+    for index, label in enumerate(outputs):
+        header += [label, Label(f"{label.name}_std", label.unit)]
+        columns += [mean[:, index], std[:, index]]
+    if args.output:
+        write_csv(args.output, header, columns)
+    else:
+        print_csv(sys.stdout, header, columns)

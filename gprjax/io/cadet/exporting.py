@@ -1,0 +1,309 @@
+"""Any isotherm into a CADET file: exactly where CADET has its kernel, and else as a checked approximation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from gprjax.binding import AbstractIsotherm, Binding, Isotherm, check_shape, distil
+from gprjax.core.checks import checked, one_each
+from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.core.labels import Label
+from gprjax.io.cadet.binding import binding_keys, check_states
+from gprjax.io.cadet.concentrations import RESCALED, concentration_range, rescale_file
+from gprjax.io.cadet.embedding import Embedded, choose_basis, component_order, find_component, unit_factors
+from gprjax.io.cadet.particles import Particles, choose_particles, dialect_notes
+from gprjax.io.cadet.tree import Group, check_suffix, write_tree
+from gprjax.io.files import PathLike, check_outputs
+
+Levels = Mapping[str, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Export:
+    """What `export` wrote.
+
+    `binding` is in the file's units. `error` is the largest error of the loading between `lower` and `upper`, over
+    the largest loading, and `slope_error` the relative error of the initial slopes; both are zero if `exact`.
+    """
+
+    binding: Binding
+    exact: bool
+    error: float
+    slope_error: float
+    lower: np.ndarray
+    upper: np.ndarray
+    notes: tuple[str, ...]
+
+    def summary(self) -> str:
+        return "\n".join(self.notes)
+
+    __repr__ = summary
+
+
+def export(
+    model: AbstractIsotherm | Binding,
+    path: PathLike,
+    *,
+    into: PathLike | None = None,
+    kkin: ArrayLike | Sequence[float] | None = None,
+    kinetic: bool | Sequence[bool] | None = None,
+    loading_basis: str | None = None,
+    units: str | Sequence[str] | None = None,
+    model_units: tuple[str, str] | None = None,
+    molar_mass: float | Sequence[float] | None = None,
+    density: float | None = None,
+    at: Levels | None = None,
+    follow: str | Sequence[str] = (),
+    components: Sequence[str] | None = None,
+    upper: float | Sequence[float] | None = None,
+    tolerance: float = 1e-3,
+    slope_tolerance: float = 1e-2,
+    rescale: bool | Levels = False,
+    unit: int | Sequence[int] = (),
+    particle_type: int | None = None,
+    upgrade: bool = False,
+) -> Export:
+    """Write a copy of the CADET file `into` with `model` as its binding, or else the binding's group alone.
+
+    Args:
+        path: the file to write, ending in .json or .h5. It may be `into` itself.
+        kkin, kinetic: rates (1/s) and modes. By default those of a `Binding`, or else of the file.
+        loading_basis: "solid", "particle" or "bed": the volume that the model's loadings are per.
+        units: the file's unit of concentration and loading, one for all components or one each.
+        model_units: the units of the model's concentrations and loadings, where it states none or wrong ones.
+        molar_mass, density: g/mol, one or one per component; and g of adsorbent per mL of the basis.
+        at: conditions to fix, such as {"salt": 100}, in the model's units.
+        follow: conditions that follow a component of the file. They come first, unless `components` says otherwise.
+        components: the model's names for the file's components, in order; "none" for one that it does not know.
+        upper: the highest concentration of each component that an approximation must cover, in the file's units.
+        tolerance, slope_tolerance: limits on the approximation's `error` and `slope_error`.
+        rescale: change components' units throughout the file: True, or factors such as {"c_B": 100}.
+        unit, particle_type: the numbers of the units and the particle type, if the file has several.
+        upgrade: add the keys that CADET 6.0.0a5 needs to a file for 6.0.0a4.
+    """
+    check_suffix(path)
+    check_outputs([path])
+    source = _without_conditions(model, at or {}, [follow] if isinstance(follow, str) else follow)
+    root = None if into is None else Group.read(into)
+    sites = [] if root is None else choose_particles(root, np.atleast_1d(unit).tolist(), particle_type)
+    ncomp = sites[0].ncomp if sites else len(components or source.nbound)
+    if any(site.ncomp != ncomp for site in sites):
+        raise InputError("The chosen units differ in their number of components. Export into one at a time.")
+    order = component_order(source, components, ncomp)
+    basis, why = choose_basis(loading_basis, _labels(source, model_units)[1])
+    if root is None and (basis != "solid" or rescale or upgrade):
+        needs = "--rescale or --upgrade" if basis == "solid" else f"a loading per volume of {basis}"
+        raise InputError(f"The binding's group alone cannot be written with {needs}. Give a CADET file with --into.")
+    fractions = [site.solid_fraction(basis) for site in sites] or [1.0]
+    target, notes = _in_units(source, order, units, model_units, molar_mass, density)
+    notes.append(f"Basis: loadings are taken as per volume of {basis} ({why}).")
+    if basis != "solid":
+        notes.append(f"  CADET's are per volume of solid: times {', '.join(f'{1 / each:.6g}' for each in fractions)}.")
+    laws = [_rate_law(model, target, site, kkin, kinetic) for site in sites or [None]]
+    earlier = sites[0].adsorption.numbers(RESCALED, ncomp, 1) if sites else np.ones(ncomp)
+    lower, highest, beyond = _range(target, root, earlier, upper)
+    factors = _factors(target, highest, earlier, rescale)
+    if root is not None and np.any(factors != earlier):
+        rescale_file(root, factors / earlier, sites)
+    target = _times(target, factors, factors / fractions[0])
+    lower, highest = lower * factors, highest * factors
+    notes += beyond + [
+        f"Rescaled: every concentration and loading of {label.name} in the file, and in CADET's results, is "
+        f"{factor:g} times its value in the unit above."
+        for label, factor in zip(target.names.inputs, factors, strict=True)
+        if factor != 1
+    ]
+    isotherm, errors, how = _on_cadet_kernels(target, lower, highest, tolerance, slope_tolerance, bool(rescale))
+    notes.append(how)
+    written = []
+    for index, (fraction, (rates, modes, said)) in enumerate(zip(fractions, laws, strict=True)):
+        own = _times(_unchanged(isotherm), 1.0, fractions[0] / fraction).exactly() if index else isotherm
+        written.append(Binding(own, rates, kinetic=modes))
+        keys = binding_keys(written[-1])
+        if np.any(factors != 1):
+            keys["adsorption"][RESCALED] = factors.tolist()
+        notes += [said] * (said not in notes)
+        if root is None:
+            write_tree(path, keys["adsorption"], root="")
+        else:
+            notes += sites[index].put(keys, target.nbound)
+    if root is not None:
+        notes += dialect_notes(root, upgrade)
+        write_tree(path, root.items, like=into)
+    place = f"the binding in {', '.join(site.name for site in sites)}" if sites else "the adsorption group alone"
+    return Export(
+        written[0], errors is None, *(errors or (0, 0)), lower, highest, (*notes, f"Wrote {path}, with {place}")
+    )
+
+
+def _without_conditions(model: Any, at: Levels, follow: Sequence[str]) -> AbstractIsotherm:
+    isotherm = model.isotherm if isinstance(model, Binding) else model
+    if not isinstance(isotherm, AbstractIsotherm):
+        raise InputError(
+            f"Only an isotherm or a Binding can be exported, not a {type(model).__name__}. Use gprjax fit."
+        )
+    if isinstance(isotherm, Isotherm) and not isotherm.assigned and len(isotherm.nbound) != sum(isotherm.nbound) == 1:
+        raise InputError("The isotherm does not say which component binds. Build it with nbound.")
+    check_states(isotherm.nbound)
+    isotherm = isotherm.at(at) if at else isotherm
+    for position, name in enumerate(follow):
+        isotherm = isotherm.following(name, position)
+    if isotherm.nconditions:
+        name = isotherm.names.inputs[len(isotherm.nbound)].name
+        raise InputError(
+            f'CADET\'s binding has no input for the condition "{name}". Fix its level with --at "{name}=VALUE", or let '
+            f'it follow the file\'s first component with --follow "{name}".'
+        )
+    return isotherm
+
+
+def _labels(isotherm: AbstractIsotherm, given: tuple[str, str] | None) -> tuple[list[Label], list[Label]]:
+    inputs, outputs = list(isotherm.names.inputs), list(isotherm.names.outputs)
+    if given is None:
+        return inputs, outputs
+    inputs = [Label(name, given[0] if n else unit) for (name, unit), n in zip(inputs, isotherm.nbound, strict=True)]
+    return inputs, [Label(label.name, given[1]) for label in outputs]
+
+
+def _in_units(
+    isotherm: AbstractIsotherm,
+    order: tuple[int, ...],
+    units: str | Sequence[str] | None,
+    model_units: tuple[str, str] | None,
+    molar_mass: Any,
+    density: float | None,
+) -> tuple[Embedded, list[str]]:
+    ncomp, (inputs, outputs) = len(order), _labels(isotherm, model_units)
+    targets = [units] if units is None or isinstance(units, str) else list(units)
+    if len(targets) not in (1, ncomp):
+        raise InputError(f"--units has {len(targets)} values. Give one, or one per component of the file ({ncomp}).")
+    binds = [i >= 0 and isotherm.nbound[i] > 0 for i in order]
+    masses: list[Any] = [None] * ncomp
+    if molar_mass is not None:
+        given = checked(molar_mass, "--molar-mass", "positive")
+        takers = range(ncomp) if given.size == ncomp else np.flatnonzero(binds)
+        for position, mass in zip(takers, one_each(given, len(takers), "--molar-mass", "component"), strict=True):
+            masses[position] = float(mass)
+    scales, notes = np.ones((2, ncomp)), ["Units:"]
+    for position, i in enumerate(order):
+        said = "does not bind, and has no effect"
+        if i >= 0:
+            q = outputs[sum(isotherm.nbound[:i])] if binds[position] else None
+            *scales[:, position], said = unit_factors(
+                inputs[i], q, targets[position % len(targets)], masses[position], density
+            )
+        notes.append(f"  component {position}: {said}")
+    return Embedded(isotherm, *scales, order), notes
+
+
+def _unchanged(isotherm: AbstractIsotherm) -> Embedded:
+    ones: Any = np.ones(len(isotherm.nbound))
+    return Embedded(isotherm, ones, ones, tuple(range(len(ones))))
+
+
+def _times(target: Embedded, c: Any, q: Any) -> Embedded:
+    return replace(target, c_scale=target.c_scale * c, q_scale=target.q_scale * q)
+
+
+def _rate_law(model: Any, target: Embedded, site: Particles | None, kkin: Any, kinetic: Any) -> tuple[Any, Any, str]:
+    """Rates per component and modes per state, from the arguments, the model or the file, and a statement of them."""
+    ncomp, binds = len(target.nbound), np.flatnonzero(target.nbound)
+    old = site.adsorption if site else Group({}, "")
+    if kkin is not None:
+        given = checked(kkin, "kkin", "zero or positive")
+        if given.size == len(binds) != ncomp:
+            given = np.bincount(binds, np.ravel(given), ncomp) + (np.array(target.nbound) == 0) * np.max(given)
+        rates, modes, origin = one_each(given, ncomp, "kkin", "component"), True, "as given"
+    elif isinstance(model, Binding):
+        rates = np.asarray(model.kkin)[list(target.order)]
+        modes, origin = np.array(model.kinetic)[target.states], "from the model"
+    else:
+        flags = old.numbers("IS_KINETIC", default=1) != 0
+        by_state = site is not None and len(flags) == site.nbound.sum() > 1 and np.all(site.nbound[binds] > 0)
+        modes = flags[(np.cumsum(site.nbound) - 1)[binds]] if site and by_state else flags.any()
+        if "GPR_KKIN" not in old and np.any(modes if kinetic is None else kinetic):
+            where = f"{old.file or site.group.file} has no GPR_KKIN" if site else "There is no file to take rates from"
+            raise InputError(
+                f"{where}. Give the rates (1/s) with --kkin, or choose rapid equilibrium with --equilibrium."
+            )
+        rates, origin = old.numbers("GPR_KKIN", ncomp, 1), "from the file"
+    flags = checked(modes if kinetic is None else kinetic, "kinetic")
+    modes = one_each(flags, len(binds), "kinetic", "bound state") != 0
+    rates = checked(rates, "kkin", "zero or positive")
+    if not modes.all():  # in rapid equilibrium the rate only weights an equation, which zero would remove
+        rates = np.where(rates > 0, rates, np.bincount(binds, ~modes, ncomp))
+    said = f"Rates: {', '.join(f'{rate:g}' for rate in rates)} 1/s, {origin}" if modes.any() else "Rates: none"
+    return (
+        rates,
+        modes.tolist(),
+        said + ("." if modes.all() else f"; rapid equilibrium for {np.sum(~modes)} of {len(modes)} states."),
+    )
+
+
+def _range(
+    target: Embedded, root: Group | None, earlier: np.ndarray, upper: Any
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The concentrations that an approximation must cover, and warnings where the file goes beyond the data."""
+    ncomp, binds, data = len(target.nbound), np.array(target.nbound) > 0, target.data
+    fed = np.zeros((2, ncomp)) if root is None else np.array(concentration_range(root, ncomp)) / earlier
+    known = np.array(target.order) >= 0
+    seen = fed if data is None else np.where(known, [np.min(data.c, axis=0), np.max(data.c, axis=0)], fed)
+    fed = seen if root is None else fed
+    # A displaced component rises above its feed.
+    reach = np.maximum(1.1 * seen[1], (1.1 if binds.sum() == 1 else 1.5) * fed[1])
+    highest = np.where(binds, reach, np.maximum(seen[1], fed[1]))
+    if upper is not None:
+        highest = one_each(checked(upper, "--upper", "positive"), ncomp, "--upper", "component")
+    elif np.any(highest[binds] <= 0):
+        raise InputError("Neither data nor a feed sets the range of every component. Give the highest with --upper.")
+    lower = np.where(binds, 0, np.minimum(seen[0], fed[0]))
+    highest = np.where(highest > lower, highest, 1.1 * lower + (lower == 0) * highest.max())
+    warnings = []
+    for i, label in enumerate(target.names.inputs):
+        if fed[1, i] > 1.001 * seen[1, i] or (not binds[i] and fed[0, i] < 0.999 * seen[0, i]):
+            warnings.append(
+                f"Warning: the file has {label.name} from {fed[0, i]:.4g} to {fed[1, i]:.4g}, but it was measured from "
+                f"{seen[0, i]:.4g} to {seen[1, i]:.4g}. The model extrapolates there; check the units."
+            )
+        if fed[1, i] > highest[i]:
+            warnings.append(f"Warning: the file feeds {label.name} at {fed[1, i]:.4g}, which is beyond --upper.")
+    return lower, highest, warnings
+
+
+def _factors(target: Embedded, highest: np.ndarray, earlier: np.ndarray, rescale: bool | Levels) -> np.ndarray:
+    """What each component is multiplied by, against the file as it was before any rescaling."""
+    if isinstance(rescale, Mapping):
+        factors = earlier.copy()
+        for name, factor in rescale.items():
+            factors[find_component(name, target.names.inputs)] = checked(factor, "--rescale", "positive")
+        return factors
+    if not rescale:
+        return earlier
+    main = np.argmax(highest * (np.array(target.nbound) > 0))
+    return 10.0 ** np.round(np.log10(highest[main] / highest))
+
+
+def _on_cadet_kernels(
+    target: Embedded, lower: np.ndarray, upper: np.ndarray, tolerance: float, slope_tolerance: float, rescaled: bool
+) -> tuple[Isotherm, tuple[float, float] | None, str]:
+    """A plain GP that CADET can hold, its two errors (None if it is exact), and a statement of how it was made."""
+    reason = target.obstacle()
+    if reason is None:
+        exact = target.exactly()
+        return exact, None, f"Exact: CADET has this model's kernel.\n{check_shape(exact, upper, lower).summary()}"
+    try:
+        result = distil(target, upper, lower=lower, tolerance=tolerance, slope_tolerance=slope_tolerance)
+    except ConvergenceError as error:
+        remedy = "Cover less with --upper, or accept more error with --tolerance and --slope-tolerance."
+        if len(upper) > 1 and upper.max() > 3 * upper.min() and not rescaled:
+            remedy = (
+                "CADET's kernels treat all components alike, and these differ in scale. Add --rescale, which changes "
+                "their units throughout the file."
+            )
+        cause = str(error).rpartition(". ")[0]  # its last sentence is the remedy for a caller of distil
+        raise ConvergenceError(f"{cause}. Nothing was written. {remedy}") from None
+    how = f"Approximated, since {reason}. {result.summary()}"
+    return result.isotherm, (float(result.error), float(result.slope_error)), how

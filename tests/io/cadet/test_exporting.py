@@ -1,0 +1,190 @@
+import numpy as np
+import pytest
+
+import gprjax
+from gprjax.binding import Binding, Isotherm, Langmuir
+from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.core.labels import Label, Labels
+from gprjax.io.cadet.exporting import export
+from gprjax.io.cadet.tree import read_tree, write_tree
+from gprjax.kernels import MLP, RBF, Linear
+from tests.io.cadet.saturation import held, saturating
+
+FORMS = {
+    "rbf": lambda s: RBF(30 * s, 1.7 * s),
+    "linear": lambda s: Linear(3 * s),
+    "mlp": lambda s: MLP(40 * s, 0.8 * s, 0.3),
+    "rbf+linear": lambda s: RBF(9 * s, 1.3 * s) + Linear(2 * s),
+    "mlp+linear": lambda s: Linear(0.5 * s) + MLP(20 * s, 0.6, 0.2 * s),
+}
+FEED = np.array([1.3, 0.7])
+
+
+def table(n):
+    c = np.vstack([np.zeros(n), np.random.default_rng(n).uniform(0, 3, (11, n))])
+    return c, 10 * c / (1 + c.sum(axis=1, keepdims=True))
+
+
+def plain(n=1, form="mlp", units=("", "")):
+    labels = Labels(
+        *(tuple(Label(f"{x}_{name}", unit) for name in "AB"[:n]) for x, unit in zip("cq", units, strict=True))
+    )
+    return Isotherm([FORMS[form](1 + i / 2) for i in range(n)], *table(n), 0.01, labels=labels)
+
+
+@pytest.fixture
+def put(tmp_path):
+    """Export into a saturating column. Gives the report and the path."""
+
+    def run(model, feed=FEED[:1], tree=None, suffix=".json", **options):
+        write_tree(source := tmp_path / f"column{suffix}", tree or saturating(feed))
+        options = {"kkin": 1.0} | options
+        return export(model, out := tmp_path / f"out{suffix}", into=source, **options), out
+
+    return run
+
+
+def particle(tree):
+    return tree["model"]["unit_001"]["particle_type_000"]
+
+
+@pytest.mark.parametrize("n", [1, 2])
+@pytest.mark.parametrize("form", FORMS)
+def test_cadet_holds_the_predicted_loading(cadet_cli, put, form, n):
+    isotherm = plain(n, form)
+    for suffix in (".json", ".h5"):
+        report, out = put(isotherm, FEED[:n], suffix=suffix)
+        assert report.exact
+        np.testing.assert_allclose(held(cadet_cli, out), isotherm(FEED[:n]), rtol=1e-6)
+
+
+def test_gaps_noise_by_row_mixed_sums_and_another_order_stay_exact(cadet_cli, put):
+    c, q = table(2)
+    q[3, 0] = np.nan
+    isotherm = Isotherm([Linear(3), MLP(40, 0.8, 0.3)], c, q, np.linspace(0.01, 0.1, 24).reshape(12, 2))
+    report, out = put(isotherm, FEED[::-1], components=["c_2", "c_1"], kinetic=[False, True])
+    assert report.exact
+    np.testing.assert_allclose(held(cadet_cli, out)[::-1], isotherm(FEED), rtol=1e-6)
+
+
+def test_a_salt_gets_an_empty_state_and_two_sites_become_one(cadet_cli, put):
+    c, q = table(2)
+    isotherm, tree = Isotherm(MLP(40, 0.8, 0.3), c, q[:, 1], 0.01, [0, 1]), saturating(FEED)
+    particle(tree).update(NBOUND=[1, 2], INIT_CS=[1200.0, 0.25, 0.5], SURFACE_DIFFUSION=[0, 1e-12, 2e-12])
+    _, out = put(isotherm, tree=tree)
+    written = particle(read_tree(out))
+    assert (written["NBOUND"], written["INIT_CS"], written["SURFACE_DIFFUSION"]) == ([1, 1], [0, 0.75], [0, 1e-12])
+    np.testing.assert_allclose(held(cadet_cli, out), [0, isotherm(FEED)[0]], rtol=1e-6, atol=1e-9)
+
+
+def test_the_rest_of_the_file_stays(put):
+    _, out = put(plain())
+    before, after = saturating(FEED[:1]), read_tree(out)
+    for tree in (before, after):
+        del particle(tree)["adsorption"], particle(tree)["ADSORPTION_MODEL"]
+    assert after == before
+
+
+@pytest.mark.parametrize(
+    ("units", "options", "c_factor", "q_factor"),
+    [
+        (("g/L", "g/L"), {"loading_basis": "bed"}, 1, 1 / (0.63 * 0.3)),
+        (("g/L", "g/L"), {"loading_basis": "particle"}, 1, 1 / 0.3),
+        (("g/L", "mg/mL bed"), {}, 1, 1 / (0.63 * 0.3)),
+        (("g/L", "mg/L"), {}, 1, 1e-3),
+        (("g/L", "mg/g"), {"units": "mol/m3", "molar_mass": 500, "density": 1.5}, 2, 3),
+        (("", ""), {"units": "mM", "model_units": ("M", "M")}, 1000, 1000),
+    ],
+)
+@pytest.mark.parametrize("form", ["rbf+linear", "mlp"])
+def test_basis_and_units(put, form, units, options, c_factor, q_factor):
+    isotherm = plain(1, form, units)
+    report, out = put(isotherm, **options)
+    written = gprjax.cadet.load_binding(out).isotherm
+    np.testing.assert_allclose(written(c_factor * FEED[:1]), q_factor * isotherm(FEED[:1]), rtol=1e-9)
+    assert "Basis: " in report.summary()
+    assert "Units:" in report.summary()
+
+
+def test_rates_come_from_the_argument_the_model_or_the_file(put):
+    tree = saturating(FEED)
+    particle(tree)["adsorption"] = {"GPR_KKIN": [7, 8], "IS_KINETIC": [1, 0], "MLP_VARIANCE": 3}
+    for model, kkin, rates, modes in [
+        (plain(2), None, [7, 8], [1, 0]),
+        (Binding(plain(2), [2, 3]), None, [2, 3], 1),
+        (Binding(plain(2), [2, 3]), 5, [5, 5], 1),
+    ]:
+        group = particle(read_tree(put(model, tree=tree, kkin=kkin)[1]))["adsorption"]
+        assert (group["GPR_KKIN"], group["IS_KINETIC"], "MLP_VARIANCE" in group) == (rates, modes, False)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".h5"])
+def test_the_group_alone(tmp_path, suffix):
+    export(plain(), out := tmp_path / f"group{suffix}", kkin=2)
+    assert read_tree(out)["KERNEL"] == "MLP"
+    np.testing.assert_array_equal(gprjax.cadet.load_binding(out).isotherm(1.0), plain()(1.0))
+
+
+def test_an_older_file_runs_once_upgraded(cadet_cli, put):
+    tree = saturating(FEED[:1])
+    bed = tree["model"]["unit_001"]
+    bed["COL_LENGTH"] = bed.pop("BED_LENGTH")
+    del bed["GEOMETRY"], bed["FORWARD_FLOW"]
+    assert "--upgrade" in put(plain(), tree=tree)[0].summary()
+    np.testing.assert_allclose(held(cadet_cli, put(plain(), tree=tree, upgrade=True)[1]), plain()(FEED[:1]), rtol=1e-6)
+
+
+def test_several_columns(put):
+    tree = saturating(FEED[:1])
+    tree["model"]["unit_003"] = saturating(FEED[:1])["model"]["unit_001"] | {"COL_POROSITY": 0.685}
+    with pytest.raises(InputError, match=r"unit_001/particle_type_000, unit_003.*--unit"):
+        put(plain(), tree=tree)
+    _, out = put(plain(), tree=tree, unit=[1, 3], loading_basis="bed")
+    first, second = (gprjax.cadet.load_binding(out, unit=unit).isotherm(1.0) for unit in (1, 3))
+    np.testing.assert_allclose(second, 2 * first, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (plain, {"kkin": -1}, "kkin must be zero or positive"),
+        (plain, {"kkin": None}, "--kkin"),
+        (plain, {"units": "mM"}, "--model-units"),
+        (lambda: plain(units=("g/L", "g/L")), {"units": "mM"}, "--molar-mass"),
+        (lambda: plain(units=("g/L", "g/L resin")), {}, "--loading-basis"),
+        (lambda: plain(2), {}, "file has 1 components, but the model has 2"),
+        (lambda: Langmuir([1, 2], [3, 4], nbound=[2]), {}, "one bound state per component"),
+        (lambda: gprjax.GP(RBF(), [0.0], [0.0], 1.0), {}, "Only an isotherm"),
+    ],
+)
+def test_refusals_name_the_remedy(put, tmp_path, model, options, message):
+    with pytest.raises(InputError, match=message):
+        put(model(), **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["column.json"]
+
+
+def test_an_approximation_holds_its_reported_error_in_cadet(cadet_cli, put):
+    isotherm = Langmuir([30.0, 25.0], [1.0, 2.0])
+    report, out = put(isotherm, FEED)
+    assert not report.exact
+    assert report.error <= 1e-3
+    largest = np.diag(isotherm(np.diag(report.upper)))
+    assert np.all(np.abs(held(cadet_cli, out) - isotherm(FEED)) <= report.error * largest)
+
+
+def test_an_impurity_needs_its_unit_changed_throughout(cadet_cli, put):
+    isotherm, feed = Langmuir([30.0, 25.0], [1.0, 2000.0]), FEED * [1, 1e-3]
+    tree = saturating(feed, initial=feed / 2)
+    with pytest.raises(ConvergenceError, match="--rescale"):
+        put(isotherm, tree=tree)
+    report, out = put(isotherm, tree=tree, rescale=True)
+    written = read_tree(out)
+    np.testing.assert_allclose(written["model"]["unit_000"]["sec_001"]["CONST_COEFF"], FEED)
+    np.testing.assert_allclose([written["model"]["unit_001"]["INIT_C"], particle(written)["INIT_CP"]], [FEED / 2] * 2)
+    np.testing.assert_allclose(held(cadet_cli, out) / [1, 1000], isotherm(feed), atol=30 * report.error)
+    # A second export finds the file's units changed, and keeps to them.
+    again = export(isotherm, out, into=out)
+    np.testing.assert_allclose(again.binding.isotherm(FEED), report.binding.isotherm(FEED), rtol=1e-3)
+    tree["model"]["unit_001"]["NREAC_LIQUID"] = 1
+    with pytest.raises(InputError, match="NREAC_LIQUID depends on the units"):
+        put(isotherm, tree=tree, rescale=True)
