@@ -1,7 +1,8 @@
-"""Covariance functions. `+` and `*` combine them."""
+"""Covariance functions. `+` and `*` combine them, and `.on(...)` chooses their inputs."""
 
 from gprjax.kernels.base import Kernel, Product, Sum
 from gprjax.kernels.dot_product import MLP, Linear
-from gprjax.kernels.stationary import RBF, Constant, Matern, Periodic, RationalQuadratic
+from gprjax.kernels.inputs import OnInputs, Rescaled, Trend
+from gprjax.kernels.stationary import RBF, Blend, Constant, Matern, Periodic, RationalQuadratic, Stationary
 
-__all__ = ["MLP", "RBF", "Constant", "Kernel", "Linear", "Matern", "Periodic", "RationalQuadratic", "Product", "Sum"]
+__all__ = ["MLP", "RBF", "Blend", "Constant", "Kernel", "Linear", "Matern", "OnInputs", "Periodic", "Product", "RationalQuadratic", "Rescaled", "Stationary", "Sum", "Trend",]

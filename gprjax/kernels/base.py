@@ -2,6 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -62,6 +63,12 @@ class Kernel(eqx.Module):
     def amplified(self, factor: ArrayLike) -> Self:
         """This kernel times a number."""
         return eqx.tree_at(lambda kernel: kernel.variance, self, replace_fn=lambda variance: variance * factor)
+
+    def on(self, *inputs: int | Sequence[int]) -> "Kernel":
+        """This kernel on the given columns alone, counted from 0."""
+        from gprjax.kernels.inputs import OnInputs  # which builds on this module
+
+        return OnInputs(self, [column for each in inputs for column in np.ravel(each)])
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented

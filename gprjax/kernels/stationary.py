@@ -7,47 +7,62 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, ArrayLike, Float
 
+from gprjax.core.checks import as_array
 from gprjax.core.errors import InputError
+from gprjax.core.fields import positive
 from gprjax.kernels.base import Kernel, hyperparameter, per_input
 
-# Up to this many inputs, written-out differences fuse with what follows.
-_FEW_INPUTS = 16
+_GROUP = 16  # inputs whose differences are written out, and so fuse into one pass
 
 
-def squared_distances(X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"], weights: Array) -> Float[Array, "n m"]:
-    """`sum_i weights[i] (x[i] - z[i])**2`.
-
-    From differences, since the expanded square loses every digit for near neighbours far from the origin.
-    """
-    if X.shape[1] > _FEW_INPUTS:
-        return _many_squares(X, Z, weights)
-    columns, others = X.T, Z.T
-    squares = [weights[i] * (columns[i][:, None] - others[i][None, :]) ** 2 for i in range(X.shape[1])]
-    return sum(squares[1:], squares[0])
-
-
-@jax.custom_jvp
-def _many_squares(X: Array, Z: Array, weights: Array) -> Array:
-    groups = [jnp.pad(part, [(0, 0), (0, -len(weights) % 8)]) for part in (X, Z, weights[None])]
-    groups = [part.reshape(len(part), -1, 8).swapaxes(0, 1) for part in groups]
+def _summed_squares(X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"], weights: Array) -> Float[Array, "n m"]:
+    if len(weights) <= _GROUP:
+        columns, others = X.T, Z.T
+        squares = [weights[i] * (columns[i][:, None] - others[i][None, :]) ** 2 for i in range(len(weights))]
+        return sum(squares[1:], squares[0])
 
     def add(total: Array, group: list[Array]) -> tuple[Array, None]:
-        return total + squared_distances(group[0], group[1], group[2][0]), None
+        return total + _summed_squares(group[0], group[1], group[2][0]), None
 
+    padded = [jnp.pad(part, [(0, 0), (0, -len(weights) % _GROUP)]) for part in (X, Z, weights[None])]
+    groups = [part.reshape(len(part), part.shape[1] // _GROUP, _GROUP).swapaxes(0, 1) for part in padded]
     return lax.scan(add, jnp.zeros((len(X), len(Z)), X.dtype), groups)[0]
 
 
-@_many_squares.defjvp
-def _many_squares_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    # Derivatives can afford the expanded square, which needs no (n, m, inputs) array.
-    def expanded(X: Array, Z: Array, weights: Array) -> Array:
-        centre = lax.stop_gradient(jnp.mean(X, axis=0))
-        X, Z = X - centre, Z - centre
-        return (X**2 @ weights)[:, None] + (Z**2 @ weights)[None, :] - 2 * (X * weights) @ Z.T
+def _expanded_squares(X: Array, Z: Array, weights: Array) -> Array:
+    centre = lax.stop_gradient(jnp.mean(Z, axis=0))
+    X, Z = X - centre, Z - centre
+    left = [jnp.sum(weights * X**2, axis=1, keepdims=True), -2 * weights * X, jnp.broadcast_to(weights, X.shape)]
+    return jnp.concatenate(left, axis=1) @ jnp.concatenate([jnp.ones((1, len(Z)), Z.dtype), Z.T, Z.T**2])
 
-    return _many_squares(*primals), jax.jvp(expanded, primals, tangents)[1]
+
+_with_fast_derivatives = jax.custom_jvp(_summed_squares)
+
+
+@partial(_with_fast_derivatives.defjvp, symbolic_zeros=True)
+def _squares_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+
+    def expanded(*moved: Array) -> Array:
+        return _expanded_squares(*(moved[moving.index(i)] if i in moving else primals[i] for i in range(3)))
+
+    change = jax.jvp(expanded, [primals[i] for i in moving], [tangents[i] for i in moving])[1]
+    return _with_fast_derivatives(*primals), change
+
+
+def squared_distances(
+    X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"], weights: Float[Array, " inputs"], careful: bool = False
+) -> Float[Array, "n m"]:
+    """`sum_i weights[i] (x[i] - z[i])**2`.
+
+    Values come from differences, since the expanded square loses every digit for near neighbours. Derivatives come
+    from the expanded square, which is one matrix product in place of a pass per input. That costs them a factor of
+    (range / lengthscale)**2 in rounding, so it is not done if `careful`, nor on the one or two inputs of a long record.
+    """
+    return (_summed_squares if careful or len(weights) <= 2 else _with_fast_derivatives)(X, Z, weights)
 
 
 class Stationary(Kernel):
@@ -61,7 +76,12 @@ class Stationary(Kernel):
 
     def matrix(self, X: Array, Z: Array) -> Array:
         weights = per_input(self.lengthscale, X, "lengthscales") ** -2
-        return self.variance * self.profile(squared_distances(X, Z, weights))
+        return self.variance * self.profile(squared_distances(X, Z, weights, careful=self.has_cusp))
+
+    @property
+    def has_cusp(self) -> bool:
+        """Whether the profile's slope is unbounded at zero distance."""
+        return False
 
     def diagonal(self, X: Array) -> Array:
         return jnp.broadcast_to(self.variance, X.shape[:1])
@@ -78,7 +98,7 @@ class RBF(Stationary):
 def _matern(order: int, square: Array) -> Array:
     """The Matérn profile of smoothness `order + 1/2`, as a function of `s**2 = 2 nu r**2`."""
     s = jnp.sqrt(square)
-    return (1, 1 + s, 1 + s + square / 3)[order] * jnp.exp(-s)
+    return (1, 1 + s, 1 + s + square * (1 / 3))[order] * jnp.exp(-s)
 
 
 @_matern.defjvp
@@ -98,6 +118,13 @@ def _smoothness(nu: float) -> float:
     return float(nu)
 
 
+def _two_ratios(roughness: ArrayLike) -> Array:
+    ratios = as_array(roughness, "roughness", "zero or positive")
+    if ratios.shape != (2,):
+        raise InputError(f"roughness must be two numbers, but has the shape {ratios.shape}.")
+    return ratios
+
+
 class Matern(Stationary):
     """Rougher functions: `variance * p(s) * exp(-s)`, with `s = sqrt(2 nu) r`.
 
@@ -106,8 +133,30 @@ class Matern(Stationary):
 
     nu: float = eqx.field(default=2.5, converter=_smoothness, static=True)
 
+    @property
+    def has_cusp(self) -> bool:
+        return self.nu < 1
+
     def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]:
         return _matern(int(self.nu), 2 * self.nu * squared_distance)
+
+
+class Blend(Stationary):
+    """Functions of unknown smoothness: RBF, Matérn 5/2 and Matérn 3/2 in the ratio `1 : roughness[0] : roughness[1]`.
+
+    Both Matérn profiles take `s = sqrt(5) r`, so they share one exponential.
+    """
+
+    roughness: Float[Array, " 2"] = positive(converter=_two_ratios, default=(1.0, 1.0))
+
+    @property
+    def shares(self) -> Float[Array, " 3"]:
+        """The three parts' fractions of the variance."""
+        return jnp.pad(self.roughness, (1, 0), constant_values=1) / (1 + jnp.sum(self.roughness))
+
+    def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]:
+        shares, square = self.shares, 5 * squared_distance
+        return shares[0] * jnp.exp(-squared_distance / 2) + shares[1] * _matern(2, square) + shares[2] * _matern(1, square)
 
 
 class RationalQuadratic(Stationary):

@@ -1,64 +1,78 @@
 """Exact Gaussian-process regression."""
 
-from functools import partial
-from typing import NamedTuple
+import os
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.core.blocks import block_rows, map_blocks
-from gprjax.core.checks import as_array, as_columns, on_device
 from gprjax.core.errors import InputError
-from gprjax.core.fields import positive
-from gprjax.core.solved import Solved, settle
 from gprjax.kernels import Kernel
-from gprjax.regression import gaussian
+from gprjax.regression import covariance, triangular
+from gprjax.regression.covariance import Covariance
+from gprjax.regression.posterior import Points, Posterior, Solution
+
+_MATRICES = 6  # of n x n doubles, at the peak of a fit
 
 
-class Solution(NamedTuple):
-    factor: Float[Array, "points points"]
-    weights: Float[Array, " points"]
-    log_evidence: Float[Array, ""]
+def require_memory(rows: int, remedy: str = "Fit a sparse model instead, such as fit(X, y, inducing=256).") -> None:
+    """Refuse a job on matrices of `rows` x `rows` that would not fit in the device's memory."""
+    needed = _MATRICES * 8 * rows**2
+    if needed < 1e9:
+        return
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    if memory is None and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if memory is not None and needed > memory:
+        raise InputError(
+            f"Matrices of {rows:,} x {rows:,} need about {needed / 1e9:,.0f} GB of memory, "
+            f"and there are {memory / 1e9:,.0f} GB. {remedy}"
+        )
 
 
-class GP(Solved):
-    """A zero-mean GP conditioned on `y = f(X) + noise`, exactly as given: no scaling and no fitting."""
+class GP(Posterior):
+    """A GP conditioned on `y = mean(X) + f(X) + noise`, exactly as given: no scaling and no fitting.
 
-    kernel: Kernel
-    X: Float[Array, "points inputs"]
-    y: Float[Array, " points"]
-    noise_variance: Float[Array, " *points"] = positive()
+    X is (points, inputs), or a vector for one input. `noise_variance` is one value, or one per point. `mean` is zero
+    by default, or a number, or a function from X to (points,).
+    """
 
-    def __init__(self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike) -> None:
-        self.kernel = kernel
-        self.X = on_device(as_columns(X, "X"))
-        self.y = as_array(y, "y")
-        self.noise_variance = as_array(noise_variance, "noise_variance", "zero or positive")
-        if self.y.shape != self.X.shape[:1] or not len(self.X):
-            raise InputError(f"X has {len(self.X)} rows and y the shape {self.y.shape}. Give one target per row.")
-        self.keep()
+    def __init__(self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, mean: Any = None) -> None:
+        self._take(kernel, X, y, noise_variance, mean)
+        self.solved()
 
-    def solve(self) -> Solution:
-        K = gaussian.noisy_covariance(self.kernel.matrix(self.X, self.X), self.noise_variance)
-        factor = gaussian.factorise(K)
-        return Solution(factor, gaussian.solve(factor, self.y), gaussian.log_density(K, factor, self.y, float(len(K))))
+    def solved(self) -> Self:
+        require_memory(len(self.X))
+        return super().solved()
 
-    def log_evidence(self) -> Float[Array, ""]:
-        """log p(y | X), in nats, with the 2 pi term."""
-        return self.solution.log_evidence
+    @property
+    def centres(self) -> Float[Array, "points inputs"]:
+        return self.X
 
-    def predict(self, X: ArrayLike, noise: bool = False) -> tuple[Float[Array, " m"], Float[Array, " m"]]:
-        """Mean and variance of f at each row of X; with `noise`, of a new measurement."""
-        return _predict(settle(self), as_columns(X, "X"), noise)
+    @property
+    def _covariance(self) -> Covariance:
+        return Covariance(self.kernel, self.X, jnp.broadcast_to(self.noise_variance, self.y.shape), self.mask)
 
+    def evidence_as_is(self, shards: int = 1) -> Float[Array, ""]:
+        return covariance.log_evidence(self._covariance, covariance.cholesky(self._covariance), self.residuals)
 
-@partial(jax.jit, static_argnames="noise")
-def _predict(gp: GP, X: Array, noise: bool) -> tuple[Array, Array]:
-    def block(rows: Array) -> tuple[Array, Array]:
-        cross = gp.kernel.matrix(gp.X, rows)
-        explained = jnp.sum(gaussian.whiten(gp.solution.factor, cross) ** 2, axis=0)
-        return gp.solution.weights @ cross, jnp.maximum(gp.kernel.diagonal(rows) - explained, 0)
+    def condition_on_data(self) -> Solution:
+        factor = covariance.factorise(self._covariance)
+        system = self._covariance, factor, self.residuals
+        return Solution(triangular.invert(factor), covariance.solve(*system), covariance.log_evidence(*system))
 
-    mean, variance = map_blocks(block, X, block_rows(len(gp.X), at_least=512))
-    return mean, variance + jnp.mean(gp.noise_variance) if noise else variance
+    def newton_step(self, solution: Solution) -> Float[Array, " points"]:
+        return (solution.root @ (self.residuals - self._covariance.times(solution.weights))) @ solution.root
+
+    def cross(self, Z: Points) -> Float[Array, "m points"]:
+        cross = super().cross(Z)
+        return cross if self.measured is None else jnp.where(self.measured > 0, cross, 0)
+
+    def left_out(self) -> tuple[Array, Array]:
+        variance = 1 / jnp.sum(self.solution.root**2, axis=0)
+        return self.solution.weights * variance, variance
+
+    def correction(self, prior: Array, normal: Array) -> Array:
+        root = self.solution.root
+        return -(root @ (prior + jnp.sqrt(self.noise_variance) * normal)) @ root

@@ -1,12 +1,14 @@
 """The linear algebra of a zero-mean Gaussian: its factor and its log density, with cheap derivative rules."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from gprjax.regression.triangular import cholesky, gram, invert
+from gprjax.regression.triangular import cholesky, inverse
 
 Matrix = Float[Array, "n n"]
 Vector = Float[Array, " n"]
@@ -22,41 +24,49 @@ def noisy_covariance(K: Matrix, noise: Float[Array, " *n"], measured: Bool[Array
     return K if measured is None else jnp.where(measured[:, None] & measured[None, :], K, diagonal)
 
 
-@jax.custom_jvp
-def factorise(K: Matrix) -> Matrix:
-    """The lower factor of K. Only if K is singular to rounding is its diagonal raised, by 1e-12 to 1e-8 of itself."""
-    diagonal = jnp.diagonal(K)
+def first_factor(raised: Callable[[Vector], Matrix], diagonal: Vector) -> Matrix:
+    """The factor of `raised(jitter)`, a matrix with this `diagonal` plus the jitter, for the least jitter that works."""
     # A point of zero prior variance and zero noise still needs a pivot.
     scale = jnp.where(diagonal > 0, diagonal, jnp.where(jnp.max(diagonal) > 0, jnp.max(diagonal), 1))
 
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        factor = cholesky(noisy_covariance(K, jnp.asarray(_JITTERS)[state[0]] * scale))
+        factor = cholesky(raised(jnp.asarray(_JITTERS)[state[0]] * scale))
         return state[0] + 1, factor, jnp.all(jnp.diagonal(factor) ** 2 > 4 * _EPSILON * scale)
 
-    start = (jnp.asarray(0), jnp.zeros_like(K), jnp.asarray(False))
+    start = (jnp.asarray(0), jnp.zeros((len(scale), len(scale))), jnp.asarray(False))
     return lax.while_loop(lambda state: ~state[2] & (state[0] < len(_JITTERS)), attempt, start)[1]
 
 
+def factor_change(factor: Matrix, change: Matrix) -> Matrix:
+    """The change of K's factor for a small `change` of K."""
+    whitened = whiten(factor, whiten(factor, change).T)
+    return factor @ (jnp.tril(whitened) - jnp.diag(jnp.diagonal(whitened)) / 2)
+
+
+@jax.custom_jvp
+def factorise(K: Matrix, scale: Vector | None = None) -> Matrix:
+    """The lower factor of K. Only if K is singular to rounding is its diagonal raised, by 1e-12 to 1e-8 of `scale`.
+
+    That is K's own diagonal, unless K is a difference and so has the rounding of something larger.
+    """
+    return first_factor(lambda jitter: noisy_covariance(K, jitter), jnp.diagonal(K) if scale is None else scale)
+
+
 @factorise.defjvp
-def _factorise_jvp(primals: tuple[Matrix], tangents: tuple[Matrix]) -> tuple[Matrix, Matrix]:
-    factor = factorise(primals[0])
-    whitened = whiten(factor, whiten(factor, tangents[0]).T)
-    return factor, factor @ (jnp.tril(whitened) - jnp.diag(jnp.diagonal(whitened)) / 2)
+def _factorise_jvp(primals: tuple, tangents: tuple) -> tuple[Matrix, Matrix]:
+    factor = factorise(*primals)
+    return factor, factor_change(factor, tangents[0])
 
 
 def whiten(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
     """`factor^-1 right`."""
-    return solve_triangular(factor, right, lower=True)
+    # LAPACK stores by columns, so it reads the transpose without a copy.
+    return solve_triangular(factor.T, right, lower=False, trans="T")
 
 
 def solve(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
     """`K^-1 right`."""
-    return cho_solve((factor, True), right)
-
-
-def inverse(factor: Matrix) -> Matrix:
-    """`K^-1`."""
-    return gram(invert(factor))
+    return solve_triangular(factor.T, whiten(factor, right), lower=False)
 
 
 @jax.custom_jvp

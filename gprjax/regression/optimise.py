@@ -25,6 +25,7 @@ class Minimum(NamedTuple):
     value: Float[Array, ""]
     converged: Bool[Array, ""]
     evaluations: Int[Array, ""]
+    gradient: Point
 
 
 class _Search(NamedTuple):
@@ -32,6 +33,7 @@ class _Search(NamedTuple):
 
     point: Point
     value: Array
+    gradient: Point
     slope: Array
     direction: Point
     step: Array
@@ -70,7 +72,7 @@ def minimise(
             direction = -jnp.where(ascent @ gradient > 0, ascent, gradient)
             step = jnp.minimum(1.0, _LONGEST_MOVE / jnp.max(jnp.abs(direction)))
             stalls = jnp.where(search.value - value > tolerance, 0, search.stalls + 1)
-            return _Search(trial, value, gradient @ direction, direction, step, zero, infinity, 0 * count, stalls, state)
+            return _Search(trial, value, gradient, gradient @ direction, direction, step, zero, infinity, 0 * count, stalls, state)
 
         def retry() -> _Search:
             short, long = jnp.where(lower, search.step, search.short), jnp.where(lower, search.long, search.step)
@@ -89,9 +91,10 @@ def minimise(
         return (carry[0].stalls < _PATIENCE) & (carry[1] < evaluations)
 
     none = jnp.zeros((), int)
-    first = _Search(start, infinity, zero, jnp.zeros_like(start), zero, zero, infinity, none, none, empty)
+    first = _Search(start, infinity, jnp.zeros_like(start), zero, jnp.zeros_like(start), zero, zero, infinity, none, none, empty)
     search, count = lax.while_loop(unfinished, evaluate, (first, none))
-    return Minimum(search.point, search.value, (search.stalls >= _PATIENCE) & jnp.isfinite(search.value), count)
+    converged = (search.stalls >= _PATIENCE) & jnp.isfinite(search.value)
+    return Minimum(search.point, search.value, converged, count, search.gradient)
 
 
 def minimise_from(
@@ -114,10 +117,10 @@ def minimise_from(
 
     total = count + min(polish, count)
     points = jnp.concatenate([starts, starts[:polish]])
-    runs = Minimum(points, jnp.full(total, jnp.inf), jnp.zeros(total, bool), jnp.zeros(total, int))
+    runs = Minimum(points, jnp.full(total, jnp.inf), jnp.zeros(total, bool), jnp.zeros(total, int), points)
     runs = lax.fori_loop(0, total, run, runs)
     best = count + jnp.argmin(runs.value[count:])
-    return Minimum(runs.point[best], runs.value[best], runs.converged[best], jnp.sum(runs.evaluations))
+    return jax.tree.map(lambda column: column[best], runs)._replace(evaluations=jnp.sum(runs.evaluations))
 
 
 def spread(count: int, dimensions: int) -> np.ndarray:

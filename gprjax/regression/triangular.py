@@ -27,46 +27,58 @@ def _invert_whole(lower: Matrix) -> Matrix:
     return solve_triangular(lower, jnp.eye(len(lower), dtype=lower.dtype), lower=True)
 
 
-def _stack(rows: list[Array]) -> Matrix:
-    return jnp.concatenate([jnp.pad(row, [(0, 0), (0, rows[-1].shape[1] - row.shape[1])]) for row in rows])
-
-
 def cholesky(K: Matrix) -> Matrix:
-    """The lower factor of K as it is. Where there is none, it holds NaN."""
+    """The lower factor of K, from its lower triangle as it is. Where there is no factor, the result holds NaN."""
     if len(K) <= _LAPACK_CHOLESKY or jax.default_backend() != "cpu":
         return lax.linalg.cholesky(K, symmetrize_input=False)
-    factor = jnp.zeros_like(K)
+    columns: list[Array] = []
     for start, end in panels(len(K)):
-        column = K[start:, start:end] - factor[start:, :start] @ factor[start:end, :start].T
+        column = K[start:, start:end]
+        if columns:
+            known = jnp.concatenate([each[start - len(K) :] for each in columns], axis=1)
+            column -= known @ known[: end - start].T
         pivot = lax.linalg.cholesky(column[: end - start], symmetrize_input=False)
         inverse, rest = _invert_whole(pivot), column[end - start :]
         below = rest @ inverse.T
-        # One refinement makes the product with an inverse as exact as a solve, which nearly singular K needs.
+        # One refinement makes the product with an inverse as exact as a solve, which a nearly singular K needs.
         below += (rest - below @ pivot.T) @ inverse.T
-        factor = lax.dynamic_update_slice(factor, jnp.concatenate([pivot, below]), (start, start))
-    return factor
+        columns.append(jnp.concatenate([pivot, below]))
+    return jnp.concatenate([jnp.pad(each, [(len(K) - len(each), 0), (0, 0)]) for each in columns], axis=1)
 
 
+@jax.custom_jvp
 def invert(lower: Matrix) -> Matrix:
     """`lower^-1`."""
     rows, pending = [], lower[:, :0]
     for start, end in panels(len(lower)):
         pivot = _invert_whole(lower[start:end, start:end])
-        rows.append(jnp.concatenate([pivot @ pending[: end - start], pivot], axis=1))
-        pending = jnp.pad(pending[end - start :], [(0, 0), (0, end - start)]) - lower[end:, start:end] @ rows[-1]
-    return _stack(rows)
+        row = jnp.concatenate([pivot @ pending[: end - start], pivot], axis=1)
+        rows.append(jnp.pad(row, [(0, 0), (0, len(lower) - end)]))
+        pending = jnp.pad(pending[end - start :], [(0, 0), (0, end - start)]) - lower[end:, start:end] @ row
+    return jnp.concatenate(rows)
 
 
-def gram(lower: Matrix) -> Matrix:
-    """`lower.T @ lower`."""
-    rows = [lower[start:, start:end].T @ lower[start:, :end] for start, end in panels(len(lower))]
-    if len(rows) == 1:
-        return rows[0]
-    half = _stack(rows)
-    return jnp.where(jnp.tri(len(lower), dtype=bool), half, half.T)
+@invert.defjvp
+def _invert_jvp(primals: tuple[Matrix], tangents: tuple[Matrix]) -> tuple[Matrix, Matrix]:
+    inverted = invert(*primals)
+    return inverted, -inverted @ jnp.tril(tangents[0]) @ inverted
 
 
-def squared_norms(lower: Matrix, right: Float[Array, "n m"]) -> Float[Array, " m"]:
-    """The squared length of each column of `lower @ right`."""
-    parts = [jnp.sum((lower[start:end, :end] @ right[:end]) ** 2, axis=0) for start, end in panels(len(lower))]
+def inverse(factor: Matrix) -> Matrix:
+    """`K^-1` from the factor of K, grown from the last corner by one large product per panel (Takahashi's equations)."""
+    corner = None
+    for start, end in reversed(panels(len(factor))):
+        pivot = _invert_whole(factor[start:end, start:end])
+        if corner is None:
+            corner = pivot.T @ pivot
+            continue
+        ratio = -factor[end:, start:end] @ pivot
+        below = corner @ ratio
+        corner = jnp.block([[pivot.T @ pivot + below.T @ ratio, below.T], [below, corner]])
+    return corner
+
+
+def squared_norms(lower: Matrix, rows: Float[Array, "m n"]) -> Float[Array, " m"]:
+    """The squared length of `lower @ row`, for each row."""
+    parts = [jnp.sum((rows[:, :end] @ lower[start:end, :end].T) ** 2, axis=1) for start, end in panels(len(lower))]
     return sum(parts[1:], parts[0])

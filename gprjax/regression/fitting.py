@@ -1,0 +1,188 @@
+"""`fit`: a surrogate from data, with defaults that need no tuning or rescaling."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from gprjax.core.checks import as_columns, as_numpy
+from gprjax.core.errors import GprjaxError, InputError
+from gprjax.core.labels import Label, Labels
+from gprjax.kernels import Kernel
+from gprjax.regression import descents
+from gprjax.regression.exact import require_memory
+from gprjax.regression.problem import Wishes
+from gprjax.regression.regressor import Scales, column_of, labels_of, logarithms, noise_table, numbered
+from gprjax.regression.search import Plan, search
+from gprjax.regression.sparse import inducing_points
+from gprjax.regression.surrogate import Surrogate
+
+MOST_EXACT_ROWS = 5000
+AUTOMATIC_INDUCING = 256
+MOST_INPUTS = 1000
+_LARGEST = 1e100  # beyond this or its inverse, squares and their derivatives leave double precision
+
+Columns = bool | int | str | Sequence[int | str]
+
+
+class _Job(NamedTuple):
+    searches: list[descents.Search]
+    scales: Scales
+    labels: Labels | None
+
+
+def fit(
+    X: ArrayLike, y: ArrayLike, kernel: Kernel | str | None = None, inducing: ArrayLike | None = None, **options: Any
+) -> Surrogate:
+    """A GP for each column of y (points,) or (points, outputs) on the inputs X (points, inputs), in the user's units.
+
+    The default kernel learns its smoothness and a lengthscale per input, under weak priors, and adds an unknown plane.
+    Its bands include the doubt about all of those. Any other `kernel`, an object or a name such as "matern52" or
+    "rbf+linear", is fitted by maximum evidence alone; an object's values are one of the starts.
+
+    `inducing` makes the model sparse: a number of points, or their starting locations. Above 5,000 rows it is 256
+    unless it is False.
+
+    Options:
+        noise_variance: known and not fitted. One value, one per row, or a table that broadcasts to y's shape.
+        mean: by default that of y. "zero", a number, a function of X; or fitted: "constant", "linear", a module.
+        log_inputs, log_outputs: True, or the names or numbers of the columns to model as logarithms.
+        fixed: paths of hyperparameters to hold, as in `parameters`: "period", "lengthscale[0]", "inducing".
+        bounds: a pair (low, high) by path.
+        priors: a log density by path, such as `LogNormal(median, log_std)`.
+        uncertain: whether bands include doubt about the hyperparameters. By default, only for the default kernel.
+        starts: the number of further starts. By default they are tried where the first optimum is suspect.
+        skip_missing: take NaN in y as not measured.
+        labels: names and units, where X and y are not frames.
+        devices: JAX devices to share the rows of a sparse fit.
+    """
+    return fit_many([X], [y], kernel, inducing, **options)[0]
+
+
+def fit_many(
+    Xs: Sequence[ArrayLike],
+    ys: Sequence[ArrayLike],
+    kernel: Kernel | str | None = None,
+    inducing: ArrayLike | None = None,
+    *,
+    throw: bool = True,
+    **options: Any,
+) -> list[Any]:
+    """`fit` for each pair of tables. On an accelerator, those of about one length run in step.
+
+    With `throw=False`, a fit that fails leaves its error in the list, and the others are unaffected.
+    """
+    if len(Xs) != len(ys):
+        raise InputError(f"There are {len(Xs)} tables of inputs and {len(ys)} of targets. Give them in pairs.")
+    jobs: list[Any] = []
+    for X, y in zip(Xs, ys, strict=True):
+        try:
+            jobs.append(_prepare(X, y, kernel, inducing, **options))
+        except GprjaxError as error:
+            jobs.append(_failed(error, len(jobs), len(Xs), throw))
+    outcomes = iter(descents.run([each for job in jobs if isinstance(job, _Job) for each in job.searches]))
+    for index, job in enumerate(jobs):
+        if isinstance(job, _Job):
+            gps = tuple(next(outcomes) for _ in job.searches)
+            errors = [gp for gp in gps if isinstance(gp, GprjaxError)]
+            jobs[index] = _failed(errors[0], index, len(Xs), throw) if errors else Surrogate(gps, *job.scales, job.labels)
+    return jobs
+
+
+def _failed(error: GprjaxError, index: int, count: int, throw: bool) -> GprjaxError:
+    if throw:
+        raise error if count == 1 else type(error)(f"Fit {index}: {error}") from None
+    return error
+
+
+def _prepare(
+    X: Any,
+    y: Any,
+    kernel: Kernel | str | None,
+    inducing: Any,
+    *,
+    noise_variance: ArrayLike | None = None,
+    mean: Any = None,
+    log_inputs: Columns = False,
+    log_outputs: Columns = False,
+    fixed: Sequence[str] | str = (),
+    bounds: Mapping[str, Any] | None = None,
+    priors: Mapping[str, Any] | None = None,
+    uncertain: bool | None = None,
+    starts: int | None = None,
+    skip_missing: bool = False,
+    labels: Labels | None = None,
+    devices: Sequence[Any] | None = None,
+) -> _Job:
+    labels = labels or labels_of(X, y)
+    X, y = as_columns(as_numpy(X, "X"), "X"), as_numpy(y, "y")
+    several, y = y.ndim == 2, as_columns(y, "y", "finite or NaN")
+    if len(X) != len(y) or not len(X):
+        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Give at least one row, with its targets.")
+    if X.shape[1] > MOST_INPUTS:
+        raise InputError(f"X has {X.shape[1]:,} columns, past the limit of {MOST_INPUTS:,}. Give it a row per point.")
+    inputs = labels and labels.inputs or numbered("x", X.shape[1])
+    outputs = labels and labels.outputs or numbered("y", y.shape[1])
+    if (len(inputs), len(outputs)) != (X.shape[1], y.shape[1]):
+        raise InputError(f"labels must name {X.shape[1]} inputs and {y.shape[1]} outputs.")
+    _require_targets(y, outputs, skip_missing)
+    if starts is not None and (not isinstance(starts, int | np.integer) or starts < 1):
+        raise InputError(f"starts must be a whole number, at least 1, but is {starts!r}.")
+
+    scales = Scales(_chosen(log_inputs, inputs, "log_inputs"), _chosen(log_outputs, outputs, "log_outputs"), several)
+    noise: Any = None
+    if noise_variance is not None:
+        noise = noise_table(as_numpy(noise_variance, "noise_variance"), np.nan_to_num(y, nan=1), scales.log_outputs)
+        noise = [column[0, ...] if np.ptp(column) == 0 else column for column in noise.T]
+    X, y = logarithms(X, scales.log_inputs, inputs), logarithms(y, scales.log_outputs, outputs)
+    for label, size in zip((*inputs, *outputs), (*np.abs(X).max(axis=0), *np.nanmax(np.abs(y), axis=0)), strict=True):
+        if size and not 1 / _LARGEST < size < _LARGEST:
+            raise InputError(f"{label.name} reaches {size:g}, outside the limits of 1e-100 and 1e100. Change its unit.")
+
+    inducing = _inducing(inducing, X, scales, inputs)
+    if devices is not None and inducing is None:
+        raise InputError("Only a sparse fit can share its rows among devices. Give `inducing`, or leave out `devices`.")
+    uncertain = kernel is None if uncertain is None else uncertain
+    plan = Plan(kernel, mean, inducing, Wishes(fixed, bounds, priors), uncertain, starts, devices)
+    return _Job([search(plan, X, y[:, i], noise and noise[i]) for i in range(y.shape[1])], scales, labels)
+
+
+def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bool) -> None:
+    for label, missing in zip(outputs, np.isnan(y).T, strict=True):
+        if missing.all():
+            raise InputError(f"{label.name} has no value in any row. Leave that output out.")
+        if missing.any() and not skip_missing:
+            raise InputError(
+                f"{label.name} is NaN in row {np.argmax(missing)}, counted from 0. Correct it, or pass skip_missing=True."
+            )
+
+
+def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool, ...]:
+    if isinstance(columns, bool | np.bool_):
+        return (bool(columns),) * len(labels)
+    columns = [columns] if isinstance(columns, int | np.integer | str) else list(columns)
+    if len(columns) == len(labels) and all(isinstance(flag, bool | np.bool_) for flag in columns):
+        return tuple(map(bool, columns))
+    indices = [column_of(str(name) if isinstance(name, bool) else name, labels, option) for name in columns]
+    return tuple(index in indices for index in range(len(labels)))
+
+
+def _inducing(inducing: Any, X: np.ndarray, scales: Scales, inputs: tuple[Label, ...]) -> int | np.ndarray | None:
+    if inducing is False or inducing is None and len(X) <= MOST_EXACT_ROWS:
+        require_memory(len(X))
+        return None
+    if inducing is None or inducing is True:
+        logging.getLogger("gprjax").warning(
+            "Fitting a sparse model with %d inducing points to these %s rows, as is the default above %s. "
+            "Set `inducing` for another number, or for an exact fit.",
+            *(AUTOMATIC_INDUCING, f"{len(X):,}", f"{MOST_EXACT_ROWS:,}"),
+        )
+        return AUTOMATIC_INDUCING
+    if np.ndim(inducing):
+        return logarithms(inducing_points(as_numpy(inducing, "inducing"), X.shape[1]), scales.log_inputs, inputs)
+    if not isinstance(inducing, int | np.integer) or inducing < 1:
+        raise InputError(f"inducing must be a whole number of points, their locations, or False, but is {inducing!r}.")
+    require_memory(min(int(inducing), len(X)), "Use fewer inducing points.")
+    return int(inducing)

@@ -1,0 +1,177 @@
+"""What the data suggest before any fit: the default kernel, and each hyperparameter's typical value."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gprjax.core.errors import InputError, suggestion
+from gprjax.kernels import (
+    MLP,
+    RBF,
+    Blend,
+    Constant,
+    Kernel,
+    Linear,
+    Matern,
+    OnInputs,
+    Periodic,
+    Product,
+    RationalQuadratic,
+    Rescaled,
+    Stationary,
+    Sum,
+    Trend,
+)
+from gprjax.regression.means import ConstantMean, LinearMean, Mean, as_mean
+
+_NAMED: dict[str, Callable[[np.ndarray], Kernel]] = {
+    "rbf": lambda ones: RBF(1.0, ones),
+    "matern12": lambda ones: Matern(1.0, ones, 0.5),
+    "matern32": lambda ones: Matern(1.0, ones, 1.5),
+    "matern52": lambda ones: Matern(1.0, ones, 2.5),
+    "rq": lambda ones: RationalQuadratic(1.0, ones),
+    "periodic": lambda ones: Periodic(1.0, ones, ones),
+    "linear": lambda ones: Linear(),
+    "mlp": lambda ones: MLP(),
+    "constant": lambda ones: Constant(),
+}
+_ALIASES = {"matern": "matern52", "rationalquadratic": "rq"}
+
+
+class Spread(NamedTuple):
+    """Each column's mean and standard deviation. A constant column's own size stands in for the latter."""
+
+    centre: Any
+    scale: Any
+
+    @classmethod
+    def of(cls, table: np.ndarray) -> "Spread":
+        size = np.max(np.abs(table), axis=0)
+        size = np.where(size > 0, size, 1)
+        offsets = (table - table[0]) / size
+        deviation = np.std(offsets, axis=0)
+        return cls(table[0] + size * np.mean(offsets, axis=0), size * np.where(deviation > 1e-15, deviation, 1))
+
+
+class Guess(NamedTuple):
+    """A hyperparameter's typical value, and the weak prior that the default model puts on its logarithm."""
+
+    value: Any
+    stretch: float = 0.0  # the power of a length that it scales with
+    log_std: float = np.inf
+    unit: Any = None  # a typical step, for a value that is not positive
+
+
+def choose_kernel(kernel: Kernel | str | None, inputs: Spread, target: Spread, centred: bool) -> Kernel:
+    """The kernel to fit. Inner products are taken about the inputs' mean, if the targets are `centred`."""
+    ones = np.ones(len(inputs.scale))
+    origin = inputs.centre if centred else 0.0
+    if kernel is None:
+        return Blend(1.0, ones) + Trend(target.scale**2, inputs.centre, inputs.scale)
+    if isinstance(kernel, Kernel):
+        return Rescaled(kernel, origin) if centred and _has_origin(kernel) else kernel
+    if not isinstance(kernel, str):
+        raise InputError(f'kernel must be a kernel such as RBF(), or a name such as "rbf", but is {kernel!r}.')
+
+    def named(name: str) -> Kernel:
+        name = _ALIASES.get(name, name)
+        if name not in _NAMED:
+            raise InputError(f'There is no kernel "{name}". {suggestion(name, _NAMED)} Join several with + or *.')
+        part = _NAMED[name](ones)
+        return Rescaled(part, origin, inputs.scale) if _has_origin(part) else part
+
+    def fold(join: type, parts: list[Kernel]) -> Kernel:
+        return join(fold(join, parts[:-1]), parts[-1]) if len(parts) > 1 else parts[0]
+
+    terms = "".join(kernel.lower().split()).split("+")
+    return fold(Sum, [fold(Product, [named(name) for name in term.split("*")]) for term in terms])
+
+
+def _has_origin(kernel: Kernel) -> bool:
+    if isinstance(kernel, Sum | Product):
+        return _has_origin(kernel.left) or _has_origin(kernel.right)
+    return _has_origin(kernel.kernel) if isinstance(kernel, OnInputs) else isinstance(kernel, Linear | MLP)
+
+
+def choose_mean(mean: Any, X: np.ndarray, y: np.ndarray, inputs: Spread, target: Spread) -> Mean | None:
+    """The mean function, with starting values. By default it is the targets' mean."""
+    if not isinstance(mean, str):
+        return as_mean(target.centre if mean is None else mean, X)
+    if mean == "linear":
+        slope = np.linalg.lstsq((X - inputs.centre) / inputs.scale, y - target.centre, rcond=1e-8)[0]
+        return LinearMean(target.centre, slope / inputs.scale, inputs.centre)
+    if mean not in ("zero", "constant"):
+        raise InputError(f'There is no mean "{mean}". {suggestion(mean, ["zero", "constant", "linear"])}')
+    return ConstantMean(target.centre) if mean == "constant" else None
+
+
+def kernel_guesses(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float) -> dict[str, Guess]:
+    """Guesses by path, for residuals y of this variance. What is missing keeps the value that it was given."""
+    terms = count()
+
+    def walk(kernel: Kernel, path: str, X: np.ndarray, variance: float) -> Iterator[tuple[str, Guess]]:
+        if isinstance(kernel, Sum | Product):
+            yield from walk(kernel.left, f"{path}.left", X, variance)
+            yield from walk(kernel.right, f"{path}.right", X, variance if isinstance(kernel, Sum) else 1.0)
+        elif isinstance(kernel, OnInputs):
+            yield from walk(kernel.kernel, f"{path}.kernel", np.asarray(kernel.view(X)), variance)  # pyright: ignore[reportArgumentType]
+        elif isinstance(kernel, Rescaled):
+            yield from walk(kernel.kernel, f"{path}.kernel", (X - np.asarray(kernel.origin)) / np.asarray(kernel.scale), variance)
+        elif not isinstance(kernel, Trend):
+            # Equal terms of a sum would stay equal, so each is shorter than the one before.
+            shorter = 3.0 ** next(terms) if isinstance(kernel, Stationary) else 1.0
+            yield from ((f"{path}.{name}", guess) for name, guess in _own(kernel, X, y, variance, shorter).items())
+
+    return dict(walk(kernel, "kernel", X, variance))
+
+PRI=dict(v=2.0,l=1.5,lc=1.0,r=(1.0,0.3),rs=3.0,n=1e-2,ns=3.0)
+def _own(kernel: Any, X: np.ndarray, y: np.ndarray, variance: float, shorter: float) -> dict[str, Guess]:
+    guesses = {"variance": Guess(variance, log_std=PRI['v'])}
+    if isinstance(kernel, Stationary):
+        scale = Spread.of(X).scale
+        length = scale * np.sqrt(len(scale)) if kernel.lengthscale.size > 1 else np.linalg.norm(scale)
+        guesses["lengthscale"] = Guess(PRI['lc']*length / shorter, 1, PRI['l'])
+        guesses["roughness"] = Guess(np.array(PRI['r']), log_std=PRI['rs'])
+    elif isinstance(kernel, Linear | MLP):
+        square = float(np.mean(np.sum(X**2, axis=1))) or 1.0
+        guesses["variance"] = Guess(variance / square if isinstance(kernel, Linear) else variance)
+        guesses["weight_variance"] = Guess(1 / square, -2)
+    elif isinstance(kernel, Periodic):
+        periods = np.array([strongest_period(x, y) for x in X.T])
+        guesses["period"] = Guess(periods if kernel.period.size > 1 else periods[0])
+    return guesses
+
+
+def strongest_period(x: np.ndarray, y: np.ndarray) -> float:
+    """The peak of y's periodogram, after a quadratic trend is removed. The evidence is too jagged to find it."""
+    span, distinct = np.ptp(x), len(np.unique(x))
+    if distinct < 4:
+        return float(4 * Spread.of(x).scale)
+    position = (x - x.min()) / span
+    powers = np.vander(position, 3)
+    y = y - powers @ np.linalg.lstsq(powers, y, rcond=None)[0]
+    cells = min(2**20, 16 * distinct)  # fine enough that rounding x to a cell hardly moves a phase
+    binned = np.bincount(np.rint(position * cells).astype(int), y)
+    power = np.abs(np.fft.rfft(binned, 8 * cells))[8 : min(4 * distinct - 3, 4 * cells)]
+    return float(8 * span / (8 + np.argmax(power)))
+
+
+def has_pattern(X: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether neighbours' residuals are alike, which noise would not be: along any input, or in all together."""
+    if len(X) < 8 or not np.any(residuals):
+        return False
+    residuals = residuals / np.sqrt(np.mean(residuals**2))
+    for x in X.T:
+        ordered = residuals[np.argsort(x, kind="stable")]
+        scores = np.array([ordered[lag:] @ ordered[:-lag] for lag in (1, 2, 3)]) / np.sqrt(len(X))
+        if scores @ scores > 14:  # chi-squared with three degrees of freedom passes this 3 times in 1,000
+            return True
+    if X.shape[1] == 1:
+        return False
+    X = (X - X[0]) / Spread.of(X).scale
+    some = np.arange(0, len(X), -(-len(X) // 400))
+    distances = np.sum(X**2, axis=1) - 2 * X[some] @ X.T
+    distances[np.arange(len(some)), some] = np.inf
+    return bool(residuals[some] @ residuals[np.argmin(distances, axis=1)] > 3 * np.sqrt(len(some)))

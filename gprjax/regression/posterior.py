@@ -1,0 +1,238 @@
+"""What exact and sparse GPs share: one output, on inputs and targets as they are, as pure functions of a solve."""
+
+import math
+from abc import abstractmethod
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from gprjax.core.blocks import block_rows, map_blocks, pad_rows, padded_size
+from gprjax.core.checks import as_array, as_columns, checked, is_traced, on_device, one_each
+from gprjax.core.errors import InputError
+from gprjax.core.fields import fixed, positive
+from gprjax.core.labels import Labels
+from gprjax.core.parameters import values
+from gprjax.core.solved import Solved
+from gprjax.kernels import Kernel
+from gprjax.regression.means import Mean, as_mean
+from gprjax.regression.regressor import Regressor, labels_of
+from gprjax.regression.triangular import squared_norms
+
+Points = Float[Array, "m inputs"]
+Values = Float[Array, " m"]
+
+
+class Solution(NamedTuple):
+    """The posterior mean is `k(x, centres) @ weights`, where the centres are the data or the inducing points."""
+
+    root: Float[Array, "centres centres"]  # the inverse of the centres' Cholesky factor
+    weights: Float[Array, " centres"]
+    log_evidence: Float[Array, ""]
+    spread: Float[Array, "centres centres"] | None = None  # whitened inducing values have covariance spread.T @ spread
+    weight_changes: Float[Array, "directions centres"] | None = None  # along each direction of the doubt
+
+
+class Doubt(eqx.Module):
+    """Uncertain hyperparameters, to first order.
+
+    They are off by a standard normal multiple of each row of `kernel`, `mean` and `noise`. The change that this makes
+    to the posterior mean adds to the variance, and the rest of the variance is multiplied by `widening`.
+    """
+
+    kernel: Kernel
+    mean: Mean | None
+    noise: Float[Array, " directions"]
+    widening: Float[Array, ""]
+
+
+class Posterior(Solved, Regressor):
+    """A GP conditioned on `y = mean(X) + f(X) + noise`. Subclasses say how."""
+
+    kernel: Kernel
+    X: Float[Array, "points inputs"]
+    y: Float[Array, " points"]
+    noise_variance: Float[Array, " *points"] = positive()
+    mean: Mean | None
+    measured: Float[Array, " points"] | None = fixed()  # 0 for the rows that only pad a table, and else 1
+    doubt: Doubt | None = fixed()
+    labels: Labels | None = eqx.field(static=True)
+
+    def _take(self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, mean: Any) -> None:
+        if not isinstance(kernel, Kernel):
+            raise InputError(f"kernel must be a kernel such as RBF(), but is {kernel!r}. To fit one, use gprjax.fit.")
+        self.kernel, self.labels = kernel, labels_of(X, y)
+        self.X, y = on_device(as_columns(X, "X")), checked(y, "y")
+        if y.shape not in ((len(self.X),), (len(self.X), 1)) or not len(self.X):
+            raise InputError(
+                f"X has {len(self.X)} rows and y the shape {y.shape}. Give at least one row, with one target each; "
+                "gprjax.fit takes several outputs."
+            )
+        self.y = on_device(y[:, 0] if y.ndim == 2 else y)
+        noise = checked(noise_variance, "noise_variance", "zero or positive")
+        self.noise_variance = as_array(one_each(noise, len(y), "noise_variance", "row") if noise.ndim else noise, "")
+        self.mean, self.measured, self.doubt = as_mean(mean, self.X), None, None
+
+    @classmethod
+    def unsolved(cls, **fields: Any) -> Self:
+        """A model of exactly these fields, neither checked nor solved."""
+        model = object.__new__(cls)
+        vars(model).update({"kept": None, "measured": None, "doubt": None, "labels": None} | fields)
+        return model
+
+    def altered(self, **fields: Any) -> Self:
+        """An unsolved copy with some fields replaced."""
+        return self.unsolved(**vars(self._with(None)) | fields)
+
+    @property
+    @abstractmethod
+    def centres(self) -> Float[Array, "centres inputs"]: ...
+
+    @abstractmethod
+    def evidence_as_is(self, shards: int = 1) -> Float[Array, ""]:
+        """The log evidence alone, for an optimiser: NaN where the covariance has no factor."""
+
+    @abstractmethod
+    def condition_on_data(self) -> Solution: ...
+
+    @abstractmethod
+    def newton_step(self, solution: Solution) -> Float[Array, " centres"]:
+        """The step from a nearby model's weights towards this one's. It has the derivative of the weights themselves."""
+
+    @abstractmethod
+    def left_out(self) -> tuple[Float[Array, " points"], Float[Array, " points"]]:
+        """Each target's residual and its variance, when predicted from all the others."""
+
+    @abstractmethod
+    def correction(self, prior: Float[Array, " centres"], normal: Float[Array, " centres"]) -> Float[Array, " centres"]:
+        """Weights on the centres that turn `prior`, a draw's values there, into a draw of the posterior's error."""
+
+    @property
+    def gps(self) -> tuple["Posterior", ...]:
+        return (self,)
+
+    @property
+    def mask(self) -> Float[Array, " points"]:
+        return jnp.ones(len(self.X)) if self.measured is None else self.measured
+
+    @property
+    def residuals(self) -> Float[Array, " points"]:
+        """The targets less the prior mean."""
+        return jnp.where(self.mask > 0, self.y - self.prior_mean(self.X), 0)
+
+    @property
+    def widening(self) -> Float[Array, ""] | float:
+        return 1.0 if self.doubt is None else self.doubt.widening
+
+    @property
+    def typical_noise(self) -> Float[Array, ""]:
+        """The noise variance of a new measurement: the mean over the data."""
+        return jnp.sum(self.mask * self.noise_variance) / jnp.sum(self.mask)
+
+    def solve(self) -> Solution:
+        solution = self.condition_on_data()
+        if self.doubt is None:
+            return solution
+
+        def weights(kernel: Kernel, mean: Mean | None, extra: Array) -> Array:
+            model = self.altered(kernel=kernel, mean=mean, noise_variance=self.noise_variance + extra)
+            return model.newton_step(solution)
+
+        def change(direction: tuple) -> Array:
+            return jax.jvp(weights, (self.kernel, self.mean, jnp.zeros(())), direction)[1]
+
+        return solution._replace(weight_changes=lax.map(change, (self.doubt.kernel, self.doubt.mean, self.doubt.noise)))
+
+    def prior_mean(self, Z: Points) -> Values:
+        return jnp.zeros(len(Z)) if self.mean is None else self.mean(Z)
+
+    def cross(self, Z: Points) -> Float[Array, "m centres"]:
+        return self.kernel.matrix(Z, self.centres)
+
+    def mean_at(self, Z: Points) -> Values:
+        return self.blockwise(lambda rows: self._held_mean(rows, self.solution.weights), Z, 64)
+
+    def shifts(self, Z: Points, cross: Float[Array, "m centres"]) -> Float[Array, "m directions"]:
+        """How the posterior mean moves along each direction of the doubt."""
+        if self.doubt is None:
+            return jnp.zeros((len(Z), 0))
+
+        def held(parts: tuple, z: Array) -> Array:
+            return self.altered(kernel=parts[0], mean=parts[1])._held_mean(z[None], self.solution.weights)[0]
+
+        slopes = jax.vmap(jax.grad(held), (None, 0))((self.kernel, self.mean), Z)
+        directions = _side_by_side((self.doubt.kernel, self.doubt.mean))
+        return cross @ jnp.transpose(self.solution.weight_changes) + _side_by_side(slopes) @ directions.T
+
+    def _held_mean(self, Z: Points, weights: Array) -> Values:
+        return self.prior_mean(Z) + self.cross(Z) @ weights
+
+    def moments(self, Z: Points, noise: bool = False) -> tuple[Values, Values]:
+        """The mean and variance at each row of Z."""
+        root, weights, _, spread, _ = self.solution
+
+        def block(rows: Points) -> tuple[Values, Values]:
+            cross = self.cross(rows)
+            if spread is None:
+                explained = squared_norms(root, cross)
+            else:
+                whitened = cross @ root.T
+                explained = jnp.sum(whitened**2, axis=1) - squared_norms(spread, whitened)
+            variance = jnp.maximum(self.kernel.diagonal(rows) - explained, 0) + (self.typical_noise if noise else 0)
+            doubt = jnp.sum(self.shifts(rows, cross) ** 2, axis=1)
+            return self.prior_mean(rows) + cross @ weights, self.widening * variance + doubt
+
+        return self.blockwise(block, Z, 512)
+
+    def joint(self, Z: Points, noise: bool = False) -> tuple[Values, Float[Array, "m m"]]:
+        """The mean and the covariance matrix over the rows of Z."""
+        root, weights, _, spread, _ = self.solution
+        cross = self.cross(Z)
+        whitened, shifts = cross @ root.T, self.shifts(Z, cross)
+        covariance = self.kernel.matrix(Z, Z) - whitened @ whitened.T
+        if spread is not None:
+            covariance += (whitened @ spread.T) @ (whitened @ spread.T).T
+        diagonal = jnp.maximum(covariance, 0) + (self.typical_noise if noise else 0)
+        covariance = jnp.where(jnp.eye(len(Z), dtype=bool), diagonal, (covariance + covariance.T) / 2)
+        return self.prior_mean(Z) + cross @ weights, self.widening * covariance + shifts @ shifts.T
+
+    def blockwise(self, function: Any, Z: Points, at_least: int) -> Any:
+        return map_blocks(function, Z, block_rows(len(self.centres), at_least))
+
+    def extended(self, X: Any, y: Any, noise: Any, measured: Any, keep: int) -> Self:
+        """This model with its first `keep` rows and these. A padded model stays padded, so that it rarely recompiles."""
+        xp = jnp if is_traced(self, X, y, noise) else np
+        old = {"X": self.X, "y": self.y}
+        new = {"X": X, "y": y}
+        if noise is not None or self.noise_variance.ndim:
+            if noise is None:
+                raise InputError("This model has a noise variance for each row, so give one for the new rows too.")
+            old["noise_variance"] = xp.broadcast_to(self.noise_variance, self.y.shape)
+            new["noise_variance"] = noise
+        if self.measured is not None:
+            old["measured"], new["measured"] = self.measured, measured
+        fields = {name: xp.concatenate([xp.asarray(old[name])[:keep], new[name]]) for name in old}
+        if self.measured is not None and xp is np:
+            size = padded_size(keep + len(X))
+            fields = {name: pad_rows(rows, size, 0 if name == "measured" else None) for name, rows in fields.items()}
+        return self.altered(**{name: on_device(rows) for name, rows in fields.items()}).solved()
+
+    def solved(self) -> Self:
+        """This model, once it has solved and kept the result."""
+        self.keep()
+        if not is_traced(self.kept) and not np.isfinite(self.solution.log_evidence):
+            raise InputError(
+                "The covariance of the data cannot be factorised. Check that the kernel is positive definite, that "
+                "its values do not overflow, and that the mean is finite; or raise noise_variance."
+            )
+        return self
+
+
+def _side_by_side(tree: Any) -> Float[Array, "rows values"]:
+    """The values that a fit can move, from a pytree whose leaves all have one leading axis."""
+    leaves = [value.array for value in values(tree)]
+    return jnp.concatenate([leaf.reshape(len(leaf), math.prod(leaf.shape[1:])) for leaf in leaves], axis=1)

@@ -1,0 +1,72 @@
+"""A fitted model, in the user's units."""
+
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float
+
+from gprjax.core.labels import Labels
+from gprjax.regression.posterior import Posterior
+from gprjax.regression.regressor import Regressor, Scales
+
+
+class Surrogate(Regressor):
+    """What `fit` returns: one GP per output, which sees the chosen inputs and outputs as natural logarithms.
+
+    `kernel`, `noise_variance`, `mean` and `inducing` are on those scales. With several outputs, each is a tuple.
+    """
+
+    outputs: tuple[Posterior, ...]
+    log_inputs: tuple[bool, ...] = eqx.field(static=True)
+    log_outputs: tuple[bool, ...] = eqx.field(static=True)
+    several: bool = eqx.field(static=True)
+    labels: Labels | None = eqx.field(static=True)
+
+    @property
+    def gps(self) -> tuple[Posterior, ...]:
+        return self.outputs
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(self.log_inputs, self.log_outputs, self.several)
+
+    @property
+    def X(self) -> Float[np.ndarray, "points inputs"]:
+        return unscaled(self.scaled_data(), self.log_inputs)
+
+    @property
+    def y(self) -> Float[np.ndarray, "points *outputs"]:
+        """The targets, with NaN where one was missing."""
+        columns = [np.where(np.asarray(gp.mask) > 0, gp.y, np.nan)[: self._row_count()] for gp in self.gps]
+        table = unscaled(np.stack(columns, axis=1), self.log_outputs)
+        return table if self.several else table[:, 0]
+
+    @property
+    def kernel(self) -> Any:
+        return self._per_output([gp.kernel for gp in self.gps])
+
+    @property
+    def mean(self) -> Any:
+        return self._per_output([gp.mean for gp in self.gps])
+
+    @property
+    def noise_variance(self) -> Any:
+        noises = [gp.noise_variance for gp in self.gps]
+        return self._per_output([noise[: self._row_count()] if noise.ndim else noise for noise in noises])
+
+    @property
+    def inducing(self) -> Any:
+        """The inducing points, or None for an exact model."""
+        return self._per_output([getattr(gp, "inducing", None) for gp in self.gps])
+
+    def _per_output(self, items: list[Any]) -> Any:
+        return tuple(items) if self.several else items[0]
+
+    def _from(self, gps: list[Posterior]) -> "Surrogate":
+        return Surrogate(tuple(gps), *self.scales, self.labels)
+
+
+def unscaled(table: np.ndarray, log: tuple[bool, ...]) -> np.ndarray:
+    """`table` with its logarithmic columns back in the user's units."""
+    return np.where(log, np.exp(np.where(log, table, 0)), table)
