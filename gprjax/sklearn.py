@@ -1,0 +1,69 @@
+"""`fit` as a scikit-learn estimator, for pipelines and cross-validation. It needs the `sklearn` extra."""
+
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError('gprjax.sklearn needs scikit-learn 1.6 or later: pip install "gprjax[sklearn]"') from error
+
+from gprjax.core.errors import InputError
+from gprjax.core.labels import Label, Labels
+from gprjax.regression.fitting import fit
+
+
+class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """A GP surrogate. The parameters are those of `gprjax.fit`, and the fitted `Surrogate` is `model_`."""
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        inducing: Any = None,
+        *,
+        noise_variance: Any = None,
+        mean: Any = None,
+        log_inputs: Any = False,
+        log_outputs: Any = False,
+        fixed: Any = (),
+        bounds: Any = None,
+        priors: Any = None,
+        uncertain: bool | None = None,
+        starts: int | None = None,
+    ) -> None:
+        self.kernel, self.inducing, self.noise_variance, self.mean = kernel, inducing, noise_variance, mean
+        self.log_inputs, self.log_outputs, self.uncertain, self.starts = log_inputs, log_outputs, uncertain, starts
+        self.fixed, self.bounds, self.priors = fixed, bounds, priors
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
+        names = getattr(self, "feature_names_in_", ())
+        labels = Labels(tuple(map(Label.parse, names)), ()) if len(names) else None
+        self.model_ = fit(X, y, labels=labels, **self.get_params(deep=False))
+        return self
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False, noise: bool = True) -> Any:
+        """The mean, with its standard deviation or covariance on request.
+
+        These include the noise, as scikit-learn's do with a `WhiteKernel`, unless `noise` is false.
+        """
+        X = self._checked(X)
+        if return_std and return_cov:
+            raise InputError("Ask for return_std or for return_cov, not both.")
+        if not (return_std or return_cov or any(self.model_.log_outputs)):
+            return np.array(self.model_(X))
+        mean, variance = map(np.array, self.model_.predict(X, noise))
+        if return_cov:
+            return mean, np.array(self.model_.covariance(X, noise))
+        return (mean, np.sqrt(variance)) if return_std else mean
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
+        """Joint draws without noise, along the last axis."""
+        X = self._checked(X)
+        return np.moveaxis(np.array(self.model_.sample(random_state, X, n_samples)), 0, -1)
+
+    def _checked(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, dtype=np.float64)
