@@ -1,0 +1,10 @@
+"""Fitting parameters and isotherms to experiments, with uncertainty, and planning the next experiment."""
+
+from gprjax.estimation.estimator import estimate
+from gprjax.estimation.experiment import Experiment
+from gprjax.estimation.isotherm import estimate_isotherm
+from gprjax.estimation.loss import loss_function
+from gprjax.estimation.result import Estimate, EstimationError
+from gprjax.estimation.unknowns import Free
+
+__all__ = ["Estimate", "EstimationError", "Experiment", "Free", "estimate", "estimate_isotherm", "loss_function"]

@@ -1,0 +1,143 @@
+"""A process together with what a detector recorded of it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float
+
+from gprjax.column import Process, simulate
+from gprjax.column.feed import Values
+from gprjax.column.process import checked_times
+from gprjax.core.checks import as_columns, as_numpy, checked, on_device, one_each, require
+from gprjax.core.display import Summarised
+from gprjax.core.errors import InputError, suggestion
+from gprjax.core.fields import fixed, positive
+from gprjax.core.labels import frame_labels
+
+MOST_TIMES = 1_000_000
+
+
+class Experiment(Summarised):
+    """`measured` (times, signals) at `times` (s), modelled as `gain * (outlet @ detector.T) + baseline`.
+
+    By default there is one signal per component, in the outlet's units. `detector` may instead be a component's name
+    or index, a list of names, one weight per component for a single summed signal, or a matrix (signals, components).
+    `gain` and `baseline` are one value or one per signal. NaN in `measured` is a value that was not measured.
+    `std` gives known standard deviations: one, one per signal, or one per value. Otherwise each signal's is learned.
+    """
+
+    process: Process
+    times: Float[Array, " times"] = fixed()
+    measured: Float[Array, "times signals"] = fixed()
+    detector: Float[Array, "signals components"]
+    gain: Float[Array, " signals"] = positive()
+    baseline: Float[Array, " signals"]
+    std: Float[Array, "times signals"] | None = fixed()
+    name: str | None = eqx.field(static=True)
+    signals: tuple[str, ...] = eqx.field(static=True)
+
+    def __init__(
+        self,
+        process: Process,
+        times: Values,
+        measured: Values,
+        *,
+        detector: Any = None,
+        gain: Values = 1.0,
+        baseline: Values = 0.0,
+        std: Values | None = None,
+        name: str | None = None,
+        signals: Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(process, Process):
+            raise InputError(f"An Experiment needs a Process, not {type(process).__name__}. See cadet.read(path).")
+        headers = frame_labels(measured)
+        times = checked_times(as_numpy(times, "times"), process.feed)
+        table = as_columns(as_numpy(measured, "measured"), "measured", "finite or NaN")
+        if len(table) != len(times) or len(times) > MOST_TIMES:
+            raise InputError(
+                f"measured has {len(table)} rows for {len(times)} times. Give one row per time, up to {MOST_TIMES:,}."
+            )
+        if np.isnan(table).all():
+            raise InputError("measured holds no number at all. Check that the right column was read.")
+        known = [label.split(" (")[0] for label in process.names]
+        if detector is None and headers and {label.name for label in headers} <= set(known):
+            detector = [label.name for label in headers]
+        weights, count = _weights(detector, known), table.shape[1]
+        if len(weights) != count:
+            raise InputError(
+                f"measured has {count} column(s), but the detector gives {len(weights)} signal(s). Say what each column "
+                'sees, as in detector="name" for one component or detector=[1, 1] for a sum.'
+            )
+        self.process, self.times, self.measured = process, on_device(times), on_device(table)
+        self.detector, self.name = on_device(weights), None if name is None else str(name)
+        self.gain = on_device(one_each(checked(gain, "gain", "positive"), count, "gain", "signal"))
+        self.baseline = on_device(one_each(checked(baseline, "baseline"), count, "baseline", "signal"))
+        self.std = None if std is None else on_device(_deviations(std, table))
+        seen = [" + ".join(np.array(process.names)[row != 0]) for row in weights]
+        self.signals = tuple(map(str, signals or headers or seen))
+        if len(self.signals) != count:
+            raise InputError(f"signals has {len(self.signals)} names for {count} column(s). Give one each.")
+
+    def detect(self, outlet: Any) -> Any:
+        """The signals (..., signals) for concentrations (..., components)."""
+        return self.gain * (outlet @ self.detector.T) + self.baseline
+
+    def simulate(self) -> Float[Array, "times signals"]:
+        """The signals that the process predicts. Pure if the process has a solver."""
+        return self.detect(simulate(self.process, self.times).outlet)
+
+    def replace(self, **changes: Any) -> "Experiment":
+        """A copy with other arguments, such as `process=` or `measured=`."""
+        return Experiment(**{field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | changes)
+
+    def summary(self) -> str:
+        times = np.asarray(self.times)
+        head = f"{self.name or 'Experiment'}: {', '.join(self.signals)} at {len(times)} times"
+        return f"{head} from {times[0]:g} to {times[-1]:g} s\n{self.process.summary()}"
+
+
+def _weights(detector: Any, names: list[str]) -> np.ndarray:
+    every = np.eye(len(names))
+    if detector is None:
+        return every
+    if isinstance(detector, int | np.integer):
+        if not 0 <= detector < len(names):
+            raise InputError(f"detector is component {detector}, but they are counted from 0 to {len(names) - 1}.")
+        return every[[detector]]
+    chosen = [detector] if isinstance(detector, str) else detector
+    if isinstance(chosen, list | tuple) and chosen and all(isinstance(name, str) for name in chosen):
+        for name in (name for name in chosen if name not in names):
+            raise InputError(f'The process has no component "{name}". {suggestion(name, names)}')
+        return every[[names.index(name) for name in chosen]]
+    weights = np.atleast_2d(checked(as_numpy(detector, "detector"), "detector"))
+    if weights.ndim != 2 or weights.shape[1] != len(names) or not np.all(weights.any(axis=1)):
+        raise InputError(f"detector needs one weight per component ({len(names)}) for each signal, and not all zero.")
+    return weights
+
+
+def _deviations(std: Values, measured: np.ndarray) -> np.ndarray:
+    std = as_numpy(std, "std")
+    std = std[:, None] if std.shape == measured.shape[:1] and measured.shape[1] == 1 else std
+    if std.shape not in ((), measured.shape[1:], measured.shape):
+        raise InputError(f"std has the shape {std.shape}. Give one value, one per signal, or {measured.shape}.")
+    std = np.where(np.isnan(measured), 1, std)
+    require(std, lambda value: np.isfinite(value) & (value > 0), "std", "positive wherever a value was measured")
+    return std
+
+
+def checked_experiments(experiments: Experiment | Sequence[Experiment]) -> list[Experiment]:
+    """A list of one or more experiments."""
+    listed = list(experiments) if isinstance(experiments, Sequence) else [experiments]
+    if not listed or not all(isinstance(each, Experiment) for each in listed):
+        raise InputError("Give one or more experiments, each made as Experiment(process, times, measured).")
+    return listed
+
+
+def titles(experiments: Sequence[Experiment]) -> list[str]:
+    """A distinct name for each experiment: its own, or else its number from 1."""
+    names = [each.name for each in experiments]
+    return [name if name and names.count(name) == 1 else f"{name or 'run'} {i + 1}" for i, name in enumerate(names)]

@@ -1,0 +1,175 @@
+"""A whole isotherm from chromatograms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from gprjax.binding import Measurements, ShapedIsotherm
+from gprjax.binding.curve import Frame
+from gprjax.binding.fit import _checked_std as checked_std
+from gprjax.binding.measurements import checked_labels, checked_tables, owners
+from gprjax.binding.shaped import Evidence
+from gprjax.binding.shaped_fit import frames, variant_weights
+from gprjax.binding.variants import VARIANTS
+from gprjax.core.checks import as_numpy
+from gprjax.core.errors import InputError, suggestion
+from gprjax.core.labels import Label, Labels
+from gprjax.estimation.estimator import finish
+from gprjax.estimation.experiment import Experiment, checked_experiments
+from gprjax.estimation.first_guess import bound_states, concentration_range, mean_slopes, rates, with_isotherm
+from gprjax.estimation.result import Estimate, Posterior, conclude, covariance_root
+from gprjax.estimation.search import Progress, Search
+from gprjax.estimation.shaping import Shaping, stacked_prior
+from gprjax.estimation.unknowns import Free, FreeValues, Unknowns, as_free
+
+_COEFFICIENTS = "process.column.binding.isotherm.coefficients"
+_TANGENTS = 8  # in one sweep, so that every stage runs the same compiled code
+_LOWEST = 2e-3  # of the highest concentration: what a chromatogram is taken to resolve
+_NEGLIGIBLE = 0.02  # a member's weight; each member slows every later simulation
+
+
+def estimate_isotherm(
+    experiments: Experiment | Sequence[Experiment],
+    free: FreeValues = (),
+    *,
+    batch: Any = None,
+    kernel: str | None = None,
+    nbound: Sequence[int] | None = None,
+    labels: Labels | None = None,
+    accuracy: float | None = None,
+    max_iterations: int = 200,
+    callback: Callable[[Progress], Any] | None = None,
+    throw: bool = True,
+) -> Estimate:
+    """Fit the default isotherm to chromatograms, in place of the one in their processes, whose values are not used.
+
+    Rates and transport stay as given unless they are in `free`. A process without a binding gets rapid equilibrium.
+    A kinetic law that has no exact `kkin`, such as `LangmuirBinding`, gets one that is estimated too.
+
+    Args:
+        batch: equilibrium data in the processes' units, per volume of solid: `(c, q)`, `(c, q, std)`, or what
+            `read_batch` returns.
+        kernel: one variant by name, such as "two-site". By default the evidence chooses.
+        nbound: bound states per component. By default one for each that binds in the processes.
+        labels: names and units for the isotherm.
+
+    The other arguments are those of `estimate`. The result's `isotherm` is a `ShapedIsotherm`.
+    """
+    experiments = checked_experiments(experiments)
+    processes = [each.process for each in experiments]
+    nbound = bound_states(processes, getattr(batch, "nbound", None) if nbound is None else nbound)
+    data, std = _checked_batch(batch, nbound)
+    names = [name for name, variant in VARIANTS.items() if not variant.may_fall]
+    if kernel is not None and kernel not in names:
+        raise InputError(f'There is no kernel "{kernel}" for this fit. {suggestion(str(kernel), names)}')
+    labels = checked_labels(labels or _labels(experiments, batch, nbound), nbound, 0, None, None, None)
+    limits = concentration_range(experiments)
+    frame = _frame(experiments, limits, data, nbound)
+    langmuir = stacked_prior("langmuir", frame)
+    start = langmuir.mean.reshape(sum(nbound), 1, -1)
+    blank = Measurements(limits, np.full((2, sum(nbound)), np.nan), np.zeros((2, 0)))  # pyright: ignore
+    first = ShapedIsotherm(start, 0 * start[..., None], 1 + 0 * start[..., 0], 0 * start[..., 0], frame, blank, None, nbound)
+    working = [with_isotherm(each, first, limits[1]) for each in experiments]
+
+    free = as_free(free)
+    if any(rates(process, limits[1])[2] for process in processes) and not any("kkin" in each.path for each in free):
+        free += [Free(f"kkin[{i}]") for i in np.flatnonzero(rates(processes[0], limits[1])[1])]
+    unknowns = Unknowns(working, [Free(_COEFFICIENTS), *free])
+    search = Search(working, unknowns, accuracy, max_iterations, callback, _TANGENTS)
+    shaping = Shaping(search, frame, nbound, [kernel] if kernel else names, data, std)
+
+    def work() -> tuple[bool, str]:
+        search.moving[: start.size] = langmuir.std > 0
+        unknowns.prior_mean[: start.size] = langmuir.mean
+        unknowns.prior_precision[: start.size] = np.where(langmuir.std > 0, langmuir.std, np.inf) ** -2.0
+        search.approach()
+        return shaping.run()
+
+    def result(ending: tuple[bool, str]) -> Estimate:
+        isotherm, posterior = _posterior(shaping, labels)
+        fitted = [with_isotherm(each, isotherm, limits[1]) for each in unknowns.rebuild(working, search.point.u)]
+        return conclude(search, posterior, ending, np.arange(len(unknowns)) >= start.size, fitted)
+
+    return finish(search, work, result, throw)
+
+
+def _checked_batch(batch: Any, nbound: tuple[int, ...]) -> tuple[Measurements, np.ndarray | None]:
+    if batch is None:
+        return Measurements(*(np.zeros((0, width)) for width in (len(nbound), sum(nbound), 0))), None  # pyright: ignore
+    if hasattr(batch, "q"):
+        if np.size(getattr(batch, "conditions", ())):
+            raise InputError("The batch data have conditions. Give each as a component of the processes, with nbound 0.")
+        batch = batch.c, batch.q, getattr(batch, "std", None)
+    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+        raise InputError("batch must be (c, q), (c, q, std), or the result of read_batch.")
+    data = Measurements(*checked_tables(as_numpy(batch[0], "batch c"), as_numpy(batch[1], "batch q"), None))
+    if (data.c.shape[1], data.q.shape[1]) != (len(nbound), sum(nbound)):
+        raise InputError(
+            f"The batch data have {data.c.shape[1]} concentration(s) and {data.q.shape[1]} loading(s), but the "
+            f"processes have {len(nbound)} and {sum(nbound)}. Give one column for each, in the same order."
+        )
+    return data, None if len(batch) == 2 or batch[2] is None else checked_std(batch[2], np.asarray(data.q))
+
+
+def _labels(experiments: Sequence[Experiment], batch: Any, nbound: tuple[int, ...]) -> Labels | None:
+    """Those of the batch data or of the old isotherm, or else the components' names."""
+    process = experiments[0].process
+    old = getattr(process.binding, "isotherm", None)
+    labels = getattr(batch, "labels", None) or (old.labels if old is not None and old.nbound == nbound else None)
+    if labels or not process.components:
+        return labels
+    inputs = tuple(map(Label.parse, process.components))
+    tails = [(i, f"_{state + 1}" * (count > 1)) for i, count in enumerate(nbound) for state in range(count)]
+    return Labels(inputs, tuple(Label(f"q_{inputs[i].name}{tail}", inputs[i].unit) for i, tail in tails))
+
+
+def _frame(experiments: Sequence[Experiment], limits: np.ndarray, batch: Measurements, nbound: tuple[int, ...]) -> Frame:
+    """Scales from a few made-up rows that span the experiments, together with the batch data."""
+    whose, binds = owners(nbound), np.array(nbound) > 0
+    for i in np.flatnonzero(binds & (limits[1] <= 0)):
+        raise InputError(
+            f'"{experiments[0].process.names[i]}" is in no feed, so its loading cannot be estimated. Add an experiment '
+            "with it, or set its nbound to 0."
+        )
+    c = np.where(binds, np.array([[1], [_LOWEST]]) * limits[1], limits)
+    q = (c * mean_slopes(experiments, limits[1]) / np.maximum(nbound, 1))[:, whose]
+    rows: Any = np.vstack([c, batch.c]), np.vstack([q, batch.q]), np.zeros((2 + len(batch.c), 0))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *frames(Measurements(*rows), nbound))
+
+
+def _posterior(shaping: Shaping, labels: Labels | None) -> tuple[ShapedIsotherm, Posterior]:
+    """The likeliest variants as the members of one isotherm, and the joint uncertainty of the best."""
+    search, line, states, size = shaping.search, shaping.line, sum(shaping.nbound), shaping.size
+    names, evidence = list(shaping.modes), None
+    if line is None or not np.array_equal(search.point.u, shaping.modes[shaping.leader].coefficients):
+        vectors, roots, weights = search.point.u[None], np.full((1, len(search.point.u), 2), np.nan), np.ones(1)
+        posterior = Posterior.unknown(search)
+    else:
+        scores = shaping.verified_scores()
+        kept, weights = variant_weights(np.array([scores[name] for name in names]))
+        needed = (weights > _NEGLIGIBLE) | (kept == kept[0]) & (weights > 0)
+        kept, weights = kept[needed], weights[needed] / weights[needed].sum()
+        vectors = np.stack([shaping.modes[names[i]].coefficients for i in kept])
+        roots = np.stack([shaping.root(names[i]) for i in kept])
+        root = shaping.root(shaping.leader)
+        slopes = line.jacobian @ shaping.position(line, search.point.u)[1]
+        posterior = Posterior(root, np.linalg.norm(slopes @ root, axis=1), line.noise)
+        found = np.bincount(kept, weights, len(names)), [shaping.modes[name].log_evidence for name in names]
+        tables: Any = [np.tile(row, (states, 1)) for row in (*found, np.full(len(names), np.nan), np.zeros(2))]
+        evidence = tuple(names), *tables
+
+    def by_state(table: np.ndarray) -> np.ndarray:
+        return table[:, :size].reshape(len(table), states, size // states, *table.shape[2:]).swapaxes(0, 1)
+
+    own = by_state(roots)
+    if evidence:
+        own = np.array([[covariance_root(root @ root.T) for root in members] for members in own])
+    anchors = shaping.anchors()
+    c = np.vstack([shaping.batch.c, anchors[np.lexsort(anchors.T)]])
+    q = np.vstack([shaping.batch.q, np.full((len(anchors), states), np.nan)])
+    data, weights = Measurements(c, q, np.zeros((len(c), 0))), np.tile(weights, (states, 1))  # pyright: ignore
+    record = evidence and Evidence(*evidence, np.full_like(q, np.nan))  # pyright: ignore
+    isotherm = ShapedIsotherm(by_state(vectors), own, weights, 0 * weights, shaping.frame, data, record, shaping.nbound, labels)
+    return isotherm, posterior

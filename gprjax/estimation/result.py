@@ -1,0 +1,211 @@
+"""What an estimation returns."""
+
+import logging
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gprjax.column import Process, refine, simulate
+from gprjax.core.errors import ConvergenceError, InputError, suggestion
+from gprjax.core.parameters import values
+from gprjax.estimation.experiment import Experiment, titles
+from gprjax.estimation.noise import NoiseModel
+from gprjax.estimation.runs import Runs
+from gprjax.estimation.search import COARSEST, Search
+from gprjax.estimation.unknowns import Unknowns
+
+Z95 = 1.959964
+# An interval says nothing if it spans more than a factor of 16, or half the size of a value that may be zero.
+_UNDETERMINED = {"positive": np.log(4), "fraction": 2.5, "real": 0.25}
+_POOR_FIT = 0.5
+
+
+class Parameter(NamedTuple):
+    """An estimate, its 95% interval, and its standard deviation, in its own unit."""
+
+    value: float
+    lower: float
+    upper: float
+    std: float
+    determined: bool
+    at_bound: bool
+
+
+class SignalFit(NamedTuple):
+    """How one signal is fitted. `nrmse` is the RMS residual over the largest measured value."""
+
+    experiment: str
+    signal: str
+    nrmse: float
+    autocorrelation: float  # between neighbouring residuals
+    independent: float  # how many independent values the signal is worth
+    noise: float  # its standard deviation, drift included
+
+
+class Prediction(NamedTuple):
+    """An outlet (times, components), and its standard deviation without measurement noise."""
+
+    times: np.ndarray
+    outlet: np.ndarray
+    std: np.ndarray
+
+
+class Posterior(NamedTuple):
+    """The coordinates' covariance is `root @ root.T`. `bands` is the model's standard deviation at each observation."""
+
+    root: np.ndarray
+    bands: np.ndarray
+    noise: NoiseModel | None
+
+    @classmethod
+    def unknown(cls, search: Search) -> "Posterior":
+        return cls(np.full((len(search.unknowns), 1), np.nan), np.full(len(search.observations), np.nan), None)
+
+
+def covariance_root(covariance: np.ndarray) -> np.ndarray:
+    scales = np.sqrt(np.maximum(np.diagonal(covariance), 1e-300))
+    variances, turn = np.linalg.eigh(covariance / np.outer(scales, scales))
+    return scales[:, None] * turn * np.sqrt(np.maximum(variances, 0))
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """Estimated `parameters` by name; `estimate["porosity"]` finds one by the end of its name.
+
+    `experiments` hold the fitted processes. `fitted` and `bands` are their signals (times, signals) and the standard
+    deviations of those. `correlation` follows the order of `parameters`. `message` says why the search stopped.
+    `grid_error` bounds the solver's error as a share of the peak; it is NaN if the search ended before that check.
+    """
+
+    parameters: dict[str, Parameter]
+    correlation: np.ndarray
+    experiments: list[Experiment]
+    fitted: list[np.ndarray]
+    bands: list[np.ndarray]
+    fits: list[SignalFit]
+    converged: bool
+    message: str
+    iterations: int
+    grid_error: float
+    _search: tuple[list[Experiment], Unknowns, np.ndarray, np.ndarray]
+
+    def __getitem__(self, name: str) -> Parameter:
+        found = [own for own in self.parameters if own == name]
+        found = found or [own for own in self.parameters if re.search(rf"(^|\.){re.escape(name)}($|[ \[])", own)]
+        if len(found) != 1:
+            hint = f"Choose from: {', '.join(found)}." if found else suggestion(name, self.parameters)
+            raise InputError(f'"{name}" names {len(found)} of the estimated values. {hint}')
+        return self.parameters[found[0]]
+
+    @property
+    def values(self) -> dict[str, float]:
+        return {name: parameter.value for name, parameter in self.parameters.items()}
+
+    @property
+    def undetermined(self) -> list[str]:
+        return [name for name, parameter in self.parameters.items() if not parameter.determined]
+
+    @property
+    def processes(self) -> list[Process]:
+        return [experiment.process for experiment in self.experiments]
+
+    @property
+    def isotherm(self) -> Any:
+        """The isotherm of the first experiment that has one, or None."""
+        return next(filter(None, (getattr(process.binding, "isotherm", None) for process in self.processes)), None)
+
+    @property
+    def residuals(self) -> list[np.ndarray]:
+        """Measured minus fitted."""
+        return [np.asarray(each.measured) - fitted for each, fitted in zip(self.experiments, self.fitted, strict=True)]
+
+    def predict(self, experiment: int = 0, **changes: Any) -> Prediction:
+        """The outlet of a fitted process with other arguments, such as `feed=` or `times=`, and its error bars.
+
+        These are linearised, and include how the estimated values vary together.
+        """
+        working, unknowns, u, root = self._search
+        if any(path.startswith(f"process.{name}.") for path in unknowns.layouts[experiment].paths for name in changes):
+            raise InputError(f"Part of {' or '.join(changes)} was estimated, so it cannot be replaced here. Use simulate.")
+        process = refine(self.processes[experiment].replace(**changes))
+        solution = simulate(process)
+        times, outlet = np.asarray(solution.times), np.asarray(solution.outlet)
+        ideal = Experiment(working[experiment].process.replace(**changes), times, outlet)
+        own = unknowns.only(experiment, {value.path for value in values(ideal) if value.path.startswith("process.")})
+        slopes = Runs([ideal], own, 8).slopes(u, [process.solver], np.nan_to_num(root))[0]  # pyright: ignore
+        return Prediction(times, outlet, np.linalg.norm(slopes, axis=-1) + 0 * root.sum())
+
+    def summary(self) -> str:
+        lines = [f"{self.message} ({self.iterations} steps)"]
+        if not np.isnan(self.grid_error):
+            lines.append(f"Grid checked: the solver's error is within {self.grid_error:g} of the peak.")
+        width = max(map(len, self.parameters), default=0)
+        for name, (value, lower, upper, std, determined, at_bound) in self.parameters.items():
+            interval = "no interval" if np.isnan(std) else f"95%: {lower:.5g} to {upper:.5g}" if determined else "undetermined"
+            lines.append(f"  {name:<{width}}  {value:<11.5g} {interval}{', at its bound' * at_bound}")
+        if self.undetermined and np.isfinite(self.correlation).all():
+            lines.append(f"The data do not determine: {', '.join(self.undetermined)}. Fix these, or add experiments.")
+        names, strength = list(self.parameters), np.triu(np.nan_to_num(np.abs(self.correlation)), 1)
+        for cell in np.argsort(-strength, axis=None)[: min(np.sum(strength > 0.9), 5)]:
+            i, j = divmod(int(cell), len(names))
+            lines.append(f"Correlation of {names[i]} and {names[j]}: {self.correlation[i, j]:+.3f}")
+        for fit in self.fits:
+            worth = "" if np.isnan(fit.independent) else f", worth {fit.independent:.0f} independent values"
+            lines.append(f"{fit.experiment}, {fit.signal}: NRMSE {fit.nrmse:.3g}, autocorrelation {fit.autocorrelation:.3f}{worth}")
+        if getattr(self.isotherm, "evidence", None) is not None:
+            lines.append(self.isotherm.summary())
+        return "\n".join(lines)
+
+    __repr__ = summary
+
+
+def conclude(
+    search: Search, posterior: Posterior, ending: tuple[bool, str], shown: np.ndarray, experiments: list[Experiment]
+) -> Estimate:
+    """The result for the unknowns in `shown`."""
+    unknowns, observations, point = search.unknowns, search.observations, search.point
+    deviations = np.linalg.norm(posterior.root, axis=1)
+    ends = (np.clip(point.u + side * Z95 * deviations, unknowns.lower, unknowns.upper) for side in (-1, 1))
+    determined = Z95 * deviations < [_UNDETERMINED[kind] for kind in unknowns.kind]
+    at_bound = (point.u < unknowns.lower + 1e-9) | (point.u > unknowns.upper - 1e-9)
+    columns = *map(unknowns.natural, (point.u, *ends)), deviations * unknowns.slopes(point.u), determined, at_bound
+    parameters = {unknowns.items[i].name: Parameter(*(each[i].item() for each in columns)) for i in np.flatnonzero(shown)}
+    directions = posterior.root[shown] / np.maximum(deviations[shown], 1e-300)[:, None]
+
+    bands, fits, names = [np.full_like(table, np.nan) for table in point.outputs.signals], [], titles(experiments)
+    for i, signal in enumerate(observations.signals):
+        bands[signal.experiment][signal.rows, signal.column] = posterior.bands[signal.part]
+        misfit, largest = search.residuals[signal.part], np.abs(observations.values[signal.part]).max()
+        spread = np.linalg.norm(misfit[1:]) * np.linalg.norm(misfit[:-1]) + 1e-300
+        independent = noise = np.nan
+        if posterior.noise:
+            variance = posterior.noise.noises[i].variance
+            independent = len(misfit) * min(variance / posterior.noise.equivalent[i], 1)
+            noise = np.sqrt(variance * np.mean(observations.unit[signal.part] ** 2))
+        numbers = np.sqrt(np.mean(misfit**2)) / (largest or signal.peak), misfit[1:] @ misfit[:-1] / spread, independent, noise
+        fits.append(SignalFit(names[signal.experiment], experiments[signal.experiment].signals[signal.column], *map(float, numbers)))
+
+    if ending[0] and search.unexplained > _POOR_FIT:
+        ending = False, (
+            "The best fit found does not resemble the data. Check the units of time and concentration, the detector "
+            "and the bounds, or free other values."
+        )
+    if search.grid_error > (search.accuracy or COARSEST):
+        logging.getLogger("gprjax").warning("No grid within reach was better than %g of the peak.", search.grid_error)
+    experiments = [
+        each.replace(process=each.process.replace(solver=solver)) for each, solver in zip(experiments, search.fine, strict=True)
+    ]
+    grid_error = search.grid_error if search.grid_is_checked else np.nan
+    state = list(search.experiments), unknowns, point.u, posterior.root
+    signals = point.outputs.signals
+    return Estimate(parameters, directions @ directions.T, experiments, signals, bands, fits, *ending, search.iterations, grid_error, state)
+
+
+class EstimationError(ConvergenceError):
+    """A search that did not converge. `result` holds the best values that it reached."""
+
+    def __init__(self, result: Estimate) -> None:
+        super().__init__(f"{result.message} The best values so far are in this error's `result`; throw=False returns them.")
+        self.result = result

@@ -1,0 +1,281 @@
+"""The state of a fit, and the trust-region Gauss-Newton steps that improve it.
+
+Derivatives cost most and need little accuracy, so they come from a rough grid. Residuals come from the same grid at
+first, and near the end from one that is fine enough for the noise in the data.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gprjax.column import Process, Solver, refine
+from gprjax.column.refinement import converged
+from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.estimation.experiment import Experiment, titles
+from gprjax.estimation.noise import NoiseModel
+from gprjax.estimation.observations import Observations
+from gprjax.estimation.runs import Outputs, Runs
+from gprjax.estimation.unknowns import Unknowns
+
+_log = logging.getLogger("gprjax")
+
+ROUGH, TOO_ROUGH = 5e-3, 1.5e-2
+FINEST, COARSEST = 1e-4, 1e-3
+WIDEST = 30.0  # the standard deviation of a coordinate about which nothing is known
+_RADIUS = 2.0
+_GRID_SECONDS = 60.0
+
+
+class Progress(NamedTuple):
+    """What a callback gets after each step. `error` is the RMS residual over each signal's height."""
+
+    iteration: int
+    stage: str
+    error: float
+    values: dict[str, float]
+
+
+class OutOfIterations(Exception):
+    pass
+
+
+class Point(NamedTuple):
+    """Replaced whole, so that an interruption always finds a consistent one."""
+
+    u: np.ndarray
+    model: np.ndarray
+    outputs: Outputs
+
+
+class Search:
+    """`point` is the best so far. Only the unknowns in `moving` change in `descend`."""
+
+    def __init__(
+        self,
+        experiments: Sequence[Experiment],
+        unknowns: Unknowns,
+        accuracy: float | None,
+        max_iterations: int,
+        callback: Callable[[Progress], Any] | None,
+        tangents: int | None = None,
+    ) -> None:
+        if accuracy is not None and not 1e-8 <= accuracy <= 0.1:
+            raise InputError(f"accuracy must be from 1e-8 to 0.1, as a share of the outlet's peak, not {accuracy!r}.")
+        if not (isinstance(max_iterations, int) and max_iterations > 0):
+            raise InputError(f"max_iterations must be a whole number above zero, not {max_iterations!r}.")
+        self.experiments, self.unknowns, self.accuracy = experiments, unknowns, accuracy
+        self.max_iterations, self.callback, self.iterations = max_iterations, callback, 0
+        self.observations, self.runs = Observations(experiments), Runs(experiments, unknowns, tangents)
+        self.moving = np.ones(len(unknowns), bool)
+        self.dependence = np.ones(len(self.observations.signals))  # values per independent one
+        self.grid_error, self._checked, self._slopes = np.nan, None, None
+        # No interval may be narrower than the solver's own error, which does not average out.
+        signals, heights = self.observations.signals, self.observations.means(self.observations.peaks / self.observations.unit)
+        solver = self.observations.counts * (0.25 * (accuracy or FINEST) * heights) ** 2
+        self.floors = np.maximum(solver, [signal.std_given for signal in signals])
+        _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))
+        self.fine = self.rough = self._rough_solvers(unknowns.start)
+        self.point = self.visit(unknowns.start)
+        if not np.isfinite(self.point.model).all():
+            raise ConvergenceError("The simulation fails at the starting values. Run simulate on each process to see why.")
+
+    def visit(self, u: np.ndarray) -> Point:
+        outputs = self.runs.outputs(u, self.fine)
+        return Point(u, self.observations.flatten(outputs.signals), outputs)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        return self.observations.values - self.point.model
+
+    def jacobian(self, basis: np.ndarray | None = None) -> np.ndarray:
+        """The model's derivatives along `basis`; by default for each moving unknown."""
+        basis = np.eye(len(self.moving))[:, self.moving] if basis is None else basis
+        key = self.point.u.tobytes(), basis.tobytes(), self.rough
+        if self._slopes is None or self._slopes[0] != key[:2] or self._slopes[1] is not self.rough:
+            matrix = self.observations.flatten(self.runs.slopes(self.point.u, self.rough, basis))
+            if not np.isfinite(matrix).all():
+                if self.rough is self.fine:
+                    raise ConvergenceError("The outlet has no finite derivatives here. Try other starts, or set bounds.")
+                self.rough = self.fine
+                return self.jacobian(basis)
+            self._slopes = key[:2], self.rough, matrix
+        return self._slopes[2]
+
+    def weights(self) -> np.ndarray:
+        """Each signal counts by the size of its residuals now, and by how many of them are independent."""
+        observations = self.observations
+        variances = observations.means((self.residuals / observations.unit) ** 2) * self.dependence
+        return 1 / (observations.unit * observations.spread(np.sqrt(np.maximum(variances, self.floors))))
+
+    def learn_noise(self, jacobian: np.ndarray, precision: np.ndarray, weights: np.ndarray) -> NoiseModel:
+        """The noise left beside these directions, each of which has a prior with this precision."""
+        weighted = weights[:, None] * jacobian
+        curvatures, turn = np.linalg.eigh((weighted.T @ weighted) / np.sqrt(np.outer(precision, precision)))
+        fitted = weighted @ (turn / np.sqrt(np.outer(precision, 1 + np.maximum(curvatures, 0))))
+        return NoiseModel.of(self.observations, self.residuals, fitted, self.floors)
+
+    def advance(self, point: Point, stage: str) -> None:
+        self.point, self.iterations = point, self.iterations + 1
+        error = float(np.sqrt(np.mean((self.residuals / self.observations.peaks) ** 2)))
+        _log.info("Step %d (%s): residual %.4g of the signal's height", self.iterations, stage, error)
+        if self.callback:
+            names = (item.name for item in self.unknowns.items)
+            self.callback(Progress(self.iterations, stage, error, dict(zip(names, self.unknowns.natural(point.u).tolist(), strict=True))))
+        if self.iterations >= self.max_iterations:
+            raise OutOfIterations
+
+    def descend(self, stage: str, tolerance: float, integrated: bool = False, most_steps: int | None = None) -> float:
+        """Step until less than `tolerance` (nats) is to be gained. Returns what the last linearisation still promised."""
+        unknowns, observations, moving = self.unknowns, self.observations, self.moving
+        precision, radius, promised, small = unknowns.prior_precision, _RADIUS / 2, np.inf, 0
+        for _ in range(most_steps or self.max_iterations):
+            weights = self.weights()
+            size = np.sqrt(np.mean(observations.integrated(self.residuals) ** 2)) + 1e-3 if integrated else 1
+
+            def weigh(rows: np.ndarray, weights: np.ndarray = weights, size: float = size) -> np.ndarray:
+                return observations.integrated(rows) / size if integrated else (rows.T * weights).T
+
+            def cost(point: Point, weigh: Callable = weigh) -> float:
+                return (np.sum(weigh(observations.values - point.model) ** 2) + precision @ (point.u - unknowns.prior_mean) ** 2) / 2
+
+            u, slopes, now = self.point.u, weigh(self.jacobian()), cost(self.point)
+            curvature = slopes.T @ slopes + np.diag(precision[moving])
+            gradient = slopes.T @ weigh(self.residuals) - (precision * (u - unknowns.prior_mean))[moving]
+            problem = curvature, gradient, (unknowns.lower - u)[moving], (unknowns.upper - u)[moving]
+            promised = bounded_step(*problem, _RADIUS)[1]
+            while True:
+                move, expected = bounded_step(*problem, radius)
+                if promised < tolerance or expected < tolerance / 10:
+                    return promised
+                trial = u.copy()
+                trial[moving] += move
+                point = self.visit(np.clip(trial, unknowns.lower, unknowns.upper))
+                gained, length = now - cost(point), float(np.linalg.norm(move))
+                if gained > 0.6 * expected:
+                    radius = min(max(radius, 2 * length), _RADIUS)
+                elif not gained > 0.25 * expected:
+                    radius = length / (2 if gained > 0 else 4)
+                if gained > 0:
+                    break
+            self.advance(point, stage)
+            small = small + 1 if gained < tolerance else 0
+            if small == 2:
+                break
+        return promised
+
+    def approach(self) -> None:
+        """From a guess to the neighbourhood of the answer, through integrals of the signals, and a scan if need be."""
+        loose = 0.005 * len(self.observations)
+        for attempt in range(3):
+            before = self.point
+            if attempt:
+                self.point = self._scan(attempt)
+            if attempt or self.unexplained > 0.1:
+                self.descend("locating the peaks", 5 * loose, integrated=True, most_steps=10)
+            self.descend("rough grid", loose, most_steps=20)
+            if attempt and self._squares(before) < self._squares(self.point):
+                self.point = before
+            if self.unexplained < 0.2:
+                break
+
+    @property
+    def unexplained(self) -> float:
+        return float(np.mean(self.observations.unexplained(self.point.model)))
+
+    def _squares(self, point: Point) -> float:
+        return float(np.sum(((self.observations.values - point.model) / self.observations.peaks) ** 2))
+
+    def _scan(self, attempt: int) -> Point:
+        """The best of a cloud of points around the start. A peak outside the measured times leaves no gradient."""
+        _log.info("The model is still far from the data; scanning around the starting values")
+        random, unknowns, count = np.random.default_rng(attempt), self.unknowns, int(self.moving.sum())
+        reach = np.where(unknowns.kind == "real", 0.3, 1.0) * attempt
+        reach = np.where(unknowns.prior_precision > 0, 1 / np.sqrt(unknowns.prior_precision + 0.25), reach)
+        best, least = self.point, np.inf
+        for _ in range(min(32 * count, 96)):
+            move = random.normal(size=len(reach)) * (random.random(len(reach)) < 0.6) * random.choice([0.5, 1, 2.5])
+            point = self.visit(np.clip(unknowns.start + self.moving * reach * move, unknowns.lower, unknowns.upper))
+            if (misfit := np.sum(self.observations.integrated(self.observations.values - point.model) ** 2)) < least:
+                best, least = point, misfit
+        return best
+
+    @property
+    def grid_is_checked(self) -> bool:
+        """Whether the outlets are still close to those for which the grid was chosen."""
+        return self._checked is not None and max(map(_error, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
+
+    def check_grid(self, variances: np.ndarray | None = None) -> None:
+        """Choose a grid whose error is small beside the noise, by comparing with converged runs."""
+        observations, point = self.observations, self.point
+        noise = 1 / self.weights() if variances is None else observations.unit * observations.spread(np.sqrt(variances))
+        bearable = 0.5 * observations.means(noise / observations.peaks) / np.sqrt(observations.counts)
+        owners = np.array([signal.experiment for signal in observations.signals])
+        solvers, errors, rough_errors = [], [], []
+        rough = point.outputs if self.rough is self.fine else self.runs.outputs(point.u, self.rough)
+        for number, experiment in enumerate(self.unknowns.rebuild(self.runs.padded, point.u)):
+            # Few distinct accuracies mean few distinct grids to compile.
+            wanted = max([FINEST, *(each for each in (3e-4, COARSEST) if each <= bearable[owners == number].min())])
+            solver, solution, reached = self._converged(experiment.process, self.accuracy or wanted, number)
+            rough_errors.append(_error(rough.outlets[number], self.runs.measured_rows(number, solution.outlet)))
+            solvers.append(solver)
+            errors.append(reached)
+        if all(map(float.__lt__, rough_errors, errors)):
+            self.fine = self.rough
+        else:
+            self.fine = self.runs.in_common(solvers)
+            if max(rough_errors) > TOO_ROUGH:
+                self.rough = self._rough_solvers(point.u)
+        moved = self.visit(point.u)
+        if not np.isfinite(moved.model).all():
+            self.fine = solvers
+            moved = self.visit(point.u)
+        self.point, self.grid_error, self._checked = moved, max(errors), moved.outputs.outlets
+
+    def _converged(self, process: Process, wanted: float, number: int) -> tuple[Solver, Any, float]:
+        failure = None
+        for accuracy in [wanted] if self.accuracy else dict.fromkeys([wanted, COARSEST, ROUGH]):
+            try:
+                return *converged(process, process.times, accuracy, _GRID_SECONDS), float(accuracy)
+            except ConvergenceError as error:
+                failure = error
+        raise ConvergenceError(f"{titles(self.experiments)[number]}, at the values reached so far: {failure}")
+
+    def _rough_solvers(self, u: np.ndarray) -> list[Solver]:
+        solvers = []
+        for title, experiment in zip(titles(self.experiments), self.unknowns.rebuild(self.runs.padded, u), strict=True):
+            try:
+                solvers.append(refine(experiment.process, ROUGH, time_limit=_GRID_SECONDS).solver)
+            except ConvergenceError as error:
+                raise ConvergenceError(f"{title} cannot be simulated. Try other starting values. {error}") from None
+        return self.runs.in_common(solvers)
+
+
+def _error(outlet: np.ndarray, reference: np.ndarray) -> float:
+    peaks = np.abs(reference).max(axis=0)
+    errors = np.sqrt(np.mean((outlet - reference) ** 2, axis=0)) / (np.maximum(peaks, 1e-6 * peaks.max()) + 1e-300)
+    return float(np.nan_to_num(errors.max(), nan=np.inf))
+
+
+def bounded_step(
+    curvature: np.ndarray, gradient: np.ndarray, lower: np.ndarray, upper: np.ndarray, radius: float
+) -> tuple[np.ndarray, float]:
+    """The step that gains most on a quadratic, within a ball and a box, and that gain."""
+    move, free = np.zeros(len(gradient)), ~((lower >= 0) & (gradient <= 0) | (upper <= 0) & (gradient >= 0))
+    while free.any():
+        values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
+        pull = vectors.T @ (gradient - curvature @ np.where(free, 0, move))[free]
+        dampings = np.geomspace(WIDEST**-2, max(np.linalg.norm(pull) / radius, WIDEST**-2) * 1.001, 200)
+        steps = pull / (np.maximum(values, 0) + dampings[:, None])
+        wanted = np.where(free, 0, move)
+        wanted[free] = vectors @ steps[np.argmax(np.linalg.norm(steps, axis=1) <= radius)]
+        beyond = free & ((wanted < lower) | (wanted > upper))
+        if not beyond.any():
+            move = wanted
+            break
+        # Walk towards it as far as the first bound, hold that coordinate there, and solve for the others again.
+        shares = np.divide(np.clip(wanted, lower, upper) - move, wanted - move, out=np.ones(len(move)), where=beyond)
+        first = int(np.argmin(np.where(beyond, shares, np.inf)))
+        move, free[first] = np.clip(move + shares[first] * (wanted - move), lower, upper), False
+    return move, float(gradient @ move - move @ curvature @ move / 2)
