@@ -4,11 +4,15 @@ A module's docstring is its help. It imports its heavy parts inside `run`, so th
 """
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 import gprjax
@@ -30,19 +34,36 @@ def say(text: object) -> None:
     print(text, file=sys.stderr)
 
 
+@contextmanager
+def progress(activity: str, first: float = 3.0) -> Iterator[None]:
+    """Say that `activity` is still going on after `first` seconds, and then at growing intervals."""
+    done = threading.Event()
+
+    def report() -> None:
+        wait, elapsed = first, 0.0
+        while not done.wait(wait):
+            hint = "; the first run on a new size of problem also compiles code" * (elapsed == 0)
+            elapsed, wait = elapsed + wait, min(2 * wait, 30)
+            say(f"{activity} ({elapsed:.0f} s so far{hint})")
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        reporter.join()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv` (by default the process's own), and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     args = _parser(words[0] if words else "").parse_args(words or ["--help"])
-    if argv is None:  # a caller in Python keeps its own JAX settings
-        from gprjax.cli.cache import keep_compiled_code
-
-        keep_compiled_code()
-        if isinstance(sys.stdout, io.TextIOWrapper):  # tables are UTF-8 whatever the locale, as in a file
-            sys.stdout.reconfigure(encoding="utf-8")
-    log, progress = logging.getLogger("gprjax"), logging.StreamHandler(sys.stderr)
+    if argv is None:  # a caller in Python keeps its own settings
+        _prepare_process()
+    log, handler = logging.getLogger("gprjax"), logging.StreamHandler(sys.stderr)
     level = log.level
-    log.addHandler(progress)
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         status = args.run(args) or 0
@@ -58,8 +79,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"gprjax {args.command}: interrupted")
         return 130
     finally:
-        log.removeHandler(progress)
+        log.removeHandler(handler)
         log.setLevel(level)
+
+
+def _prepare_process() -> None:
+    from gprjax.cli.cache import keep_compiled_code
+
+    keep_compiled_code()
+    # Importing and tracing make many objects and little garbage; looking for it would take a fifth of a command.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # tables are UTF-8 whatever the locale, as in a file
+        sys.stdout.reconfigure(encoding="utf-8")
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

@@ -11,7 +11,7 @@ examples:
 
 import argparse
 
-from gprjax.cli import say
+from gprjax.cli import progress, say
 from gprjax.cli.options import add_level_option, assignment, flat, model_from, number, numbers, single_values
 
 
@@ -56,15 +56,16 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.output], [args.model])
     same = ["into", "loading_basis", "units", "model_units", "density", "follow", "components", "tolerance"]
     same += ["slope_tolerance", "unit", "particle_type", "upgrade"]
-    report = export(
-        model_from(args.model, binding=True),
-        args.output,
-        kkin=flat(args.kkin),
-        kinetic=False if args.equilibrium else None,
-        molar_mass=flat(args.molar_mass),
-        at=single_values(args.at, "--at"),
-        upper=flat(args.upper),
-        rescale=args.rescale is not None and (single_values(args.rescale, "--rescale") or True),
-        **{name: getattr(args, name) for name in same},
-    )
+    with progress("Exporting"):
+        report = export(
+            model_from(args.model, binding=True),
+            args.output,
+            kkin=flat(args.kkin),
+            kinetic=False if args.equilibrium else None,
+            molar_mass=flat(args.molar_mass),
+            at=single_values(args.at, "--at"),
+            upper=flat(args.upper),
+            rescale=args.rescale is not None and (single_values(args.rescale, "--rescale") or True),
+            **{name: getattr(args, name) for name in same},
+        )
     say(report.summary())

@@ -12,9 +12,9 @@ examples:
 
 import argparse
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
-from gprjax.cli import say
+from gprjax.cli import progress, say
 from gprjax.cli.options import add_table_options, assignment, table_from
 
 
@@ -57,7 +57,10 @@ def _condition(text: str) -> tuple[str, list[float]]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from gprjax.binding import check_shape
+    import numpy as np
+
+    from gprjax.binding import Isotherm, check_shape
+    from gprjax.core.errors import ConvergenceError
     from gprjax.io.batch import read_batch
     from gprjax.io.files import check_outputs, replacing
     from gprjax.io.models import save
@@ -77,8 +80,13 @@ def run(args: argparse.Namespace) -> None:
         **columns,
     )
     say(batch.summary())
-    isotherm = batch.fit(args.kernel, origin=not args.no_origin)
+    with progress("Fitting"):
+        isotherm = batch.fit(args.kernel, origin=not args.no_origin)
     say(isotherm.summary())
+    if isinstance(isotherm, Isotherm):  # the default's own summary has this comparison
+        with suppress(ConvergenceError), progress("Fitting a Langmuir isotherm to compare"):
+            errors = np.ravel(batch.fit("langmuir").evidence.leave_one_out)
+            say(f"Langmuir's leave-one-out error is {', '.join(f'{error:.2%}' for error in errors)}")
     say(check_shape(isotherm).summary())
     with ExitStack() as outputs:
         save(outputs.enter_context(replacing(args.output)), isotherm)

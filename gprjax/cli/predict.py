@@ -1,7 +1,8 @@
 """Evaluate a model at the rows of a table. Prints CSV: the inputs, each output, and its standard deviation.
 
 Columns are matched to the model's inputs by name, ignoring case and unit. A column in another unit is converted, and
-one without a unit is in the model's. Other columns are left out.
+one without a unit is in the model's. Other columns are left out. For a general GP, a last column, "outside", says how
+far each row lies beyond the data, in units of the data's range.
 
 example:
   gprjax predict model.gprjax points.csv > predicted.csv
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from gprjax.core.blocks import pad_rows, padded_size
     from gprjax.core.errors import InputError
     from gprjax.core.labels import Label
     from gprjax.io.batch import model_inputs
@@ -37,15 +39,18 @@ def run(args: argparse.Namespace) -> None:
     say(f"Read {table.summary()}")
     inputs, outputs = model.names.inputs, model.names.outputs
     X = model_inputs(table, model.labels and model.labels.inputs, len(inputs))
+    extras = {}
     if hasattr(model, "predict"):
         mean, variance = (np.asarray(part).reshape(len(X), -1) for part in model.predict(X, noise=args.noise))
-        std, beyond = np.sqrt(np.maximum(variance, 0)), model.outside(X) > 0
+        std, extras = np.sqrt(np.maximum(variance, 0)), {"outside": model.outside(X)}
+        beyond = extras["outside"] > 0
     else:
         if args.noise:
             raise InputError("--noise is for general GPs. An isotherm's std is that of the loading itself.")
-        c, conditions = np.split(X, [len(model.nbound)], axis=1)
+        # Padded, so that tables of similar length share compiled code.
+        c, conditions = np.split(pad_rows(X, padded_size(len(X))), [len(model.nbound)], axis=1)
         point = c, conditions if model.nconditions else None
-        mean, std, beyond = np.asarray(model(*point)), np.asarray(model.std(*point)), False
+        mean, std, beyond = np.asarray(model(*point))[: len(X)], np.asarray(model.std(*point))[: len(X)], False
         if model.data is not None:
             from gprjax.binding.domain import box_for
 
@@ -57,6 +62,7 @@ def run(args: argparse.Namespace) -> None:
     for index, label in enumerate(outputs):
         header += [label, Label(f"{label.name}_std", label.unit)]
         columns += [mean[:, index], std[:, index]]
+    header, columns = [*header, *extras], [*columns, *extras.values()]
     if args.output:
         write_csv(args.output, header, columns)
     else:

@@ -27,18 +27,24 @@ def is_gap(cell: Cell) -> bool:
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark with which it is a number."""
     text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
-    if len(text) > 100:
-        return {}
     marks = ((".", _POINT), (",", _COMMA))
     return {mark: float(text.translate(_TO_FLOAT[mark])) for mark, pattern in marks if pattern.fullmatch(text)}
 
 
 def is_number(cell: Cell) -> bool:
-    return bool(readings(cell)) if isinstance(cell, str) else not math.isnan(cell)
+    return bool(_POINT.fullmatch(cell) or readings(cell)) if isinstance(cell, str) else not math.isnan(cell)
 
 
 def is_text(cell: Cell) -> bool:
     return not is_gap(cell) and not is_number(cell)
+
+
+def sole_mark(text: str) -> str | None:
+    """The decimal mark of many cells in one string, if they use only one and it cannot be a mark of thousands."""
+    if "." in text and "," in text:
+        return None
+    mark = "," if "," in text else "."
+    return mark if mark not in text or re.search(rf"[{mark}](?:(?!\d{{3}}\b)|(?<=\b0.))", text) else None
 
 
 class Habits(NamedTuple):

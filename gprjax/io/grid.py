@@ -14,14 +14,14 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from gprjax.core.errors import InputError, suggestion
-from gprjax.io.cells import Cell, is_number
+from gprjax.io.cells import Cell, is_number, sole_mark
 from gprjax.io.files import MEGABYTE
 
 MAX_BYTES = 128 * MEGABYTE
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 10_000_000
-SAMPLE_ROWS = 500
+SAMPLE_ROWS = 300
 
 Row = tuple[int, list[Cell]]
 
@@ -53,10 +53,14 @@ class Grid:
     def head(self) -> list[Row]:
         return list(islice(self.rows(), SAMPLE_ROWS))
 
-    def plain_numbers(self, first_row: int) -> np.ndarray | None:
+    def plain_numbers(self, first_row: int, decimal: str | None) -> np.ndarray | None:
         """The lines from `first_row` on, if they are an unbroken block of finite numbers: the fast way."""
         lines = self.lines[first_row - 1 :]
-        if not lines:
+        if lines and self.separator != "," and (decimal == "," or any("," in line for line in lines[:SAMPLE_ROWS])):
+            text = "\n".join(lines)
+            commas = "." not in text and (decimal or sole_mark(text)) == ","
+            lines = text.replace(",", ".").split("\n") if commas else []
+        if not lines or (self.separator == "," == decimal):
             return None
         try:
             values = np.loadtxt(lines, delimiter=(self.separator or ",").strip(" ") or None, comments=None, ndmin=2)

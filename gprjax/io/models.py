@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import gprjax
@@ -214,6 +215,9 @@ def _try_out(model: Any) -> None:
         raise ValueError("its names do not match its inputs and outputs")
     for mapped in (lambda function: function, jax.vmap):  # draws have a leading axis on every leaf
         with suppress(TypeError, ValueError, IndexError, AttributeError):
-            if jax.eval_shape(mapped(lambda one: one.mean_rows(point)), isotherm).shape[-2:] == (1, len(names.outputs)):
+            if jax.eval_shape(mapped(lambda one: one.mean_rows(jnp.zeros(point.shape))), isotherm).shape[-2:] == (
+                1,
+                len(names.outputs),
+            ):
                 return
     raise ValueError("the shapes of its arrays do not fit together")

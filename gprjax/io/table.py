@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -14,7 +15,7 @@ import numpy as np
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label
 from gprjax.io import units
-from gprjax.io.cells import Cell, Habits, is_gap, is_number, is_text, readings
+from gprjax.io.cells import Cell, Habits, is_gap, is_number, is_text, readings, sole_mark
 from gprjax.io.files import read_bytes
 from gprjax.io.grid import MAX_BYTES, SAMPLE_ROWS, Grid, Row, check_size, read_grid
 from gprjax.io.header import Header, find_header, parse_label, parse_labels
@@ -120,6 +121,12 @@ class Table:
 
     def _parse(self, index: int, optional: np.ndarray) -> np.ndarray:
         cells = self.columns[index]
+        with suppress(TypeError, ValueError):  # the fast way, for a column of plainly written numbers and gaps
+            text = "\n".join(cells)  # type: ignore
+            if (mark := sole_mark(text)) and self.decimal in (None, mark) and not re.search(r"[^\d\n.,eE+-]", text):
+                return np.array([cell or "nan" for cell in text.replace(",", ".").split("\n")], float).reshape(
+                    len(self)
+                )
         values, own = [], None
         for row, cell in enumerate(cells):
             found = readings(cell) if isinstance(cell, str) else {".": cell, ",": cell}
@@ -187,7 +194,7 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
     labels, first_row, skipped = header or find_header(grid.head(), grid.source)
     notes = grid.notes + (["no header"] if labels is None else [])
     columns: list[Column]
-    block = None if decimal == "," else grid.plain_numbers(first_row)
+    block = grid.plain_numbers(first_row, decimal)
     if block is not None and (labels is None or block.shape[1] == len(labels)):
         check_size(grid.source, len(block), block.shape[1], block.size)
         columns, rows = list(block.T), range(first_row, first_row + len(block))

@@ -6,6 +6,7 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "chromatogram": ["plot_chromatogram"],
+        "regression": ["plot_slice", "plot_calibration"],
         "isotherm": ["plot_isotherm", "plot_residuals"],
     },
 )

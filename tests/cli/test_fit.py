@@ -65,7 +65,9 @@ def test_predict_with_a_general_gp(run):
     Path("x.csv").write_text("0.5\n2.5\n")
     run("predict", "gp.gprjax", "x.csv", "--noise", "-o", "y.csv")
     mean, variance = gp.predict(np.array([0.5, 2.5]), noise=True)
-    np.testing.assert_allclose(np.loadtxt("y.csv", delimiter=",", skiprows=1)[:, 1:], np.c_[mean, variance**0.5])
+    np.testing.assert_allclose(
+        np.loadtxt("y.csv", delimiter=",", skiprows=1)[:, 1:], np.c_[mean, variance**0.5, [0, 0]]
+    )
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,9 @@ def rescale_file(root: Group, factors: np.ndarray, replaced: Sequence[Particles]
                 key.startswith(("REACTION_MODEL", "NREAC", "INIT_STATE")) or key == "SURFACE_DIFFUSION_DEP"
             ):
                 raise group.error(key, f"depends on the units of concentration, {remedy}")
+    for unit in root.group("model").groups("unit_").values():
+        if unit.integer("NCOMP", len(factors)) != len(factors):
+            raise unit.error("NCOMP", f"differs from the column's, {remedy}")
     for particles in all_particles(root):
         if particles.binds and particles.name not in [each.name for each in replaced]:
             raise particles.group.error("ADSORPTION_MODEL", f"is another binding, which stays, {remedy}")

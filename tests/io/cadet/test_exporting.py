@@ -77,6 +77,20 @@ def test_a_salt_gets_an_empty_state_and_two_sites_become_one(cadet_cli, put):
     np.testing.assert_allclose(held(cadet_cli, out), [0, isotherm(FEED)[0]], rtol=1e-6, atol=1e-9)
 
 
+def test_particles_that_did_not_bind_before(cadet_cli, put):
+    tree = saturating(FEED)
+    for key in ("adsorption", "NBOUND", "INIT_CS"):
+        del particle(tree)[key]
+    particle(tree)["ADSORPTION_MODEL"] = "NONE"
+    np.testing.assert_allclose(held(cadet_cli, put(plain(2), tree=tree)[1]), plain(2)(FEED), rtol=1e-6)
+
+
+def test_a_loading_per_bed_in_a_column_without_pores(put):
+    tree = saturating(FEED[:1])
+    particle(tree)["HAS_FILM_DIFFUSION"], tree["model"]["unit_001"]["TOTAL_POROSITY"] = 0, 0.8
+    np.testing.assert_allclose(put(plain(), tree=tree, loading_basis="bed")[0].binding.isotherm(1.0), 5 * plain()(1.0))
+
+
 def test_the_rest_of_the_file_stays(put):
     _, out = put(plain())
     before, after = saturating(FEED[:1]), read_tree(out)
@@ -173,7 +187,7 @@ def test_an_approximation_holds_its_reported_error_in_cadet(cadet_cli, put):
 
 
 def test_an_impurity_needs_its_unit_changed_throughout(cadet_cli, put):
-    isotherm, feed = Langmuir([30.0, 25.0], [1.0, 2000.0]), FEED * [1, 1e-3]
+    isotherm, feed = Langmuir([30.0, 25.0], [1.0, 2e8]), FEED * [1, 1e-8]
     tree = saturating(feed, initial=feed / 2)
     with pytest.raises(ConvergenceError, match="--rescale"):
         put(isotherm, tree=tree)
@@ -181,7 +195,7 @@ def test_an_impurity_needs_its_unit_changed_throughout(cadet_cli, put):
     written = read_tree(out)
     np.testing.assert_allclose(written["model"]["unit_000"]["sec_001"]["CONST_COEFF"], FEED)
     np.testing.assert_allclose([written["model"]["unit_001"]["INIT_C"], particle(written)["INIT_CP"]], [FEED / 2] * 2)
-    np.testing.assert_allclose(held(cadet_cli, out) / [1, 1000], isotherm(feed), atol=30 * report.error)
+    np.testing.assert_allclose(held(cadet_cli, out) / [1, 1e8], isotherm(feed), atol=30 * report.error)
     # A second export finds the file's units changed, and keeps to them.
     again = export(isotherm, out, into=out)
     np.testing.assert_allclose(again.binding.isotherm(FEED), report.binding.isotherm(FEED), rtol=1e-3)
