@@ -26,7 +26,7 @@ WAVES = 4  # and cosines, which carry its GP
 
 
 class Coefficients(NamedTuple):
-    """All unconstrained. The first five are logarithms; the last six multiply features of the other inputs."""
+    """All unconstrained. The first seven are logarithms or logits; the last six multiply features of the other inputs."""
 
     capacity: Any
     affinity: Any
@@ -34,6 +34,7 @@ class Coefficients(NamedTuple):
     heterogeneity: Any
     ratio: Any
     second_site: Any
+    growth: Any
     bend: Any
     capacity_shift: Any
     affinity_shift: Any
@@ -46,7 +47,7 @@ class Coefficients(NamedTuple):
 def shapes(others: int) -> Coefficients:
     """The shape of each coefficient, with `others` inputs beside the state's own component."""
     full, trends, pairs = (others, TRENDS + WAVES), (others, TRENDS), (others * (others - 1) // 2,)
-    return Coefficients((), (2,), (2,), (), (2, others), (), (MODES,), full, full, trends, trends, trends, pairs)
+    return Coefficients((), (2,), (2,), (), (2, others), (), (), (MODES,), full, full, trends, trends, trends, pairs)
 
 
 def flatten(parts: Coefficients, others: int) -> np.ndarray:
@@ -87,7 +88,7 @@ def frame_for(c: np.ndarray, q: np.ndarray, others: np.ndarray, competes: np.nda
     arrays: Any = (
         largest_c,
         np.abs(q[useful]).max(),
-        np.clip(0.1 * c[useful].min() / largest_c, 1e-7, 2e-3),
+        np.clip(0.1 * (c / largest_c + np.maximum(levels, 0) @ competes)[useful].min(), 1e-7, 4e-3 if competes.any() else 5e-4),
         low,
         span,
         np.where(competes, 0.2, log_offset),
@@ -149,7 +150,9 @@ class Curve(NamedTuple):
         log_crowding = jnp.log(frame.smoothing + soft_floor(crowding, frame.smoothing / 2))
         coverage = _log_coverage(log_crowding, affinity, exponent, self.heterogeneity[:, None])
         sites = jnp.exp(self.log_weight[:, None] + coverage - log_crowding)
-        u = own * (sites[0] + sites[1])
+        # Multilayers: 1 / (1 - b C), as in the BET law, levelling off beyond the data.
+        growth = 1 / (1 + soft_floor(jnp.exp(theta.growth) * (1 - jnp.atleast_2d(crowding)[-1]), 0.5))
+        u = own * (sites[0] + sites[1] * growth)
         # A cubic spline, as a sum of ramps with rounded corners; it is straight outside [0, 1].
         bent = self.slope_changes[0] * u
         past = SEGMENTS * u - np.arange(1, SEGMENTS, dtype=u.dtype)[:, None]

@@ -4,9 +4,10 @@ Any weights on a kernel are a GP's, namely that with the targets `(K + noise I) 
 least-squares fit to many more points than the GP keeps, with the initial slopes among the things fitted.
 """
 
-import itertools
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -24,11 +25,17 @@ from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.solved import settle
 from gprjax.kernels import MLP
 
-_SIZES = (16, 24, 40, 64, 112, 192, 320, 512, 800, 1200)  # training points of the result
+_SIZES = (12, 24, 48, 80, 128, 200, 320, 500, 800, 1200)  # training points of the result
 _FRESH = 20_000
+_RETESTS = 4  # per size; each adds the points that failed to those fitted
+_FIRST_SETTINGS = [(sharpness, bias) for sharpness in (0.0, 1.0, 2.0) for bias in (0.0, 2.0)]
+_GOOD = 0.7  # of the allowed error on the fitted points, which leaves room for fresh ones
+_MOVES = np.array([(0.5, 0), (-0.5, 0), (0, 1), (0, -1), (0.5, -1), (-0.5, 1), (1, 0), (0, 3)])
 _RIDGE = 1e-9  # keeps the weights small enough that rounding, here or in CADET, stays far below the tolerance
 _OUTSIDE = 0.01  # weight of points beyond the range, which only keep the curve tame there
 _FLAT = 1e-3  # a slope below this share of the mean slope is measured against that share
+
+Setting = tuple[float, float]  # log10 of the kernel's sharpness and of its bias variance
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +67,7 @@ class _Targets(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    setting: tuple[float, float]  # log10 of the kernel's sharpness and of its bias variance
+    setting: Setting
     weights: np.ndarray
     misses: np.ndarray  # each row's error over the error allowed
 
@@ -69,7 +76,7 @@ class _Fit(NamedTuple):
         return float(np.mean(self.misses**4) ** 0.25)
 
 
-def _kernel(setting: tuple[float, float], box: Box) -> MLP:
+def _kernel(setting: Setting, box: Box) -> MLP:
     """The kernel that bends at concentrations of about the range over the sharpness."""
     sharpness, bias = 10.0 ** np.array(setting)
     return MLP(1.0, (1 + bias) * (sharpness / box.upper.max()) ** 2, bias)
@@ -89,18 +96,26 @@ def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
     return jacobian[:, np.arange(jacobian.shape[1]), owners(isotherm.nbound)]
 
 
-def _solve(design: np.ndarray, targets: _Targets, setting: tuple[float, float], rounds: int = 1) -> _Fit:
+def _triangle(design: np.ndarray, targets: _Targets, weights: np.ndarray) -> np.ndarray:
+    """R of the QR factors of the weighted design, with a ridge below it and the targets as its last column."""
+    size = design.shape[1]
+    rows = np.zeros((len(design) + size, size + 1), order="F")
+    np.multiply(design, weights[:, None], out=rows[:-size, :size])
+    rows[:-size, size] = targets.values * weights
+    np.fill_diagonal(rows[-size:], _RIDGE * np.median(targets.weights))
+    return np.triu(scipy.linalg.lapack.dgeqrt(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
+
+
+def _solve(design: np.ndarray, targets: _Targets, setting: Setting, rounds: int = 1) -> _Fit:
     """Least squares; further rounds lean on the worst rows, which lowers the largest error (Lawson's method)."""
-    size, emphasis, fits = design.shape[1], np.ones(len(design)), []
-    ridge = _RIDGE * np.median(targets.weights) * np.eye(size, size + 1)
+    emphasis, fits = np.ones(len(design)), []
     for _ in range(rounds):
-        rows = np.column_stack([design, targets.values]) * (targets.weights * emphasis)[:, None]
-        (upper,) = scipy.linalg.qr(np.vstack([rows, ridge]), mode="r", overwrite_a=True, check_finite=False)
-        weights = scipy.linalg.solve_triangular(upper[:size, :size], upper[:size, size])
+        upper = _triangle(design, targets, targets.weights * emphasis)
+        weights = scipy.linalg.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
         fits.append(_Fit(setting, weights, np.abs(design @ weights - targets.values) * targets.weights))
-        if not 0.8 < fits[-1].misses.max() < 5:
+        if fits[-1].misses.max() < _GOOD:
             break
-        emphasis *= np.sqrt(np.maximum(fits[-1].misses / 0.3, 1))
+        emphasis *= np.maximum(fits[-1].misses / (0.7 * _GOOD), 1)
     return min(fits, key=lambda fit: fit.misses.max())
 
 
@@ -110,11 +125,12 @@ class _Problem:
     def __init__(self, isotherm: AbstractIsotherm, box: Box, tolerance: float, slope_tolerance: float) -> None:
         self.isotherm, self.box, self.tolerances = isotherm, box, (tolerance, slope_tolerance)
         self.binds, self.own = np.array(isotherm.nbound) > 0, owners(isotherm.nbound)
-        self.fresh = box.scatter(_FRESH, seed=1)
-        self.loadings = evaluate(isotherm, self.fresh)
-        if not np.all(np.isfinite(self.loadings)):
+        self.tests = 0
+        self.hard = np.array(box)  # where earlier candidates missed most
+        loadings = evaluate(isotherm, box.scatter(_FRESH, seed=1))
+        if not np.all(np.isfinite(loadings)):
             raise InputError("The isotherm is not finite everywhere in this range. Narrow the range, or mend it.")
-        largest = np.abs(self.loadings).max(axis=0)
+        largest = np.abs(loadings).max(axis=0)
         self.largest = np.where(largest > 0, largest, 1)
 
     def bases(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -128,24 +144,28 @@ class _Problem:
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray, list[_Targets]]:
         """Points inside the range, then a tenth as many just outside; the bases; and each state's targets."""
         inside, beyond = self.box.scatter(count, seed=2), self.box.scatter(count // 10, seed=3)
+        inside[: min(len(self.hard), count // 2)] = self.hard[-(count // 2) :]
         beyond = np.where(self.binds, beyond * np.resize([1.5, 1.5, 1.5, -1e-3], len(beyond))[:, None], beyond)
         x = np.vstack([inside, beyond])
         loadings = evaluate(self.isotherm, x)
         trust = np.where(np.isfinite(loadings), np.where(np.arange(len(x)) < count, 1, _OUTSIDE)[:, None], 0)
-        bases, slopes, sizes = self.bases(48, seed=4)
+        bases, slopes, sizes = self.bases(256, seed=4)
         values = np.vstack([np.nan_to_num(loadings, posinf=0, neginf=0), slopes])
-        weights = np.vstack([trust / (self.tolerances[0] * self.largest), 2 / (self.tolerances[1] * sizes)])
+        weights = np.vstack([trust / (self.tolerances[0] * self.largest), 1.2 / (self.tolerances[1] * sizes)])
         return x, bases, list(map(_Targets, values.T, weights.T, np.eye(len(self.binds))[self.own]))
 
     def errors(self, candidate: Isotherm) -> tuple[float, float]:
         """The largest errors of loadings and slopes, at points that no fit has seen and then around the worst."""
-        x, random, worst = self.fresh, np.random.default_rng(5), 0.0
+        self.tests += 1
+        x, random, worst = self.box.scatter(_FRESH, seed=100 + self.tests), np.random.default_rng(5), 0.0
         for radius in (0.1, 0.02, 0.0):
             misses = np.max(np.abs(evaluate(candidate, x) - evaluate(self.isotherm, x)) / self.largest, axis=1)
             worst = max(worst, misses.max())
-            x = x[np.argsort(-misses)[:200]].repeat(_FRESH // 200, axis=0)
+            x = x[np.argsort(-misses)[:200]]
+            self.hard = np.vstack([self.hard, x[:: 1 if radius == 0.1 else 20]])
+            x = x.repeat(_FRESH // 200, axis=0)
             x = np.clip(x * np.exp(radius * random.normal(size=x.shape)), *self.box)
-        bases, slopes, sizes = self.bases(256, seed=6)
+        bases, slopes, sizes = self.bases(256, seed=100 + self.tests)
         slope_error = np.max(np.abs(np.asarray(_slopes(settle(candidate), bases)) - slopes) / sizes)
         return _rounded_up(worst), _rounded_up(slope_error)
 
@@ -156,45 +176,91 @@ def _rounded_up(error: float) -> float:
     return float(f"{np.ceil(max(1.02 * error, 1e-12) / step) * step:.2g}")
 
 
-def _more_centres(centres: np.ndarray, size: int, x: np.ndarray, need: np.ndarray, box: Box) -> np.ndarray:
-    """Add the points of x that are furthest from the centres so far, where distance counts more if `need` is high."""
+def _useful(pool: np.ndarray, count: int, designs: list[np.ndarray], targets: list[_Targets]) -> list[int]:
+    """The `count` points of the pool that, added one by one, lower the states' squared errors most.
 
-    def stretched(points: np.ndarray) -> np.ndarray:
-        unit = (points - box.lower) / np.where(box.upper > box.lower, box.upper - box.lower, 1)
-        return np.hstack([np.sqrt(unit), 0.08 * np.log(unit + 3e-4)])
+    Each design has a column per present centre, followed by one per point of the pool.
+    """
+    grams = []
+    for design, target in zip(designs, targets, strict=True):
+        present = design.shape[1] - len(pool)
+        # The trailing block of the triangular factor is what the present centres leave unexplained.
+        rest = _triangle(design, target, target.weights)[present:, present:]
+        grams.append(rest.T @ rest)
+    gram = np.stack(grams)
+    norms, pulls = np.einsum("sii->si", gram)[:, :-1].copy(), gram[:, -1, :-1].copy()
+    floor, columns, chosen = 1e-12 * norms, np.zeros((len(gram), count, len(pool))), []
+    for step in range(count):
+        gains = np.sum(pulls**2 / np.maximum(norms, floor), axis=0)
+        gains[chosen] = -1
+        index = int(np.argmax(gains))
+        root = np.sqrt(np.maximum(norms, floor)[:, [index]])
+        columns[:, step] = (gram[:, index, :-1] - (columns[:, None, :step, index] @ columns[:, :step])[:, 0]) / root
+        norms -= columns[:, step] ** 2
+        pulls -= columns[:, step] * pulls[:, [index]] / root
+        chosen.append(index)
+    return chosen
 
-    places, chosen = stretched(x), list(centres)
-    distance = np.min([np.linalg.norm(places - place, axis=1) for place in stretched(centres)], axis=0)
-    while len(chosen) < size:
-        index = np.argmax(distance * need)
-        chosen.append(x[index])
-        distance = np.minimum(distance, np.linalg.norm(places - places[index], axis=1))
-    return np.array(chosen)
 
-
-def _fit_state(box: Box, tables: tuple[np.ndarray, ...], targets: _Targets, previous: _Fit | None) -> _Fit:
-    """Walk the kernel's two settings downhill: from a coarse grid at first, and later from where they were."""
-    tried: dict[tuple[float, float], _Fit] = {}
-
-    def design(setting: tuple[float, float]) -> np.ndarray:
-        return np.asarray(_design(_kernel(setting, box), *tables, targets.direction))
-
-    settings = [previous.setting] if previous else list(itertools.product([0.0, 1.0, 2.0], [0.0, 2.0]))
-    for _ in range(5 if len(tables[0]) < 300 else 2):
+def _fit_state(design: Callable[[Setting], np.ndarray], targets: _Targets, settings: list[Setting], moves: int) -> _Fit:
+    """The best of the kernel's `settings`, after up to `moves` steps downhill from there."""
+    tried: dict[Setting, _Fit] = {}
+    for _ in range(moves + 1):
         tried |= {each: _solve(design(each), targets, each) for each in settings if each not in tried}
         best = min(tried.values(), key=lambda fit: fit.score)
-        if best.misses.max() < 0.8:
+        if best.misses.max() < _GOOD:
             return best
-        moves = np.array([(0.5, 0), (-0.5, 0), (0, 1), (0, -1), (0.5, -1), (-0.5, 1)])[: 6 if len(tables[0]) < 300 else 4]
-        settings = list(map(tuple, np.clip(best.setting + moves, (-1, -1), (4, 6))))
-    return _solve(design(best.setting), targets, best.setting, rounds=4)  # pyright: ignore[reportPossiblyUnboundVariable]
+        settings = list(map(tuple, np.clip(best.setting + _MOVES, (-1, -1), (4, 6))))
+    best = min(tried.values(), key=lambda fit: fit.score)
+    return _solve(design(best.setting), targets, best.setting, rounds=5) if best.misses.max() < 5 else best
 
 
-def _as_isotherm(problem: _Problem, centres: np.ndarray, fits: list[_Fit]) -> Isotherm:
-    kernels = [_kernel(fit.setting, problem.box) for fit in fits]
-    # A noise as large as the kernel's variance lets any solver recover the weights to rounding.
-    targets = [np.asarray(kernel(centres)) @ fit.weights + fit.weights for kernel, fit in zip(kernels, fits, strict=True)]
-    return Isotherm(kernels, centres, np.stack(targets, axis=1), 1.0, problem.isotherm.nbound, labels=problem.isotherm.labels)
+class _Search:
+    """Centres, and each state's kernel and weights on them, improved step by step."""
+
+    def __init__(self, problem: _Problem) -> None:
+        self.problem, box = problem, problem.box
+        points = np.unique(np.vstack([*box, box.scatter(64, seed=0)]), axis=0)
+        self.centres = points[np.linspace(0, len(points) - 1, _SIZES[0]).astype(int)]
+        self.fits: list[_Fit] = []
+        self.resample(_SIZES[0])
+
+    def resample(self, size: int) -> None:
+        self.count = max(2000 * min(self.centres.shape[1], 4) - 1000, 7 * size)
+        self.x, self.bases, self.targets = self.problem.samples(self.count)
+
+    def _design(self, centres: np.ndarray, targets: _Targets, setting: Setting) -> np.ndarray:
+        return np.asarray(_design(_kernel(setting, self.problem.box), centres, self.x, self.bases, targets.direction))
+
+    def grow(self, size: int) -> None:
+        """Add centres from a pool of random points and of points that the last fit missed."""
+        misses = np.max([fit.misses[: self.count] for fit in self.fits], axis=0)
+        order = np.argsort(np.random.default_rng(size).exponential(size=self.count) / (misses**2 + 1e-12))
+        pool = self.problem.box.scatter(max(size, 400 if self.centres.shape[1] > 1 else 100), seed=size)
+        pool[: len(pool) // 3] = self.x[order[: len(pool) // 3]]
+        self.resample(size)
+        both = np.vstack([self.centres, pool])
+        designs = [self._design(both, *pair) for pair in zip(self.targets, self._settings(), strict=True)]
+        self.centres = np.vstack([self.centres, pool[_useful(pool, size - len(self.centres), designs, self.targets)]])
+
+    def _settings(self) -> list[Setting]:
+        return [fit.setting for fit in self.fits]
+
+    def fit(self, moves: int) -> float:
+        """Fit every state, and return the largest error over the error allowed."""
+        starts = [[setting] for setting in self._settings()] or [_FIRST_SETTINGS] * len(self.targets)
+        self.fits = [
+            _fit_state(partial(self._design, self.centres, targets), targets, settings, moves)
+            for targets, settings in zip(self.targets, starts, strict=True)
+        ]
+        return max(fit.misses.max() for fit in self.fits)
+
+    def isotherm(self) -> Isotherm:
+        kernels, original = [_kernel(setting, self.problem.box) for setting in self._settings()], self.problem.isotherm
+        # A noise as large as the kernel's variance lets any solver recover the weights to rounding.
+        pairs = zip(kernels, self.fits, strict=True)
+        targets = np.stack([np.asarray(kernel(self.centres)) @ fit.weights + fit.weights for kernel, fit in pairs], 1)
+        return Isotherm(kernels, self.centres, targets, 1.0, original.nbound, labels=original.labels)
 
 
 def distil(
@@ -215,30 +281,29 @@ def distil(
     checked([tolerance, slope_tolerance], "tolerance and slope_tolerance", "positive")
     box = box_for(isotherm, upper, lower)
     problem = _Problem(isotherm, box, tolerance, slope_tolerance)
-    centres, fits, history = np.array(box), [None] * len(problem.own), []
-    for size in _SIZES[len(box.upper) > 1 :]:
+    search, closest = _Search(problem), np.inf
+    for stage, size in enumerate(_SIZES):
         if size > 300:
             logging.getLogger("gprjax").info("Distilling onto %d points", size)
-        count = 600 if size < 50 and len(box.upper) == 1 else 2000 if size < 200 else 7 * size
-        x, bases, targets = problem.samples(count)
-        need = np.ones(count)
-        if history:
-            misses = np.abs(evaluate(history[-1][1], x[:count]) - evaluate(isotherm, x[:count])) / problem.largest
-            need = (misses.max(axis=1) + 0.1 * misses.mean() + 1e-300) ** 0.35
-        centres = _more_centres(centres, size, x[:count], need, box)
-        fits = [_fit_state(box, (centres, x, bases), *pair) for pair in zip(targets, fits, strict=True)]
-        candidate = _as_isotherm(problem, centres, fits)
-        error, slope_error = problem.errors(candidate)
-        excess = max(error / tolerance, slope_error / slope_tolerance)
-        if excess <= 1:
-            return Distilled(candidate, error, slope_error, box, check_shape(candidate, box.upper, box.lower, 2 * error))
-        history.append((excess, candidate, error, slope_error))
-        # Stop early where even a fivefold gain with each further size would not do.
-        if size > 100 and min(entry[0] for entry in history) > 5.0 ** sum(later > size for later in _SIZES):
+        if stage:
+            search.grow(size)
+        excess = search.fit(moves=2 if size < 50 else 1 if size < 600 else 0)
+        closest = min(closest, excess)
+        for _ in range(_RETESTS):
+            if excess > 1:
+                break
+            candidate = search.isotherm()
+            error, slope_error = problem.errors(candidate)
+            if error <= tolerance and slope_error <= slope_tolerance:
+                return Distilled(candidate, error, slope_error, box, check_shape(candidate, *box[::-1], 2 * error))
+            search.resample(size)
+            excess = search.fit(moves=0)
+        # Give up early where even a fourfold gain at each further size would not do.
+        if size > 100 and closest > 4.0 ** (len(_SIZES) - 1 - stage):
             break
-    _, candidate, error, slope_error = min(history, key=lambda entry: entry[0])
+    error, slope_error = problem.errors(search.isotherm())
     raise ConvergenceError(
-        f"CADET's kernels come no closer to this isotherm than {error:.2g} of the largest loading and {slope_error:.2g} "
-        f"of an initial slope ({len(candidate.c)} points); the limits are {tolerance:g} and {slope_tolerance:g}. "
-        "Narrow the range, use units in which the components' ranges are alike, or loosen the limits."
+        f"With {len(search.centres)} points, CADET's kernel misses this isotherm by {error:.2g} of the largest loading "
+        f"and {slope_error:.2g} of an initial slope; the limits are {tolerance:g} and {slope_tolerance:g}. Narrow the "
+        "range, use units in which the components' ranges are alike, or loosen the limits."
     )

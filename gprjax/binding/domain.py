@@ -20,7 +20,7 @@ class Box(NamedTuple):
         """Random points that also crowd towards the lower limits, where isotherms bend, and lie on faces and edges."""
         random = np.random.default_rng(seed)
         inputs = len(self.lower)
-        unit = np.clip(random.uniform(-0.05 * (inputs > 1), 1.03, (count, inputs)), 0, 1)
+        unit = np.clip(random.uniform(-0.1 * (inputs > 1), 1 + 0.05 * inputs, (count, inputs)), 0, 1)
         unit = unit ** random.choice([1, 1, 2, 4], (count, inputs))
         dilution = np.where(random.random((count, 1)) < 0.3, 10 ** random.uniform(-3.5, 0, (count, 1)), 1)
         return self.lower + (self.upper - self.lower) * unit * np.where(self.lower == 0, dilution, 1)

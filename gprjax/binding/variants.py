@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gprjax.binding.curve import MODES, WAVES, Coefficients, Frame, flatten
+from gprjax.binding.curve import MODES, TRENDS, WAVES, Coefficients, Frame, flatten
 
 Normal = tuple[float, float]  # a mean and a standard deviation
 
@@ -25,7 +25,9 @@ class Variant(NamedTuple):
     second_site: Normal = _ABSENT
     second_affinity: Normal = _OFF
     second_exponent: Normal = _OFF
+    growth: Normal = _ABSENT
     bend: float = 0.03
+    conditions: float = 1.0  # how freely conditions act, beyond a power law in the affinity
     smooth_modes: float = 2.0
     may_fall: bool = False
     log_odds: float = 0.0
@@ -36,8 +38,9 @@ VARIANTS = {
     "two-site": Variant(affinity=(3.5, 2.0), second_site=(-0.5, 1.3), second_affinity=(0.0, 1.8), log_odds=0.5),
     "sips": Variant(exponent=(0.0, 0.6)),
     "toth": Variant(affinity=(3.0, 2.5), heterogeneity=(-0.5, 0.7)),
+    "mass-action": Variant(affinity=(3.0, 2.5), heterogeneity=(-0.6, 0.4), bend=0.06, conditions=0.03, log_odds=-0.5),
     "power-law": Variant(affinity=(-30.0, 0.0), exponent=(-0.5, 0.7)),
-    "multilayer": Variant(affinity=(3.0, 2.0), second_site=(0.0, 1.3), second_affinity=(-1.5, 0.7), second_exponent=(1.0, 0.5), bend=0.1),
+    "multilayer": Variant(affinity=(3.0, 2.0), second_site=(0.5, 1.2), second_affinity=(-30.0, 0.0), growth=(0.3, 1.0)),
     "s-shaped": Variant(affinity=(1.5, 2.0), second_site=(1.0, 1.5), second_affinity=(1.0, 1.0), second_exponent=(1.1, 0.6)),
     "flexible": Variant(exponent=(0.0, 0.5), heterogeneity=(-0.2, 0.5), bend=0.4, smooth_modes=3.0, log_odds=-1.0),
     "steps": Variant(
@@ -62,8 +65,10 @@ def prior(variant: Variant, frame: Frame) -> Prior:
     spectrum = (1 + (np.arange(MODES) / variant.smooth_modes) ** 2) ** -1.5
     spectrum[0] = variant.may_fall
     # Pure Langmuir competition has no further effect of one component on another.
-    loose = np.where(rival, variant.bend > 0, 1)
+    loose = np.where(rival, variant.bend > 0, variant.conditions)
     waves = np.ones_like(rival) / (1 + np.arange(WAVES)) ** 1.5
+
+    power_law = ~rival * 4.0 * (1 - variant.conditions) * (np.arange(TRENDS + WAVES) == 1)
 
     def trends(of_rival: float, of_condition: float) -> np.ndarray:
         return loose * np.where(rival, of_rival, of_condition) * np.ones(2)
@@ -78,21 +83,22 @@ def prior(variant: Variant, frame: Frame) -> Prior:
             exponent=[variant.exponent[index], variant.second_exponent[index]],
             heterogeneity=variant.heterogeneity[index],
             second_site=variant.second_site[index],
+            growth=variant.growth[index],
         )
 
     std = normals(1)._replace(
         ratio=np.array([[1.8], [1.0 * two_sites]]) * rival.T,
         bend=variant.bend * spectrum,
         capacity_shift=features(0.05, 0.4, 0.05),
-        affinity_shift=features(0.15, 4.0, 0.15),
+        affinity_shift=features(0.15, 4.0, 0.15) + power_law,
         second_affinity_shift=two_sites * trends(0.15, 1.0),
         exponent_shift=(variant.bend > 0) * trends(0.03, 0.1),
-        ratio_shift=rival.any() * trends(0.15, 1.5),
+        ratio_shift=rival.any() * (trends(0.15, 1.5) + power_law[:, :TRENDS] / 3),
         interaction=(np.where(rival | rival.T, 0.1 * (variant.bend > 0), 1.5))[np.triu_indices(len(rival), 1)],
     )
     linear = np.where(rival, _RIVALS, 0) * np.ones(2)
     full = np.hstack([linear, np.full_like(waves, _WAVES)])
-    group = Coefficients(0, 0, 0, 0, 0, 0, _BEND, full, full, linear, _RIVALS, linear, 0)
+    group = Coefficients(0, 0, 0, 0, 0, 0, 0, _BEND, full, full, linear, _RIVALS, linear, 0)
     return Prior(*(flatten(parts, len(rival)) for parts in (normals(0), std, group)))
 
 
