@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     grid = parser.add_mutually_exclusive_group()
     grid.add_argument("--accuracy", type=number, default=1e-3, metavar="E", help="default: 1e-3")
     grid.add_argument("--own-grid", action="store_true", help="run on the file's grid, as CADET does")
+    parser.add_argument("--time-limit", type=number, default=300, metavar="S", help="for that search (default: 300 s)")
     parser.add_argument("--draws", type=int, metavar="N", help="add a 95%% band from N draws of the isotherm")
     parser.add_argument("--seed", type=int, default=0, help="for the draws (default: 0)")
     parser.add_argument("--plot", metavar="PICTURE", help="also draw the outlet (.png, .svg or .pdf)")
@@ -64,16 +65,21 @@ def _binding(path: str) -> Any:
 
 def _solve(process: "Process", args: argparse.Namespace) -> "Solution | Band":
     from gprjax.column import band, refine, simulate
-    from gprjax.column.refinement import converged, outlet_error
+    from gprjax.column.refinement import converged
+    from gprjax.column.search import outlet_error
     from gprjax.column.simulation import warn_of_extrapolation
 
     if args.draws is not None:
-        result = band(process if args.own_grid else refine(process, args.accuracy), args.draws, args.seed)
+        result = band(
+            process if args.own_grid else refine(process, args.accuracy, time_limit=args.time_limit),
+            args.draws,
+            args.seed,
+        )
         solution = result.solution
     elif args.own_grid:
         result = solution = simulate(process)
     else:
-        result = solution = converged(process, process.times, args.accuracy)[1]
+        result = solution = converged(process, process.times, args.accuracy, args.time_limit)[1]
         warn_of_extrapolation(process, solution)
     if process.solver is not None and not args.own_grid:
         own = simulate(process, throw=False)

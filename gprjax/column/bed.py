@@ -124,7 +124,10 @@ class Bed(eqx.Module):
         return self.volume * jnp.sum(c * self.axis.weights, axis=-1)
 
     def residual(self, c: Float[Array, "radial components axial"], q: Array) -> Float[Array, "radial states axial"]:
-        return self.binding.residual(c.swapaxes(1, 2), q.swapaxes(1, 2)).swapaxes(1, 2)
+        # XLA would otherwise fuse the work that leads up to c into a GP's sum, and repeat it for every term.
+        rows = jax.lax.optimization_barrier(c.swapaxes(0, 1).reshape(c.shape[1], -1))
+        residual = self.binding.residual(rows.T, q.swapaxes(1, 2).reshape(-1, q.shape[1]))
+        return residual.reshape(len(q), -1, q.shape[1]).swapaxes(1, 2)
 
     def jacobian(self, y: Fields, flow: Array) -> Jacobian:
         axis, speed = self.axis, flow / self.volume

@@ -54,16 +54,22 @@ class Family(NamedTuple):
     def ladders(self) -> list[Ladder]:
         tolerances = [10 * self.accuracy / 2**i for i in range(24)]
         rungs = tuple(tolerance for tolerance in tolerances if 1e-12 <= tolerance <= 3e-3)
-        first = min(sum(tolerance > self.accuracy / 10 for tolerance in rungs), len(rungs) - 1)
+        first = min(sum(tolerance > self.accuracy / 2 for tolerance in rungs), len(rungs) - 1)
         return [*(ladder for pair in self._directions() for ladder in pair if ladder), Ladder(rungs, max(first, 3), 3)]
 
-    def grids(self, levels: Levels, rooms: bool = False) -> tuple[Grid | None, ...]:
-        """The grids at these levels, or the compiled sizes that hold them."""
+    def room(self, levels: Levels) -> Levels:
+        """The smallest of the standard sizes that hold these levels."""
+        rooms = (
+            ladder.rooms[bisect_left(ladder.rooms, ladder.rungs[i])]
+            for ladder, i in zip(self.ladders, levels[:-1], strict=False)
+        )
+        return (*(ladder.rungs.index(room) for ladder, room in zip(self.ladders[:-1], rooms, strict=True)), 0)
+
+    def grids(self, levels: Levels) -> tuple[Grid | None, ...]:
         remaining = iter(levels)
 
         def size(ladder: Ladder) -> int:
-            wanted = int(ladder.rungs[next(remaining)])
-            return ladder.rooms[bisect_left(ladder.rooms, wanted)] if rooms else wanted
+            return int(ladder.rungs[next(remaining)])
 
         return tuple(
             along

@@ -126,7 +126,7 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
         duration = system.durations[section]
         # On a lattice of sizes, a small change of a parameter leaves the steps as they are. The result is then smooth,
         # and the derivative over fixed steps is its true derivative at any tolerance.
-        wanted = jnp.exp2(jnp.round(4 * jnp.log2(control.h / duration)) / 4)
+        wanted = jnp.exp2(jnp.round(4 * jnp.log2(lax.stop_gradient(control.h / duration))) / 4)
         closes = begin + 1.05 * wanted >= 1
         end = jnp.where(closes, 1, begin + jnp.minimum(wanted, (1 - begin) / 2))
         changes = rosenbrock.step(system, run.y, section, begin, end)

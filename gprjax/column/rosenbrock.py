@@ -8,6 +8,7 @@ Solving for x_i = y_i + k_i instead leaves only the nonlinear part of f on the r
 from functools import partial
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,10 +91,10 @@ def step(system: System, y: State, section: Array, begin: Array, end: Array, exa
 
 
 def _solver(bed: Bed, jacobian: Jacobian, shift: Array, exact: bool) -> Any:
-    frozen, *matrix = lax.stop_gradient((bed, jacobian, shift))
-    solve = partial(elimination.solve, frozen, elimination.factorise(frozen, *matrix))
     if not exact:
-        return solve
+        return partial(elimination.solve, bed, elimination.factorise(bed, jacobian, shift))
+    frozen, *matrix = jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (bed, jacobian, shift))
+    solve = partial(elimination.solve, frozen, elimination.factorise(frozen, *matrix))
 
     def multiply(x: Fields) -> Fields:
         return jax.tree.map(lambda m, j: shift * m - j, bed.stored(x), bed.linear_rates(jacobian, x))

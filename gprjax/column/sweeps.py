@@ -34,7 +34,7 @@ def _integrate_jvp(primals: tuple, tangents: tuple, *, limits: Limits) -> tuple[
     directions = structure.flatten_up_to(tangents[0])
     moving = [i for i, direction in enumerate(directions) if direction is not None]
     arrays, rest = eqx.partition(leaves, eqx.is_array)
-    run, tape = _taped(system, times, tolerance, status, limits)
+    run, tape = march(system, times, tolerance, status, limits, taped=True)
     constants, layout = jax.tree.flatten((arrays, tape, jnp.where(run.status == 0, run.steps, 0)))
     outputs, output_layout = jax.tree.flatten((run.y, run.cubics))
     shape = run.cubics.shape
@@ -58,10 +58,6 @@ def _integrate_jvp(primals: tuple, tangents: tuple, *, limits: Limits) -> tuple[
     pushed = linear_map(forward, backward, constants, [directions[i] for i in moving], outputs)
     y, cubics = jax.tree.unflatten(output_layout, pushed)
     return run, Run(y, cubics, jnp.zeros_like(run.spans), jnp.zeros_like(run.extremes), None, None, None)  # pyright: ignore
-
-
-def _taped(system: System, times: Array, tolerance: Array, status: Array, limits: Limits) -> tuple[Run, Tape]:
-    return march(system, times, tolerance, status, limits, taped=True)
 
 
 def _replay(system: System, y: State, step: Array, exact: bool = True) -> tuple[State, Array]:

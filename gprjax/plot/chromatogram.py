@@ -30,5 +30,6 @@ def plot_chromatogram(result: Solution | Band, ax: Axes | None = None) -> Axes:
             axes.set_ylabel(literal(name))
     ax.set(xlabel="time (s)", ylabel="outlet concentration")
     ax.margins(x=0)
-    ax.legend(handles=lines, frameon=False, title=f"{result.level:.0%} band" if isinstance(result, Band) else None)
+    title = f"{result.level:.0%} band" if isinstance(result, Band) else None
+    ax.legend(handles=lines, title=title, loc="best" if apart is None else "upper left")
     return ax
