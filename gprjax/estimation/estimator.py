@@ -91,7 +91,7 @@ def _minimise(search: Search) -> tuple[bool, str]:
         # Misfit that the next steps will remove is not yet known to be noise.
         left = search.observations.means((search.residuals / observations.unit) ** 2)
         search.dependence = np.maximum(noise.equivalent / np.maximum(left, search.floors), 1)
-        if not search.grid_is_checked:
+        if not search.grid_suffices(noise.equivalent):
             search.check_grid(noise.equivalent)
         promised = search.descend("fine grid", _TOLERANCE / search.dependence.max())
         settled = np.abs(np.log(search.weights() / weights)).max() < 0.2

@@ -25,7 +25,6 @@ ROUGH, TOO_ROUGH = 5e-3, 1.5e-2
 FINEST, COARSEST = 1e-4, 1e-3
 WIDEST = 30.0  # the standard deviation of a coordinate about which nothing is known
 _RADIUS = 2.0
-_GRID_SECONDS = 60.0
 
 
 class Progress(NamedTuple):
@@ -70,7 +69,7 @@ class Search:
         self.observations, self.runs = Observations(experiments), Runs(experiments, unknowns, tangents)
         self.moving = np.ones(len(unknowns), bool)
         self.dependence = np.ones(len(self.observations.signals))  # values per independent one
-        self.grid_error, self._checked, self._slopes = np.nan, None, None
+        self.grid_error, self._checked, self._asked, self._slopes = np.nan, None, np.inf, None
         # No interval may be narrower than the solver's own error, which does not average out.
         signals, heights = self.observations.signals, self.observations.means(self.observations.peaks / self.observations.unit)
         solver = self.observations.counts * (0.25 * (accuracy or FINEST) * heights) ** 2
@@ -206,18 +205,24 @@ class Search:
         """Whether the outlets are still close to those for which the grid was chosen."""
         return self._checked is not None and max(map(_error, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
 
-    def check_grid(self, variances: np.ndarray | None = None) -> None:
+    def _accuracies(self, variances: np.ndarray) -> np.ndarray:
+        """For each experiment, an error that is small beside noise of these variances. Few levels mean few compiles."""
+        observations, wanted = self.observations, np.full(len(self.experiments), COARSEST)
+        bearable = 0.5 * observations.means(observations.unit / observations.peaks) * np.sqrt(variances / observations.counts)
+        levels = np.select([bearable >= COARSEST, bearable >= 3e-4], [COARSEST, 3e-4], FINEST)
+        np.minimum.at(wanted, [signal.experiment for signal in observations.signals], levels)
+        return np.full_like(wanted, self.accuracy) if self.accuracy else wanted
+
+    def grid_suffices(self, variances: np.ndarray) -> bool:
+        return self.grid_is_checked and bool(np.all(self._accuracies(variances) >= self._asked))
+
+    def check_grid(self, variances: np.ndarray) -> None:
         """Choose a grid whose error is small beside the noise, by comparing with converged runs."""
-        observations, point = self.observations, self.point
-        noise = 1 / self.weights() if variances is None else observations.unit * observations.spread(np.sqrt(variances))
-        bearable = 0.5 * observations.means(noise / observations.peaks) / np.sqrt(observations.counts)
-        owners = np.array([signal.experiment for signal in observations.signals])
+        point, wanted = self.point, self._accuracies(variances)
         solvers, errors, rough_errors = [], [], []
         rough = point.outputs if self.rough is self.fine else self.runs.outputs(point.u, self.rough)
         for number, experiment in enumerate(self.unknowns.rebuild(self.runs.padded, point.u)):
-            # Few distinct accuracies mean few distinct grids to compile.
-            wanted = max([FINEST, *(each for each in (3e-4, COARSEST) if each <= bearable[owners == number].min())])
-            solver, solution, reached = self._converged(experiment.process, self.accuracy or wanted, number)
+            solver, solution, reached = self._converged(experiment.process, float(wanted[number]), number)
             rough_errors.append(_error(rough.outlets[number], self.runs.measured_rows(number, solution.outlet)))
             solvers.append(solver)
             errors.append(reached)
@@ -231,13 +236,13 @@ class Search:
         if not np.isfinite(moved.model).all():
             self.fine = solvers
             moved = self.visit(point.u)
-        self.point, self.grid_error, self._checked = moved, max(errors), moved.outputs.outlets
+        self.point, self.grid_error, self._checked, self._asked = moved, max(errors), moved.outputs.outlets, wanted
 
     def _converged(self, process: Process, wanted: float, number: int) -> tuple[Solver, Any, float]:
         failure = None
         for accuracy in [wanted] if self.accuracy else dict.fromkeys([wanted, COARSEST, ROUGH]):
             try:
-                return *converged(process, process.times, accuracy, _GRID_SECONDS), float(accuracy)
+                return *converged(process, process.times, accuracy), float(accuracy)
             except ConvergenceError as error:
                 failure = error
         raise ConvergenceError(f"{titles(self.experiments)[number]}, at the values reached so far: {failure}")
@@ -246,7 +251,7 @@ class Search:
         solvers = []
         for title, experiment in zip(titles(self.experiments), self.unknowns.rebuild(self.runs.padded, u), strict=True):
             try:
-                solvers.append(refine(experiment.process, ROUGH, time_limit=_GRID_SECONDS).solver)
+                solvers.append(refine(experiment.process, ROUGH).solver)
             except ConvergenceError as error:
                 raise ConvergenceError(f"{title} cannot be simulated. Try other starting values. {error}") from None
         return self.runs.in_common(solvers)

@@ -161,7 +161,7 @@ class Shaping:
         search, rounds, quiet = self.search, 0, 0
         while True:
             line = self.linearise()
-            if not search.grid_is_checked and (not rounds or quiet):
+            if not search.grid_suffices(line.noise.equivalent) and (not rounds or quiet or (search.grid_is_checked and self.damping == 0)):
                 search.check_grid(line.noise.equivalent)
                 line, quiet = line._replace(residuals=search.residuals), 0
             fresh = rounds in (0, 4, 10)
@@ -188,7 +188,7 @@ class Shaping:
             self.leader, rounds = leader, rounds + 1
             search.advance(point, f"{leader} isotherm")
             quiet = quiet + 1 if abs(predicted + excess) < 1 or moved < 3 else 0
-            if search.grid_is_checked and (quiet > 2 or (moved < 10 and abs(excess) < 0.3 and self.damping * length < 0.3)):
+            if search.grid_suffices(line.noise.equivalent) and (quiet > 2 or (moved < 10 and abs(excess) < 0.3 and self.damping * length < 0.3)):
                 return CONVERGED
             if excess < 0.25 * abs(predicted) + 0.3:
                 self.damping = self.damping / 6 if self.damping * length > 0.1 else 0.0
