@@ -12,12 +12,13 @@ jax.config.update("jax_enable_x64", True)
 
 __version__ = "0.1.0"
 
-_MODULES = {"kernels": "kernels", "cadet": "io.cadet", "column": "column", "plot": "plot"}
+_MODULES = {"kernels": "kernels", "cadet": "io.cadet", "column": "column", "plot": "plot", "sklearn": "sklearn"}
 _NAMES = {
     "core.errors": ["InputError", "ConvergenceError"],
-    "core.labels": ["Labels"],
+    "core.devices": ["batch_map"],
+    "core.labels": ["Label", "Labels"],
     "core.parameters": ["parameters"],
-    "regression": ["GP", "fit"],
+    "regression": ["GP", "SparseGP", "Surrogate", "fit", "fit_many", "maximise", "minimise", "suggest", "Constraint", "LogNormal", "Normal", "Gamma", "ConstantMean", "LinearMean"],
     "binding": [
         "Binding",
         "Isotherm",

@@ -59,7 +59,7 @@ def fit_isotherm(
     data = Measurements(*map(np.array, tables))  # pyright: ignore[reportArgumentType]
     nbound = checked_nbound(nbound, data.c.shape[1], data.q.shape[1])
     labels = checked_labels(labels, nbound, data.conditions.shape[1], *given)
-    deviations = None if std is None else _checked_std(std, np.asarray(data.q))
+    deviations = None if std is None else checked_std(std, np.asarray(data.q))
     _check_size(data, nbound, labels)
     if isinstance(kernel, str):
         kernel = _name(kernel, [*NAMED_KERNELS, *VARIANTS])
@@ -87,7 +87,7 @@ def _kernels(kernel: Any, states: int) -> list[str | Kernel]:
     return [_name(each, list(NAMED_KERNELS)) if isinstance(each, str) else each for each in kernels]
 
 
-def _checked_std(std: ArrayLike, q: np.ndarray) -> np.ndarray:
+def checked_std(std: ArrayLike, q: np.ndarray) -> np.ndarray:
     std = as_numpy(std, "std")
     std = std[:, None] if std.shape == q.shape[:1] and q.shape[1] == 1 else std
     if std.shape not in ((), q.shape[1:], q.shape):
@@ -155,3 +155,4 @@ def _fit_plain(
     noise = np.stack([noise for _, noise in fits], axis=1)
     options: Any = {"conditions": data.conditions, "mean": mean, "labels": labels}
     return Isotherm([kernel for kernel, _ in fits], data.c, data.q, noise[0] if std is None else noise, nbound, **options)
+_checked_std = checked_std

@@ -116,9 +116,9 @@ def find_mode(linearised: Linearised, y: Points, used: Points, given: Points, le
         - jnp.sum(used * jnp.log(2 * jnp.pi * state.variance)) / 2
         - jnp.sum(((state.hyper - _TYPICAL) / _BREADTH) ** 2) / 2
     )
-    # Noise that is itself estimated gives Student's t, whose variance exceeds the normal's by about this much.
+    # Estimated noise gives Student's t, whose 95% band is wider by about 1.3 / freedom; two levels share the freedom.
     freedom = jnp.sum(used * (1 - leverage))
-    widening = jnp.sqrt(1 + learn * 2 / jnp.maximum(freedom - 1, 1))
+    widening = 1 + learn * 1.3 / jnp.maximum(freedom / 2, 1)
     return Mode(
         state.coefficients,
         widening * deviations(state.hyper)[:, None] * root,

@@ -1,7 +1,7 @@
 """Fitting the default isotherm: every variant from a few starts, weighed by evidence."""
 
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ from gprjax.binding.curve import Frame, curve, frame_for
 from gprjax.binding.laplace import Mode, find_mode
 from gprjax.binding.measurements import Measurements, owners
 from gprjax.binding.shaped import Evidence, ShapedIsotherm, linearise, split_inputs
+from gprjax.binding.shared_sites import share_sites
 from gprjax.binding.variants import VARIANTS, Prior, prior, starts
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.errors import ConvergenceError
@@ -59,7 +60,16 @@ def _values(vector: Array, frame: Frame, c: Array, others: Array) -> Array:
     return curve(vector, frame, np.ones(()))(c, others)  # pyright: ignore[reportArgumentType]
 
 
-def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray | None, names: list[str]) -> dict[str, Any]:
+class _Fitted(NamedTuple):
+    """One state's best mode for each variant, and the variants' log probabilities."""
+
+    frame: Frame
+    used: np.ndarray
+    modes: list[Mode]
+    log_probability: np.ndarray
+
+
+def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray | None, names: list[str]) -> _Fitted:
     # Where the component is absent the curve is zero whatever its coefficients, so those rows say nothing about them.
     used = ~np.isnan(q) & (c > 0)
     scale, rows = float(frame.largest_q) or 1.0, padded_size(len(c))
@@ -67,30 +77,44 @@ def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray
     columns = [pad_rows(column, rows, 0) for column in (np.where(used, q / scale, 0), used * 1.0, given)]
     table = jax.device_put((frame, pad_rows(c, rows), pad_rows(others.T, rows).T, (*columns, np.float64(std is None))))
 
-    runs = []
-    for variant in map(VARIANTS.__getitem__, names):
+    variants, runs = [VARIANTS[name] for name in names], []
+    for variant in variants:
         belief, may_fall = prior(variant, frame), np.float64(variant.may_fall)
         runs.append([_fit_variant(*table, belief, start, may_fall) for start in starts(variant, frame)])
-    best = [max(modes, key=lambda mode: mode.log_evidence) for modes in jax.device_get(runs)]
-    modes = jax.tree.map(lambda *arrays: np.stack(arrays), *best)
+    modes = [max(tries, key=lambda mode: mode.log_evidence) for tries in jax.device_get(runs)]
+    if not any(np.isfinite(mode.log_evidence) and mode.converged for mode in modes):
+        raise ConvergenceError("The isotherm's fit did not converge. Look for outliers, or fit a plain kernel such as mlp.")
 
-    may_fall = np.array([VARIANTS[name].may_fall for name in names])
-    log_posterior = modes.log_evidence + [VARIANTS[name].log_odds for name in names]
+    may_fall = np.array([variant.may_fall for variant in variants])
+    scores = np.array([mode.log_evidence + variant.log_odds for mode, variant in zip(modes, variants, strict=True)])
     if may_fall.any() and not may_fall.all():
-        ahead = log_posterior[may_fall].max() - log_posterior[~may_fall].max()
-        falls = ahead > _PLAIN_EVIDENCE and _drop(best[np.argmax(may_fall)], frame, c, others) > _PLAIN_DROP
-        log_posterior = np.where(may_fall == falls, log_posterior, -np.inf)
-    if not np.any(np.isfinite(log_posterior) & modes.converged):
-        raise ConvergenceError("No variant of the isotherm converged. Look for outliers, or fit a plain kernel such as mlp.")
-    kept, weights = variant_weights(log_posterior)
-    residuals = np.where(used, modes.leave_one_out[:, : len(c)], np.nan)
+        ahead = scores[may_fall].max() - scores[~may_fall].max()
+        falls = ahead > _PLAIN_EVIDENCE and _drop(modes[np.argmax(may_fall)], frame, c, others) > _PLAIN_DROP
+        scores = np.where(may_fall == falls, scores, -np.inf)
+    return _Fitted(frame, used, modes, scores - np.logaddexp.reduce(scores))
+
+
+def _with_shared_sites(states: list[_Fitted], langmuir: int) -> list[_Fitted]:
+    """Add a variant to each state: competitive Langmuir with common affinities, as likely beforehand as without."""
+    modes, log_factor = share_sites([state.frame for state in states], [state.modes[langmuir] for state in states])
+    log_odds = log_factor + sum(state.log_probability[langmuir] for state in states)
+    return [
+        state._replace(modes=[*state.modes, mode], log_probability=np.append(state.log_probability, log_odds))
+        for state, mode in zip(states, modes, strict=True)
+    ]
+
+
+def _findings(state: _Fitted, may_fall: np.ndarray) -> dict[str, Any]:
+    modes = jax.tree.map(lambda *arrays: np.stack(arrays), *state.modes)
+    kept, weights = variant_weights(state.log_probability)
+    residuals = np.where(state.used, modes.leave_one_out[:, : len(state.used)], np.nan)
     return {
-        "members": (modes.coefficients[kept], modes.root[kept], weights, may_fall[kept] * 1.0),
-        "probability": np.bincount(kept, weights, len(names)),
-        "log_evidence": modes.log_evidence - used.sum() * np.log(scale),
-        "leave_one_out": np.sqrt(np.mean(residuals[:, used] ** 2, axis=1)),
+        "arguments": (modes.coefficients[kept], modes.root[kept], weights, may_fall[kept], state.frame),
+        "probability": np.bincount(kept, weights, len(may_fall)),
+        "log_evidence": modes.log_evidence - state.used.sum() * np.log(float(state.frame.largest_q) or 1.0),
+        "leave_one_out": np.sqrt(np.mean(residuals[:, state.used] ** 2, axis=1)),
         "noise": weights @ modes.noise[kept],
-        "residuals": frame.largest_q * (weights @ residuals[kept]),
+        "residuals": state.frame.largest_q * (weights @ residuals[kept]),
     }
 
 
@@ -99,15 +123,18 @@ def fit_shaped(
 ) -> ShapedIsotherm:
     """The default isotherm for checked data: all variants, or only the one named."""
     names = [variant] if variant else list(VARIANTS)
-    each_frame, q = frames(data, nbound), np.asarray(data.q)
+    may_fall = np.array([VARIANTS[name].may_fall for name in names], float)
     own, others = split_inputs(data.inputs, nbound)
-    states = []
-    for state, frame in enumerate(each_frame):
+    q, states = np.asarray(data.q), []
+    for state, frame in enumerate(frames(data, nbound)):
         if q.size * data.inputs.shape[1] > 2000:
-            logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, len(each_frame))
-        deviations = None if std is None else std[:, state]
-        states.append(_fit_state(frame, own[state], others[state], q[:, state], deviations, names) | {"frame": frame})
-    found = jax.tree.map(lambda *arrays: np.stack(arrays), *states)
-    members, frame, residuals = found.pop("members"), found.pop("frame"), found.pop("residuals")
-    evidence = Evidence(tuple(names), residuals=residuals.T, **found)
-    return ShapedIsotherm(*members, frame, data, evidence, nbound, labels)  # pyright: ignore[reportCallIssue]
+            logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, sum(nbound))
+        states.append(_fit_state(frame, own[state], others[state], q[:, state], None if std is None else std[:, state], names))
+    rivals_only = set(nbound) == {1} and len(nbound) > 1 and all(np.all(state.frame.competes) for state in states)
+    if rivals_only and "langmuir" in names:
+        states = _with_shared_sites(states, names.index("langmuir"))
+        names, may_fall = [*names, "langmuir with shared sites"], np.append(may_fall, 0)
+    found = jax.tree.map(lambda *arrays: np.stack(arrays), *(_findings(state, may_fall) for state in states))
+    coefficients, root, weights, may_fall, frame = found.pop("arguments")
+    evidence = Evidence(tuple(names), residuals=found.pop("residuals").T, **found)
+    return ShapedIsotherm(coefficients, root, weights, may_fall, frame, data, evidence, nbound, labels)

@@ -34,11 +34,11 @@ class Variant(NamedTuple):
 
 
 VARIANTS = {
-    "langmuir": Variant(bend=0.0, log_odds=1.0),
+    "langmuir": Variant(bend=0.0, log_odds=1.5),
     "two-site": Variant(affinity=(3.5, 2.0), second_site=(-0.5, 1.3), second_affinity=(0.0, 1.8), log_odds=0.5),
     "sips": Variant(exponent=(0.0, 0.6)),
     "toth": Variant(affinity=(3.0, 2.5), heterogeneity=(-0.5, 0.7)),
-    "mass-action": Variant(affinity=(3.0, 2.5), heterogeneity=(-0.6, 0.4), bend=0.06, conditions=0.03, log_odds=-0.5),
+    "mass-action": Variant(affinity=(3.0, 2.5), heterogeneity=(-0.6, 0.4), bend=0.2, conditions=0.03, log_odds=-0.5),
     "power-law": Variant(affinity=(-30.0, 0.0), exponent=(-0.5, 0.7)),
     "multilayer": Variant(affinity=(3.0, 2.0), second_site=(0.5, 1.2), second_affinity=(-30.0, 0.0), growth=(0.3, 1.0)),
     "s-shaped": Variant(affinity=(1.5, 2.0), second_site=(1.0, 1.5), second_affinity=(1.0, 1.0), second_exponent=(1.1, 0.6)),

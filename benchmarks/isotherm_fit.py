@@ -1,0 +1,43 @@
+"""Time to fit and to distil an isotherm, beside GPy with 30 restarts."""
+
+import numpy as np
+
+import gprjax
+from benchmarks import gpy_peer
+from benchmarks.families import langmuir
+from benchmarks.harness import Row, best, once
+
+
+def table(rows, components):
+    random = np.random.default_rng(rows)
+    c = np.vstack([np.zeros(components), random.uniform(0, 1, (rows - 1, components))])
+    q = langmuir(c, np.concatenate([np.ones(components), np.linspace(9, 4, components)]))
+    return c, q + 0.01 * random.normal(size=q.shape)
+
+
+def fits(rows, components, kernel):
+    c, q = table(rows, components)
+    theirs, models = once(lambda: [gpy_peer.fit(c, y, kernel) for y in q.T])
+    for name in (kernel, None) if kernel == "mlp" else (kernel,):
+        first, isotherm = once(lambda name=name: gprjax.fit_isotherm(c, q, name))
+        note = f"first call {first:.1f} s"
+        if name:
+            ahead = np.min(isotherm.log_evidence() - np.array([model.log_likelihood() for model in models]))
+            note += f"; log evidence {ahead:+.3f}"
+        ours = best(lambda name=name: gprjax.fit_isotherm(c, q, name))
+        yield Row(f"fit, {name or 'default'}, {rows} x {components}", ours, "GPy", theirs, note=note)
+
+
+def rows():
+    for case in [(12, 1, "mlp"), (12, 1, "rbf"), (12, 1, "linear"), (40, 1, "mlp"), (40, 1, "rbf+linear"), (40, 2, "mlp+linear"), (120, 2, "mlp")]:
+        yield from fits(*case)
+    for size in [(120, 1), (1200, 1), (120, 10)]:
+        c, q = table(*size)
+        first = once(lambda c=c, q=q: gprjax.fit_isotherm(c, q))[0]
+        later = once(lambda c=c, q=q: gprjax.fit_isotherm(c, q))[0]
+        yield Row(f"fit, default, {size[0]} x {size[1]}", later, note=f"first call {first:.1f} s")
+    for size in [(12, 1), (36, 2)]:
+        isotherm = gprjax.fit_isotherm(*table(*size))
+        first, found = once(lambda isotherm=isotherm: gprjax.distil(isotherm))
+        later = once(lambda isotherm=isotherm: gprjax.distil(isotherm))[0]
+        yield Row(f"distil, default, {size[0]} x {size[1]}", later, note=f"first call {first:.1f} s; {len(found.isotherm.c)} points")
