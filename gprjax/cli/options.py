@@ -62,7 +62,7 @@ def single_values(pairs: list[tuple[str, list[float]]], option: str) -> dict[str
 
 def model_from(path: str, *, binding: bool = False, **place: int | None) -> Any:
     """The GP or isotherm in a model file or a CADET file. A binding gives its isotherm, unless `binding`."""
-    import jax
+    import numpy as np
 
     from gprjax.io.cadet.tree import HDF5_SUFFIXES
     from gprjax.io.models import is_model_file, load
@@ -74,10 +74,10 @@ def model_from(path: str, *, binding: bool = False, **place: int | None) -> Any:
     else:
         model = load(path)
     model = getattr(model, "binding", model)  # of a process
-    inner = model.isotherm if hasattr(model, "kkin") else model
+    inner: Any = model.isotherm if hasattr(model, "kkin") else model
     if not hasattr(inner, "predict") and not hasattr(inner, "mean_rows"):
         raise InputError(f"{path} holds neither an isotherm nor a GP. Give a file from gprjax fit or gprjax regress.")
-    if hasattr(inner, "mean_rows") and inner.data is not None and jax.numpy.ndim(inner.data.c) > 2:
+    if hasattr(inner, "mean_rows") and inner.data is not None and np.ndim(inner.data.c) > 2:
         raise InputError(f"{path} holds a batch of draws, which is for jax.vmap in Python. Save a single isotherm.")
     return model if binding else inner
 

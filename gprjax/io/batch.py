@@ -71,9 +71,9 @@ def read_batch(
     if not sources:
         raise InputError("No table was given. Name at least one file.")
     tables = [read_table(source, **reading) for source in sources]
-    names = ([value] if isinstance(value, str) else list(value) for value in (c, q, std, initial, volume, resin))
-    choice = Choice(*names, *([value] if isinstance(value, str) else list(value) for value in (conditions, ignore)))
-    choice = choice._replace(nbound=nbound)
+    named = (c, q, std, initial, volume, resin, conditions, ignore)
+    fields: list[Any] = [[value] if isinstance(value, str) else list(value) for value in named]
+    choice = Choice(*fields, list(nbound))  # pyright: ignore[reportCallIssue]
     for name, values in (levels or {}).items():
         if len(values) != len(tables):
             raise InputError(f'"{name}" has {len(values)} levels for {len(tables)} files. Give one for each file.')
@@ -163,7 +163,7 @@ def _read_one(table: Table, choice: Choice) -> Batch:
     notes = _describe(table, layout, outputs, _unused(table, layout, choice))
     notes += [f"  {how}"] * bool(how)
     for state in np.flatnonzero(~measured.all(axis=0)):
-        gaps = [table.rows[row] for row in np.flatnonzero(~measured[:, state])]
+        gaps = [table.rows[row] for row in np.flatnonzero(~measured[:, state]).tolist()]
         notes.append(f"  skipped, with no value of {outputs[state].name}: {name_rows(gaps)}")
     c, conditions = np.split(X[kept], [len(layout.c)], axis=1)
     return Batch(c, q[kept], conditions, None if std is None else std[kept], layout.nbound, labels, tuple(notes))

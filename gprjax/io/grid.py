@@ -62,6 +62,8 @@ class Grid:
             lines = text.replace(",", ".").split("\n") if commas else []
         if not lines or (self.separator == "," == decimal):
             return None
+        width = len(_fields(lines[0], self.separator or ""))
+        check_size(self.source, len(lines), width, width * len(lines))
         try:
             values = np.loadtxt(lines, delimiter=(self.separator or ",").strip(" ") or None, comments=None, ndmin=2)
         except ValueError:
@@ -108,7 +110,7 @@ def read_grid(content: bytes, source: str, *, sheet: str | None, encoding: str |
         raise InputError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
     text = _decode(content, source, encoding)
     if "\r" in text:
-        text = re.sub(r"\r+\n|\r", "\n", text) if "\r\r" in text else text.replace("\r\n", "\n").replace("\r", "\n")
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     check_size(source, text.count("\n"), 0, 0)
     lines = text.rstrip().split("\n")
     if max(map(len, lines)) > 100 * MAX_COLUMNS:
@@ -206,10 +208,10 @@ def _sheet_rows(page: Any, source: str, formulas: dict[int, list[Cell]] | None =
     for number, row in enumerate(page.iter_rows(), 1):
         cells: list[Cell] = []
         for column, cell in enumerate(row):
-            value = cell.value
+            value: Any = cell.value
             if value is None and formulas is not None and cell.data_type == "n":
                 value = formulas[number][column]  # a formula that was never calculated is no gap
-            if type(value) in (int, float):
+            if isinstance(value, int | float) and not isinstance(value, bool):
                 cells.append(float(value))
             else:
                 cells.append("" if value is None else str(getattr(value, "text", value)).strip())

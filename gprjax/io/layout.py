@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gprjax.core.errors import InputError
-from gprjax.io.roles import Role, role_of
+from gprjax.io.roles import Role, condition_step, role_of
 from gprjax.io.table import Table
 
 _NAME_THEM = "Name the columns c and q (c_A, q_A, ... for several components), or give --c and --q."
@@ -96,11 +96,19 @@ def _is_index(word: str) -> bool:
 
 
 def _without_feeds(table: Table, c: list[int], q: list[int], roles: list[Role]) -> list[int]:
-    """Beside loadings, c0 and Cf1 are feeds, unless a loading such as q0 makes them a component."""
+    """Beside loadings, c0 and Cf1 are feeds, unless a loading such as q0 makes them a component.
+
+    Beside a plain c and q, so is anything else, such as "Stock concentration", apart from a salt.
+    """
     loaded = {roles[column].tag for column in q} | {roles[column].tag[:-1] for column in q}
-    feeds = [i for i in c if roles[i].tag not in loaded and {"0", "o", "i"} & set(roles[i].tag)]
-    feeds += [i for i in c if roles[i].tag not in loaded and roles[i].tag[:1] == ("f",) and len(roles[i].tag) > 1]
-    return [column for column in c if column not in feeds] or c
+    plain = all(any(not roles[column].tag for column in columns) for columns in (c, q))
+
+    def is_feed(column: int) -> bool:
+        tag = roles[column].tag
+        numbered = bool({"0", "o", "i"} & set(tag)) or (tag[:1] == ("f",) and len(tag) > 1)
+        return tag not in loaded and (numbered or (plain and condition_step(table.labels[column].name) is None))
+
+    return [column for column in c if not is_feed(column)] or c
 
 
 def _refuse_repeats(table: Table, columns: list[int], roles: list[Role]) -> None:
@@ -127,14 +135,12 @@ def _by_component(
     if not ordered:
         q = sorted(q, key=lambda column: [word.zfill(4) for word in roles[column].tag])
     tags = {roles[column].tag: position for position, column in enumerate(c)}
-    if len(c) == 1:
-        stray = [i for i in q if roles[c[0]].kind == "concentration" and roles[i].tag[:1] != roles[c[0]].tag[:1]]
-        if ordered or len(q) == 1 or not (stray and roles[c[0]].tag):
-            return q, (len(q),)
+    if len(c) == 1 and (ordered or len(q) == 1):
+        return q, (len(q),)
     owners = []
     for column in q:
         tag = roles[column].tag
-        state = tag[:-1] if tag and _is_index(tag[-1]) else tag
+        state = tag[:-1] if tag and tag[-1].isdigit() else tag
         owners.append(next((tags[key] for key in (tag, state, tuple(w for w in tag if w != "e")) if key in tags), -1))
     if -1 not in owners and len(tags) == len(c):
         return [q[i] for i in sorted(range(len(q)), key=owners.__getitem__)], tuple(map(owners.count, range(len(c))))
@@ -143,7 +149,7 @@ def _by_component(
     orphan = table.labels[q[owners.index(-1) if -1 in owners else 0]]
     raise InputError(
         f'{table.source}: cannot tell which concentration "{orphan}" belongs to. Name them alike (c_A and q_A), or '
-        "give --c, --q and --nbound. A column such as salt or pH needs --condition."
+        "choose with --c, --q and --nbound. A column such as salt or pH needs --condition."
     )
 
 

@@ -121,7 +121,7 @@ def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         return {"key": _encode(jax.random.key_data(value), arrays, place), "generator": str(jax.random.key_impl(value))}
     if isinstance(value, np.ndarray | jax.Array):
         arrays.append(np.asarray(value))

@@ -99,7 +99,7 @@ def _isodb(document: Point, points: list[Point], source: str) -> tuple[Columns, 
         name = f"q{tag}" if tag or Label("pressure") not in {Label(label.name) for label in inputs} else "loading"
         loadings[Label(name, str(document.get("adsorptionUnits") or ""))] = [_cell(value) for value in taken]
     facts = {
-        "adsorbate": " and ".join(names.get(key, key) for key in keys),
+        "adsorbate": " and ".join(str(names.get(key, key)) for key in keys),
         "adsorbent": _name(document.get("adsorbent")),
     }
     return inputs | loadings, facts

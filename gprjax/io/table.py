@@ -196,13 +196,13 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
     columns: list[Column]
     block = grid.plain_numbers(first_row, decimal)
     if block is not None and (labels is None or block.shape[1] == len(labels)):
-        check_size(grid.source, len(block), block.shape[1], block.size)
         columns, rows = list(block.T), range(first_row, first_row + len(block))
     else:
         body, remarks = _without_remarks([row for row in grid.rows() if row[0] >= first_row])
         skipped = skipped + remarks
         width = _check_widths(grid, body, labels)
-        columns, rows = list(zip_longest(*(cells for _, cells in body), fillvalue="")), [number for number, _ in body]
+        rows = [number for number, _ in body]
+        columns = [*zip_longest(*(cells for _, cells in body), fillvalue="")]
         columns += [("",) * len(rows)] * (width - len(columns))
     if skipped:
         notes.append(f"left out as titles, remarks or totals: {name_rows(skipped)}")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gprjax.core.errors import InputError
 
+_LONGEST = 100
 _PREFIXES = {"k": 1e3, "": 1.0, "d": 1e-1, "c": 1e-2, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
 
 
@@ -58,11 +59,13 @@ def _plain(unit: str) -> str:
 
 def basis_words(unit: str) -> list[str]:
     """The words in a unit that say what it is per, such as "bed" in "mg/mL bed"."""
-    return [match["word"].lower() for match in _BASIS.finditer(unit)]
+    return [match["word"].lower() for match in _BASIS.finditer(unit[:_LONGEST])]
 
 
 def parse(unit: str) -> Unit | None:
     """The meaning of "mg/mL", "mol m^-3" or "mM", or None if it is not understood."""
+    if len(unit) > _LONGEST:
+        return None
     size, sides = 1.0, (Counter(), Counter())
     for position, part in enumerate(re.split(r"/|\sper\s", _BASIS.sub("", _plain(unit)))):
         for word in re.split(r"[\s·*.]+", part.strip(" ()")):

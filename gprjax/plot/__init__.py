@@ -7,6 +7,7 @@ __getattr__, __dir__ = lazy_names(
     {
         "chromatogram": ["plot_chromatogram"],
         "regression": ["plot_slice", "plot_calibration"],
+        "estimation": ["plot_fit", "plot_misfit"],
         "isotherm": ["plot_isotherm", "plot_residuals"],
     },
 )

@@ -87,7 +87,7 @@ def draw_fit(figure: Figure, isotherm: AbstractIsotherm) -> None:
 def _unpack(model: Any, state: int) -> tuple[AbstractIsotherm, int, np.ndarray, np.ndarray]:
     """The isotherm, the state's component, and the inputs and loadings of the rows where it was measured."""
     isotherm = model if isinstance(model, AbstractIsotherm) else model.isotherm
-    owners = np.repeat(np.arange(len(isotherm.nbound)), isotherm.nbound)
+    owners = np.repeat(np.arange(len(isotherm.nbound)), isotherm.nbound).tolist()
     if not 0 <= state < len(owners):
         raise InputError(f"state must be from 0 to {len(owners) - 1}, but is {state}.")
     x, q = np.zeros((0, len(isotherm.names.inputs))), np.zeros(0)

@@ -34,6 +34,7 @@ def frame(header, *rows):
         ("c_salt,c_mAb,c_HCP,q_HCP,q_mAb", [1, 2, 3], [5, 4], (0, 1, 1)),
         ("c_salt,c_protein,q_protein", [1, 2], [3], (0, 1)),
         ("c_A,c_B,q_A_1,q_A_2,q_B", [1, 2], [3, 4, 5], (2, 1)),
+        ("c,q,Stock concentration", [1], [2], (1,)),
         ("c,q_2,q_1", [1], [3, 2], (2,)),
     ],
 )
@@ -54,6 +55,7 @@ def test_options_name_columns():
         ("c,C,q", "name the same thing"),
         ("c_A,c_B,q", 'which concentration "q" belongs to'),
         ("c_A,q_A,q_B", 'which concentration "q_B" belongs to'),
+        ("c,q,q_fit", 'which concentration "q_fit" belongs to'),
         ("c,q,NaCl (mM)", '--condition "NaCl"'),
         ("c0,c", "For a mass balance"),
         ("c0,c,volume", "--resin"),

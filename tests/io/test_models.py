@@ -1,21 +1,20 @@
 import io
 import json
-import pkgutil
 import zipfile
-from importlib import import_module
-from inspect import isabstract
+from pathlib import Path
 
-import equinox as eqx
 import jax
 import numpy as np
 import pytest
 
 import gprjax
-from gprjax.binding import BiLangmuir, Binding, FunctionIsotherm, Isotherm, Langmuir, LinearIsotherm
+from examples import make_examples
+from gprjax.binding import AbstractIsotherm, BiLangmuir, Binding, FunctionIsotherm, Isotherm, Langmuir, LinearIsotherm
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.io import models
-from gprjax.kernels import MLP, RBF, Linear
+from gprjax.kernels import MLP, RBF, Kernel, Linear
+from gprjax.regression.regressor import Regressor
 
 C = np.array([0.0, 0.5, 1, 2, 4])
 Q = np.array([0, 3, np.nan, 7, 8])
@@ -44,6 +43,7 @@ def same(first, second):
         lambda: conditioned().following(),
         lambda: plain().draws(0, 3),
         lambda: LinearIsotherm([1.0, 2.0]),
+        lambda: gprjax.cadet.read(Path(make_examples.__file__).with_name("column.json")),
         lambda: BiLangmuir([1.0, 2.0], [3.0, 4.0]),
         lambda: gprjax.GP(RBF(2, 1.5), C, C**2, 0.1, mean=2.0),
     ],
@@ -67,16 +67,14 @@ def test_draws_of_a_gp(tmp_path):
 
 
 def test_every_model_type_is_listed():
-    not_saved = {"FunctionIsotherm", "FunctionMean", "Calibration", "Normal", "LogNormal", "Gamma"}
-    for package in ("kernels", "regression", "binding"):
-        for found in pkgutil.iter_modules(import_module(f"gprjax.{package}").__path__, f"gprjax.{package}."):
-            if "sklearn" in found.name:
-                continue
-            for name, kind in vars(import_module(found.name)).items():
-                is_model = isinstance(kind, type) and issubclass(kind, eqx.Module) and kind.__module__ == found.name
-                if is_model and not isabstract(kind) and not name.startswith("_") and name not in not_saved:
-                    assert models._class(name) is kind, name
+    def public_leaves(kind):
+        own = [kind] * (kind.__module__.startswith("gprjax.") and not kind.__subclasses__())
+        return own + [leaf for child in kind.__subclasses__() for leaf in public_leaves(child)]
+
     assert all(models._class(name) for names in models.TYPES.values() for name in names)
+    for kind in (leaf for base in (Kernel, AbstractIsotherm, Regressor) for leaf in public_leaves(base)):
+        if not kind.__name__.startswith("_") and kind.__name__ not in ("FunctionIsotherm", "Embedded"):
+            assert models._class(kind.__name__) is kind
 
 
 def test_a_users_function_is_refused(tmp_path):

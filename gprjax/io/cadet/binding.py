@@ -44,7 +44,7 @@ def read_adsorption(group: Group) -> Binding:
     if name not in _KERNELS:
         raise group.error("KERNEL", f'is "{name}". CADET knows: {", ".join(_KERNELS)}.')
 
-    def value(key: str, state: int) -> float:
+    def value(key: str, state: int) -> Any:
         # A key without a suffix overrides the others, as it does in CADET.
         spellings = (key, f"{key}_BND_{state:03d}", f"{key}_BND{state:03d}")
         found = next((spelling for spelling in spellings if spelling in group), spellings[1])

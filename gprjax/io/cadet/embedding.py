@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -99,12 +100,11 @@ def _scaled(kernel: Any, stretch: float, gain: float) -> Kernel:
     """The kernel of `gain * f(x / stretch)`."""
     if isinstance(kernel, Sum):
         return Sum(_scaled(kernel.left, stretch, gain), _scaled(kernel.right, stretch, gain))
-    variance = float(kernel.variance) * gain**2
+    host: Any = jax.device_get(kernel)
+    variance = host.variance * gain**2
     if isinstance(kernel, MLP):
-        return MLP(variance, float(kernel.weight_variance) / stretch**2, kernel.bias_variance)
-    if isinstance(kernel, RBF):
-        return RBF(variance, np.asarray(kernel.lengthscale) * stretch)
-    return Linear(variance / stretch**2)
+        return MLP(variance, host.weight_variance / stretch**2, host.bias_variance)
+    return RBF(variance, host.lengthscale * stretch) if isinstance(kernel, RBF) else Linear(variance / stretch**2)
 
 
 def find_component(name: str, labels: Sequence[Label]) -> int:

@@ -1,7 +1,7 @@
 """Any isotherm into a CADET file: exactly where CADET has its kernel, and else as a checked approximation."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,12 @@ from gprjax.core.checks import checked, one_each
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Label
 from gprjax.io.cadet.binding import binding_keys, check_states
-from gprjax.io.cadet.concentrations import RESCALED, concentration_range, rescale_file
-from gprjax.io.cadet.embedding import Embedded, choose_basis, component_order, find_component, unit_factors
-from gprjax.io.cadet.particles import Particles, choose_particles, dialect_notes
+from gprjax.io.cadet.choices import Levels, choose_factors, choose_range, choose_rates
+from gprjax.io.cadet.concentrations import RESCALED, rescale_file
+from gprjax.io.cadet.embedding import Embedded, choose_basis, component_order, unit_factors
+from gprjax.io.cadet.particles import choose_particles, dialect_notes
 from gprjax.io.cadet.tree import Group, check_suffix, write_tree
 from gprjax.io.files import PathLike, check_outputs
-
-Levels = Mapping[str, float]
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,10 +101,10 @@ def export(
     notes.append(f"Basis: loadings are taken as per volume of {basis} ({why}).")
     if basis != "solid":
         notes.append(f"  CADET's are per volume of solid: times {', '.join(f'{1 / each:.6g}' for each in fractions)}.")
-    laws = [_rate_law(model, target, site, kkin, kinetic) for site in sites or [None]]
+    laws = [choose_rates(model, target, site, kkin, kinetic) for site in sites or [None]]
     earlier = sites[0].adsorption.numbers(RESCALED, ncomp, 1) if sites else np.ones(ncomp)
-    lower, highest, beyond = _range(target, root, earlier, upper)
-    factors = _factors(target, highest, earlier, rescale)
+    lower, highest, beyond = choose_range(target, root, earlier, upper)
+    factors = choose_factors(target, highest, earlier, rescale)
     if root is not None and np.any(factors != earlier):
         rescale_file(root, factors / earlier, sites)
     target = _times(target, factors, factors / fractions[0])
@@ -196,7 +195,7 @@ def _in_units(
                 inputs[i], q, targets[position % len(targets)], masses[position], density
             )
         notes.append(f"  component {position}: {said}")
-    return Embedded(isotherm, *scales, order), notes
+    return Embedded(isotherm, scales[0], scales[1], order), notes
 
 
 def _unchanged(isotherm: AbstractIsotherm) -> Embedded:
@@ -205,85 +204,7 @@ def _unchanged(isotherm: AbstractIsotherm) -> Embedded:
 
 
 def _times(target: Embedded, c: Any, q: Any) -> Embedded:
-    return replace(target, c_scale=target.c_scale * c, q_scale=target.q_scale * q)
-
-
-def _rate_law(model: Any, target: Embedded, site: Particles | None, kkin: Any, kinetic: Any) -> tuple[Any, Any, str]:
-    """Rates per component and modes per state, from the arguments, the model or the file, and a statement of them."""
-    ncomp, binds = len(target.nbound), np.flatnonzero(target.nbound)
-    old = site.adsorption if site else Group({}, "")
-    if kkin is not None:
-        given = checked(kkin, "kkin", "zero or positive")
-        if given.size == len(binds) != ncomp:
-            given = np.bincount(binds, np.ravel(given), ncomp) + (np.array(target.nbound) == 0) * np.max(given)
-        rates, modes, origin = one_each(given, ncomp, "kkin", "component"), True, "as given"
-    elif isinstance(model, Binding):
-        rates = np.asarray(model.kkin)[list(target.order)]
-        modes, origin = np.array(model.kinetic)[target.states], "from the model"
-    else:
-        flags = old.numbers("IS_KINETIC", default=1) != 0
-        by_state = site is not None and len(flags) == site.nbound.sum() > 1 and np.all(site.nbound[binds] > 0)
-        modes = flags[(np.cumsum(site.nbound) - 1)[binds]] if site and by_state else flags.any()
-        if "GPR_KKIN" not in old and np.any(modes if kinetic is None else kinetic):
-            where = f"{old.file or site.group.file} has no GPR_KKIN" if site else "There is no file to take rates from"
-            raise InputError(
-                f"{where}. Give the rates (1/s) with --kkin, or choose rapid equilibrium with --equilibrium."
-            )
-        rates, origin = old.numbers("GPR_KKIN", ncomp, 1), "from the file"
-    flags = checked(modes if kinetic is None else kinetic, "kinetic")
-    modes = one_each(flags, len(binds), "kinetic", "bound state") != 0
-    rates = checked(rates, "kkin", "zero or positive")
-    if not modes.all():  # in rapid equilibrium the rate only weights an equation, which zero would remove
-        rates = np.where(rates > 0, rates, np.bincount(binds, ~modes, ncomp))
-    said = f"Rates: {', '.join(f'{rate:g}' for rate in rates)} 1/s, {origin}" if modes.any() else "Rates: none"
-    return (
-        rates,
-        modes.tolist(),
-        said + ("." if modes.all() else f"; rapid equilibrium for {np.sum(~modes)} of {len(modes)} states."),
-    )
-
-
-def _range(
-    target: Embedded, root: Group | None, earlier: np.ndarray, upper: Any
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The concentrations that an approximation must cover, and warnings where the file goes beyond the data."""
-    ncomp, binds, data = len(target.nbound), np.array(target.nbound) > 0, target.data
-    fed = np.zeros((2, ncomp)) if root is None else np.array(concentration_range(root, ncomp)) / earlier
-    known = np.array(target.order) >= 0
-    seen = fed if data is None else np.where(known, [np.min(data.c, axis=0), np.max(data.c, axis=0)], fed)
-    fed = seen if root is None else fed
-    # A displaced component rises above its feed.
-    reach = np.maximum(1.1 * seen[1], (1.1 if binds.sum() == 1 else 1.5) * fed[1])
-    highest = np.where(binds, reach, np.maximum(seen[1], fed[1]))
-    if upper is not None:
-        highest = one_each(checked(upper, "--upper", "positive"), ncomp, "--upper", "component")
-    elif np.any(highest[binds] <= 0):
-        raise InputError("Neither data nor a feed sets the range of every component. Give the highest with --upper.")
-    lower = np.where(binds, 0, np.minimum(seen[0], fed[0]))
-    highest = np.where(highest > lower, highest, 1.1 * lower + (lower == 0) * highest.max())
-    warnings = []
-    for i, label in enumerate(target.names.inputs):
-        if fed[1, i] > 1.001 * seen[1, i] or (not binds[i] and fed[0, i] < 0.999 * seen[0, i]):
-            warnings.append(
-                f"Warning: the file has {label.name} from {fed[0, i]:.4g} to {fed[1, i]:.4g}, but it was measured from "
-                f"{seen[0, i]:.4g} to {seen[1, i]:.4g}. The model extrapolates there; check the units."
-            )
-        if fed[1, i] > highest[i]:
-            warnings.append(f"Warning: the file feeds {label.name} at {fed[1, i]:.4g}, which is beyond --upper.")
-    return lower, highest, warnings
-
-
-def _factors(target: Embedded, highest: np.ndarray, earlier: np.ndarray, rescale: bool | Levels) -> np.ndarray:
-    """What each component is multiplied by, against the file as it was before any rescaling."""
-    if isinstance(rescale, Mapping):
-        factors = earlier.copy()
-        for name, factor in rescale.items():
-            factors[find_component(name, target.names.inputs)] = checked(factor, "--rescale", "positive")
-        return factors
-    if not rescale:
-        return earlier
-    main = np.argmax(highest * (np.array(target.nbound) > 0))
-    return 10.0 ** np.round(np.log10(highest[main] / highest))
+    return Embedded(target.isotherm, target.c_scale * c, target.q_scale * q, target.order)
 
 
 def _on_cadet_kernels(

@@ -186,16 +186,16 @@ def test_an_approximation_holds_its_reported_error_in_cadet(cadet_cli, put):
     assert np.all(np.abs(held(cadet_cli, out) - isotherm(FEED)) <= report.error * largest)
 
 
-def test_an_impurity_needs_its_unit_changed_throughout(cadet_cli, put):
-    isotherm, feed = Langmuir([30.0, 25.0], [1.0, 2e8]), FEED * [1, 1e-8]
+def test_an_impuritys_unit_is_changed_throughout(cadet_cli, put):
+    isotherm, feed = Langmuir([30.0, 0.25], [1.0, 200.0]), FEED * [1, 0.01]
     tree = saturating(feed, initial=feed / 2)
-    with pytest.raises(ConvergenceError, match="--rescale"):
-        put(isotherm, tree=tree)
+    with pytest.raises(ConvergenceError, match=r"Nothing was written.*--rescale"):
+        put(isotherm, tree=tree, tolerance=1e-13)  # so far out of reach that the search stops early
     report, out = put(isotherm, tree=tree, rescale=True)
     written = read_tree(out)
     np.testing.assert_allclose(written["model"]["unit_000"]["sec_001"]["CONST_COEFF"], FEED)
     np.testing.assert_allclose([written["model"]["unit_001"]["INIT_C"], particle(written)["INIT_CP"]], [FEED / 2] * 2)
-    np.testing.assert_allclose(held(cadet_cli, out) / [1, 1e8], isotherm(feed), atol=30 * report.error)
+    np.testing.assert_allclose(held(cadet_cli, out), isotherm(feed) * [1, 100], atol=20 * report.error)
     # A second export finds the file's units changed, and keeps to them.
     again = export(isotherm, out, into=out)
     np.testing.assert_allclose(again.binding.isotherm(FEED), report.binding.isotherm(FEED), rtol=1e-3)
