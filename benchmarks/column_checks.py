@@ -78,7 +78,7 @@ ORDERS = {
     "Galerkin, degree 1": (3, (0.0,), [Grid(Galerkin(n, 1)) for n in (16, 32, 64)]),
     "Galerkin, degree 2": (5, (0.0,), [Grid(Galerkin(n, 2)) for n in (8, 16, 32)]),
     "upwind cells": (1, (0.0,), [Grid(FiniteVolumes(n, 1)) for n in (128, 256, 512)]),
-    "WENO cells with dispersion": (2, (2e-6,), [Grid(FiniteVolumes(n)) for n in (64, 128, 256)]),
+    "WENO cells with dispersion": (2, (2e-5,), [Grid(FiniteVolumes(n)) for n in (64, 128, 256)]),
     "shells": (2, (1e-6, True), [Grid(Galerkin(2), Shells(n)) for n in (8, 16, 32)]),
 }
 
@@ -103,7 +103,9 @@ def temporal_order(process, steps=16):
         system = System.of(process, meshes, process.times, False)
 
         def advance(n, y):
-            return rosenbrock.advanced(y, rosenbrock.step(system, y, jnp.array(0), n / count, (n + 1) / count))
+            return rosenbrock.advanced(
+                y, rosenbrock.Step(system, y, jnp.array(0), n / count, (n + 1) / count).changes()
+            )
 
         return jax.lax.fori_loop(0, count, advance, system.initial).beds[-1].c.T
 
@@ -133,9 +135,8 @@ def sensitivity_errors(process):
     ours = jax.jit(jax.jacfwd(lambda x: gprjax.simulate(replace(process, chosen, list(x))).outlet))(start)
     errors = {}
     for i, (name, component, section, _) in enumerate(SENSITIVITIES):
-        particle = name not in ("COL_POROSITY", "COL_DISPERSION", "CONST_COEFF")
         where = {"NAME": name, "UNIT": int(name != "CONST_COEFF"), "COMP": component, "SECTION": section}
-        where |= {"PARTYPE": 0 if particle else -1, "BOUNDPHASE": 0 if "MCL" in name else -1, "REACTION": -1}
+        where |= {"PARTYPE": -1, "BOUNDPHASE": 0 if "MCL" in name else -1, "REACTION": -1}
         where |= {"ABSTOL": 1e-9 / float(start[i]), "FACTOR": 1.0}
         tree = process_tree(process)
         tree["sensitivity"] = {

@@ -107,13 +107,12 @@ def _as_blocks(bands: Float[Array, "2*size *batch points"] | np.ndarray, xp: Any
     return xp.stack([xp.pad(rows[..., i, :], [*untouched, (i, size - i)]) for i in range(size)], axis=-2)
 
 
-def transport(
-    rows: Float[Array, "components blocks size 3*size"], c: Float[Array, "components points"]
-) -> Float[Array, "components points"]:
+def transport(rows: Float[np.ndarray, "blocks size 3*size"], c: Array) -> Float[Array, "components points"]:
     """The product of a transport matrix and concentrations."""
-    padded = jnp.pad(c.reshape(rows.shape[:3]), ((0, 0), (1, 1), (0, 0)))
-    around = jnp.concatenate([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], axis=-1)
-    return jnp.sum(rows * around[:, :, None], axis=-1).reshape(c.shape)
+    blocks, size, _ = rows.shape
+    padded = jnp.pad(c.reshape(len(c), blocks, size), ((0, 0), (1, 1), (0, 0)))
+    terms = (rows[..., j] * padded[:, j // size : j // size + blocks, j % size, None] for j in range(3 * size))
+    return sum(terms, jnp.zeros(())).reshape(c.shape)
 
 
 def _stencil(grid: Weno, c: Array) -> list[Array]:
@@ -161,9 +160,16 @@ def weno_matrix(axis: Axis, slopes: Array) -> Float[Array, "components blocks si
     return _as_blocks((entering - leaving) * axis.per_width)
 
 
-def weno_remainder(axis: Axis, slopes: Array, c: Array) -> Float[Array, "components points"]:
-    """Convection at `c`, less the Jacobian times `c`."""
+def weno_faces(axis: Axis, c: Array) -> Float[Array, "components points"]:
     assert axis.weno is not None
-    stencil = _stencil(axis.weno, c)
-    faces = _faces(axis.weno, axis.orders, stencil) - sum(slopes[i] * cell for i, cell in enumerate(stencil))
+    return _faces(axis.weno, axis.orders, _stencil(axis.weno, c))
+
+
+def linear_faces(axis: Axis, slopes: Array, c: Array) -> Float[Array, "components points"]:
+    assert axis.weno is not None
+    return sum(slopes[i] * cell for i, cell in enumerate(_stencil(axis.weno, c)))  # pyright: ignore[reportReturnType]
+
+
+def convected(axis: Axis, faces: Array) -> Float[Array, "components points"]:
+    """The cells' rates of change, from the values at their downstream faces."""
     return (_upstream(faces) - faces) * axis.per_width

@@ -40,8 +40,8 @@ class Fields(NamedTuple):
 class Jacobian(NamedTuple):
     """The parts of df/dy that change from step to step."""
 
-    speed: Float[Array, ""]  # bed lengths per second
-    transport: Float[Array, "components blocks size 3*size"]
+    speed: Any  # bed lengths per second
+    transport: Any  # as `axial` lays it out
     face_slopes: Any  # of the WENO reconstruction
     by_c: Any  # of the binding's residual, (radial, states, components, axial)
     by_q: Any
@@ -141,18 +141,35 @@ class Bed(eqx.Module):
         transport = speed * convection + self.dispersion[:, None, None, None] * axis.dispersion
         return Jacobian(speed, transport, slopes, by_c, by_q)
 
-    def remainder(self, jacobian: Jacobian, y: Fields, inlet: Float[Array, " components"]) -> Fields:
-        """f(y) - J y, of which the particle's equation has none."""
-        c = inlet[:, None] * self.axis.inlet
-        if self.axis.weno is not None:
-            c = c + axial.weno_remainder(self.axis, jacobian.face_slopes, y.c)
-        q = None if y.q is None else _linearised(jacobian, y) - self.residual(y.at_solid, y.q)
-        return Fields(jacobian.speed * c, None if y.cp is None else 0.0, q)
+    def inflow(self, jacobian: Jacobian, inlet: Float[Array, " components"]) -> Float[Array, "components axial"]:
+        return (jacobian.speed * inlet)[:, None] * self.axis.inlet
 
-    def linear_rates(self, jacobian: Jacobian, y: Fields) -> Fields:
-        """J y."""
-        c = axial.transport(jacobian.transport, y.c)
-        q = None if y.q is None else -_linearised(jacobian, y)
+    def remainder(self, jacobian: Jacobian, y: Fields) -> Fields:
+        """f(y) - J y without the inflow. The particle's equation is linear, and has none."""
+        c: Any = 0.0
+        if self.axis.weno is not None:
+            faces = axial.weno_faces(self.axis, y.c) - axial.linear_faces(self.axis, jacobian.face_slopes, y.c)
+            c = jacobian.speed * axial.convected(self.axis, faces)
+        q = None if y.q is None else _linearised(jacobian, y) - self.residual(y.at_solid, y.q)
+        return Fields(c, None if y.cp is None else 0.0, q)
+
+    def bent(self, jacobian: Jacobian, bend: Jacobian, y: Fields) -> Fields:
+        """The derivative of `remainder` along y, at a point where the Jacobian differs by `bend`."""
+        c: Any = 0.0
+        if self.axis.weno is not None:
+            c = jacobian.speed * axial.convected(self.axis, axial.linear_faces(self.axis, bend.face_slopes, y.c))
+        return Fields(c, None if y.cp is None else 0.0, None if y.q is None else -_linearised(bend, y))
+
+    def rates(self, jacobian: Jacobian, y: Fields, point: Fields) -> Fields:
+        """f(point) + J (y - point) without the inflow. Coefficients multiply last, for cheap derivatives by them."""
+        step = jax.tree.map(jnp.subtract, y, point)
+        if self.axis.weno is None:
+            convection = axial.transport(self.axis.convection, y.c)
+        else:
+            faces = axial.weno_faces(self.axis, point.c) + axial.linear_faces(self.axis, jacobian.face_slopes, step.c)
+            convection = axial.convected(self.axis, faces)
+        c = jacobian.speed * convection + self.dispersion[:, None] * axial.transport(self.axis.dispersion, y.c)
+        q = None if y.q is None else -self.residual(point.at_solid, point.q) - _linearised(jacobian, step)
         if y.cp is None:
             return Fields(c, None, q)
 
@@ -160,9 +177,9 @@ class Bed(eqx.Module):
             return -jnp.sum(self.sphere.diffusion[:, :, None, None] * values, axis=1)
 
         uptake = self.film[:, None] * y.c - self.release(y.cp, y.q)
-        cp = spread(self.pore_diffusion[:, None] * y.cp) + self.surface[:, None, None] * uptake
+        cp = self.pore_diffusion[:, None] * spread(y.cp) + self.surface[:, None, None] * uptake
         if self.surface_diffusion is not None:
-            along_solid = spread(self.surface_diffusion[:, None] * y.q)
+            along_solid = self.surface_diffusion[:, None] * spread(y.q)
             cp, q = cp + self.solid * apply(self.owners, along_solid), q + self.kinetic[:, None] * along_solid
         return Fields(c - self.ratio * uptake, cp, q)
 

@@ -8,6 +8,7 @@ turns to NaN and is repeated with a larger shift.
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,6 +16,11 @@ from jaxtyping import Array, Float
 
 Matrices = Float[Array, "*batch rows columns points"]
 Vectors = Float[Array, "*batch rows points"]
+
+
+def unrolled(length: int) -> int:
+    """How far to unroll a short loop. A GPU launches several kernels for each pass; a CPU runs it as one function."""
+    return 1 if jax.default_backend() == "cpu" or length > 16 else length
 
 
 def apply(matrix: Matrices | np.ndarray, vector: Vectors) -> Vectors:
@@ -43,7 +49,7 @@ def inverse(matrix: Matrices) -> Matrices:
         row = jnp.where(in_column, 1, row) / pick(row, k, a.ndim - 2)
         return jnp.where(in_row, row, jnp.where(in_column, 0, a) - column * row)
 
-    return lax.fori_loop(0, size, eliminate, matrix)
+    return lax.fori_loop(0, size, eliminate, matrix, unroll=unrolled(size) if size <= 8 else 1)
 
 
 class Tridiagonal(NamedTuple):
@@ -64,7 +70,8 @@ class Tridiagonal(NamedTuple):
             above = product(pivot, row[2])
             return above, (pivot, product(pivot, row[0]), above)
 
-        return cls(*lax.scan(eliminate, jnp.zeros_like(middle[0]), (lower, middle, upper))[1])
+        rows = lower, middle, upper
+        return cls(*lax.scan(eliminate, jnp.zeros_like(middle[0]), rows, unroll=unrolled(len(middle)))[1])
 
     def solve(self, right: Float[Array, "blocks n points"]) -> Float[Array, "blocks n points"]:
         x = apply(self.pivots, right)
@@ -75,5 +82,5 @@ class Tridiagonal(NamedTuple):
             value = row[1] - apply(row[0], neighbour)
             return value, value
 
-        x = lax.scan(substitute, jnp.zeros_like(x[0]), (self.lower, x))[1]
-        return lax.scan(substitute, jnp.zeros_like(x[0]), (self.upper, x), reverse=True)[1]
+        sweep = partial(lax.scan, substitute, jnp.zeros_like(x[0]), unroll=unrolled(len(x)))
+        return sweep((self.upper, sweep((self.lower, x))[1]), reverse=True)[1]

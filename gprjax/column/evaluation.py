@@ -1,6 +1,7 @@
 """One compiled run of a process on a fixed grid."""
 
 import dataclasses
+import math
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from gprjax.column.system import System
 from gprjax.core.solved import settle
 
 _STEPS_PER_SECTION = 20
+_TAPE_BYTES = 4 * 2**20
 _RANGE_MARGIN = 0.02
 
 
@@ -47,7 +49,7 @@ def _evaluate(numbers: list, times: Array, meshes: Any, others: tuple, structure
     solver = process.solver
     system = System.of(process, meshes or tuple(map(mesh, process.units, solver.grids)), times, profiles)
     attempts = solver.max_steps + _STEPS_PER_SECTION * len(system.flow)
-    limits = Limits(attempts, min(solver.memory, attempts))
+    limits = Limits(attempts, min(solver.memory or _memory(system, attempts), attempts))
     run = integrate(system, times, solver.tolerance, _initial_status(process, system, times), limits=limits)
 
     def reported(values: Any) -> Any:
@@ -69,6 +71,12 @@ def _evaluate(numbers: list, times: Array, meshes: Any, others: tuple, structure
         rejected=run.attempts - run.steps,
         names=process.names,
     )
+
+
+def _memory(system: System, attempts: int) -> int:
+    """A step takes seven states, so the square root balances the steps that are kept against the checkpoints."""
+    step_bytes = 7 * 8 * sum(leaf.size for leaf in jax.tree.leaves(system.initial))
+    return max(min(_TAPE_BYTES // step_bytes, 512), 64, math.isqrt(attempts // 7))
 
 
 def _initial_status(process: Process, system: System, times: Array) -> Int[Array, ""]:

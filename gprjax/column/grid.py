@@ -109,27 +109,27 @@ class Solver(eqx.Module):
     """A grid for each unit in the order of the flow (None for a tank), and the settings of the time integrator.
 
     `tolerance` bounds each step's error, relative to the concentration there plus its mean in the feed. A run fails
-    after `max_steps` attempts, not counting 20 for each section. A reverse gradient keeps up to `memory` states; a
-    run with more steps than that is recomputed in pieces from checkpoints.
+    after `max_steps` attempts, not counting 20 for each section. A reverse gradient keeps the last `memory`
+    steps, by default as many as fit in 4 MB and at least 64. Earlier ones are recomputed from checkpoints.
     """
 
     grids: tuple[Grid | None, ...] = eqx.field(static=True)
     tolerance: Float[Array, ""] = fixed()
     max_steps: int = eqx.field(static=True)
-    memory: int = eqx.field(static=True)
+    memory: int | None = eqx.field(static=True)
 
     def __init__(
         self,
         grids: Grid | tuple[Grid | None, ...] | None,
         tolerance: float | Array = 1e-5,
         max_steps: int = 20_000,
-        memory: int = 512,
+        memory: int | None = None,
     ) -> None:
         self.grids = tuple(grids) if isinstance(grids, tuple | list) else (grids,)
         self.tolerance = as_array(tolerance, "tolerance")
         require(self.tolerance, lambda value: (value >= 1e-12) & (value < 1), "tolerance", "from 1e-12 to below 1")
         _count("max_steps", max_steps, 1, 10_000_000)
-        _count("memory", memory, 1, 10_000_000)
+        _count("memory", 1 if memory is None else memory, 1, 10_000_000)
         self.max_steps, self.memory = max_steps, memory
 
     def summary(self) -> str:

@@ -35,10 +35,10 @@ class Limits(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """What derivatives need of a run. Step n starts from `recent[n % memory]` if it is among the last ones."""
+    """What derivatives need of a run. Step n is in `recent[n % memory]` if it is among the last ones."""
 
     steps: Float[Array, "steps 4"]  # section, both fractions, and the slot that was filled for good (or else a spare)
-    recent: State
+    recent: tuple[State, State]  # where a step starts, and its stages
     checkpoints: State  # every `memory` steps
 
 
@@ -66,6 +66,10 @@ def put(buffer: Any, value: Any, index: Array) -> Any:
         return lax.dynamic_update_index_in_dim(whole, part, index, 0, allow_negative_indices=False)
 
     return jax.tree.map(write, buffer, value)
+
+
+def _zeros(count: int, like: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape)), like)
 
 
 def choose(condition: Array, yes: Any, no: Any) -> Any:
@@ -129,7 +133,7 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
         wanted = jnp.exp2(jnp.round(4 * jnp.log2(lax.stop_gradient(control.h / duration))) / 4)
         closes = begin + 1.05 * wanted >= 1
         end = jnp.where(closes, 1, begin + jnp.minimum(wanted, (1 - begin) / 2))
-        changes = rosenbrock.step(system, run.y, section, begin, end)
+        changes = rosenbrock.Step(system, run.y, section, begin, end).changes()
         y, cubic = outcome(system, run.y, changes)
         error = _error_norm(system, scale, y, rosenbrock.error(changes)) / tolerance
         accepted = active & (error <= 1)
@@ -146,7 +150,7 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
             # Writing before the verdict is safe: a rejected step is overwritten by the next attempt.
             tape = Tape(
                 put(tape.steps, jnp.append(span, slot), run.steps),
-                put(tape.recent, run.y, jnp.where(active, run.steps % limits.memory, limits.memory)),
+                put(tape.recent, (run.y, changes), jnp.where(active, run.steps % limits.memory, limits.memory)),
                 put(tape.checkpoints, run.y, (run.steps + limits.memory - 1) // limits.memory),
             )
         moved = _Control(section + closes, jnp.where(closes, 0, end), covered, next_h, h, jnp.maximum(error, 0.01))
@@ -173,9 +177,8 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
     control = _Control(zero, jnp.zeros(()), zero.astype(jnp.int32), openings[0], jnp.zeros(()), jnp.ones(()))
     tape = None
     if taped:
-        counts = limits.memory + 1, limits.attempts // limits.memory + 2
-        states = (jax.tree.map(lambda leaf, n=n: jnp.zeros((n, *leaf.shape)), y) for n in counts)
-        tape = Tape(jnp.zeros((limits.attempts + 1, 4)), *states)
+        recent = _zeros(limits.memory + 1, (y, _zeros(6, y)))
+        tape = Tape(jnp.zeros((limits.attempts + 1, 4)), recent, _zeros(limits.attempts // limits.memory + 2, y))
     # One predicate for a whole batch: `vmap` would otherwise copy every buffer at every step.
     run, _, tape = lax.while_loop(lambda carry: unvmap_any(running(*carry[:2])), attempt, (run, control, tape))
     return run, tape

@@ -5,10 +5,10 @@ stage i solves (M / (gamma h) - J) k_i = f(y_i) + M sum_j C_ij k_j / h + h d_i d
 Solving for x_i = y_i + k_i instead leaves only the nonlinear part of f on the right, and x_6 is the new state.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +16,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from gprjax.column import elimination
-from gprjax.column.bed import Bed, Fields, Jacobian
+from gprjax.column.bed import Bed, Jacobian
+from gprjax.column.blocks import unrolled
 from gprjax.column.system import State, System
 
 
@@ -60,49 +61,100 @@ def _combine(weights: Any, changes: Array) -> Array:
     return sum(weights[j] * changes[j] for j in range(len(weights)))  # pyright: ignore
 
 
-def step(system: System, y: State, section: Array, begin: Array, end: Array, exact: bool = False) -> State:
-    """The six stages' changes from `y`, between two fractions of a section. The last one is the step.
-
-    With `exact`, derivatives reuse the factorisation instead of passing through it.
-    """
-    duration, flow = system.durations[section], system.flow[section]
-    time, h = begin * duration, (end - begin) * duration
-    shift = 1 / (_GAMMA * h)
-    jacobians = [bed.jacobian(fields, flow) for bed, fields in zip(system.beds, y.beds, strict=True)]
-    solvers = [_solver(bed, jacobian, shift, exact) for bed, jacobian in zip(system.beds, jacobians, strict=True)]
-    drift = jax.jvp(partial(system.feed, section), (time,), (h,))[1]
-    inlets = system.feed(section, time + _NODES[:, None] * h) + _DRIFT[:, None] * drift
-
-    def stage(changes: State, row: tuple) -> tuple[State, None]:
-        index, to_point, to_stored, inlet = row
-        point = jax.tree.map(lambda start, change: start + _combine(to_point, change), y, changes)
-        stored = jax.tree.map(lambda start, change: shift * (start + _combine(to_stored, change)), y, changes)
-        solved = []
-        for i, bed in enumerate(system.beds):
-            right = jax.tree.map(jnp.add, bed.stored(stored.beds[i]), bed.remainder(jacobians[i], point.beds[i], inlet))
-            solved.append(solvers[i](right))
-            inlet = bed.outlet(solved[-1])
-        x = State(tuple(solved), (stored.left + flow * inlet) / shift)
-        put = partial(lax.dynamic_update_index_in_dim, index=index, axis=0, allow_negative_indices=False)
-        return jax.tree.map(lambda change, new, start: put(change, new - start), changes, x, y), None
-
-    empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, shape=(6, *leaf.shape)), y)
-    return lax.scan(stage, empty, (np.arange(6), _POINT, _STORED, inlets))[0]
+def _reduce(weights: Array, changes: Array) -> Array:
+    """The same as one reduction, which fuses worse but has a far cheaper transpose."""
+    return jnp.sum(jnp.expand_dims(jnp.append(weights, 0), range(1, changes.ndim)) * changes, axis=0)
 
 
-def _solver(bed: Bed, jacobian: Jacobian, shift: Array, exact: bool) -> Any:
-    if not exact:
-        return partial(elimination.solve, bed, elimination.factorise(bed, jacobian, shift))
-    frozen, *matrix = jax.tree.map(lambda x: lax.stop_gradient(x) if eqx.is_array(x) else x, (bed, jacobian, shift))
-    solve = partial(elimination.solve, frozen, elimination.factorise(frozen, *matrix))
+class Step:
+    """One step from `y`, between two fractions of a section."""
 
-    def multiply(x: Fields) -> Fields:
-        return jax.tree.map(lambda m, j: shift * m - j, bed.stored(x), bed.linear_rates(jacobian, x))
+    def __init__(self, system: System, y: State, section: Array, begin: Array, end: Array) -> None:
+        self.system, self.y, self.span = system, y, (section, begin, end)
+        duration, self.flow = system.durations[section], system.flow[section]
+        time, h = begin * duration, (end - begin) * duration
+        self.shift = 1 / (_GAMMA * h)
+        drift = jax.jvp(partial(system.feed, section), (time,), (h,))[1]
+        self.inlets = system.feed(section, time + _NODES[:, None] * h) + _DRIFT[:, None] * drift
+        self.jacobians = self._jacobians(y)
 
-    def solve_transposed(_: Any, b: Fields) -> Fields:
-        return jax.vjp(solve, jax.tree.map(jnp.zeros_like, b))[1](b)[0]
+    def _jacobians(self, y: State) -> list[Jacobian]:
+        return [bed.jacobian(fields, self.flow) for bed, fields in zip(self.system.beds, y.beds, strict=True)]
 
-    return lambda b: lax.custom_linear_solve(multiply, b, lambda _, right: solve(right), solve_transposed)
+    @cached_property
+    def _factors(self) -> list[elimination.Factors]:
+        return list(map(partial(elimination.factorise, shift=self.shift), self.system.beds, self.jacobians))
+
+    def _stages(self, y: State, inlets: Array, remainder: Callable, extras: Any, combine: Callable) -> State:
+        """Solve the six stages, whose right sides beyond the stored amounts are `remainder(point, extra)`."""
+        factors = self._factors
+
+        def stage(changes: State, row: tuple) -> tuple[State, None]:
+            index, to_point, to_stored, inlet, extra = row
+            rest = remainder(_from(y, changes, to_point, combine), extra)
+            stored = _from(y, changes, to_stored, combine)
+            solved = []
+            for i, bed in enumerate(self.system.beds):
+                right = jax.tree.map(lambda m, r: self.shift * m + r, bed.stored(stored.beds[i]), rest.beds[i])
+                right = right._replace(c=right.c + bed.inflow(self.jacobians[i], inlet))
+                solved.append(elimination.solve(bed, factors[i], right))
+                inlet = bed.outlet(solved[-1])
+            x = State(tuple(solved), stored.left + (self.flow * inlet + rest.left) / self.shift)
+            put = partial(lax.dynamic_update_index_in_dim, index=index, axis=0, allow_negative_indices=False)
+            return jax.tree.map(lambda change, new, start: put(change, new - start), changes, x, y), None
+
+        empty = jax.tree.map(lambda leaf: jnp.zeros_like(leaf, shape=(6, *leaf.shape)), y)
+        return lax.scan(stage, empty, (np.arange(6), _POINT, _STORED, inlets, extras), unroll=unrolled(6))[0]
+
+    def _remainder(self, point: State, _: None = None) -> State:
+        beds = map(Bed.remainder, self.system.beds, self.jacobians, point.beds)
+        return State(tuple(beds), jnp.zeros_like(point.left))
+
+    def changes(self) -> State:
+        """Each stage's x_i - y. The last one is the step."""
+        return self._stages(self.y, self.inlets, self._remainder, None, _combine)
+
+    def _defect(self, point: State, stored: State, x: State, inlet: Array) -> State:
+        """A stage's right side less its left."""
+        lag, beds = jax.tree.map(lambda old, new: self.shift * (old - new), stored, x), []
+        for i, (bed, jacobian) in enumerate(zip(self.system.beds, self.jacobians, strict=True)):
+            terms = bed.stored(lag.beds[i]), bed.rates(jacobian, x.beds[i], point.beds[i])
+            total = jax.tree.map(jnp.add, *terms)
+            beds.append(total._replace(c=total.c + bed.inflow(jacobian, inlet)))
+            inlet = bed.outlet(x.beds[i])
+        return State(tuple(beds), lag.left + self.flow * inlet)
+
+    def linearised(self, changes: State, rebuild: Callable[[Any], System], values: Any) -> Callable:
+        """The linear map from tangents of `values` and y to those of `changes`, for the system `rebuild(values)`.
+
+        This is the implicit function theorem on the stages' equations. All tangents share the factors and the
+        Jacobians at the stages.
+        """
+        points, stored = (jax.vmap(partial(_from, self.y, changes))(rows) for rows in (_POINT, _STORED))
+        solutions = jax.tree.map(jnp.add, self.y, changes)
+
+        def bend(point: State) -> list[Jacobian]:
+            differences = jax.tree.map(jnp.subtract, self._jacobians(point), self.jacobians)
+            return [difference._replace(speed=None, transport=None) for difference in differences]
+
+        def defects(values: Any, y: State) -> State:
+            moved = Step(rebuild(values), y, *self.span)
+            # Evaluating a GP again is faster than keeping its matrices for all the stages.
+            defect = jax.checkpoint(lambda row: moved._defect(*row), prevent_cse=False)
+            return lax.map(defect, (points, stored, solutions, moved.inlets))
+
+        def remainder(point: State, extra: tuple[list[Jacobian], State]) -> State:
+            beds = map(Bed.bent, self.system.beds, self.jacobians, extra[0], point.beds)
+            return State(jax.tree.map(jnp.add, tuple(beds), extra[1].beds), extra[1].left)
+
+        bends, forcing = lax.map(bend, points), jax.linearize(defects, values, self.y)[1]
+        return lambda moved, y: self._stages(
+            y, jnp.zeros_like(self.inlets), remainder, (bends, forcing(moved, y)), _reduce
+        )
+
+
+def _from(y: State, changes: State, weights: Array, combine: Callable = _combine) -> State:
+    return jax.tree.map(lambda start, change: start + combine(weights, change), y, changes)
 
 
 def advanced(y: State, changes: State) -> State:

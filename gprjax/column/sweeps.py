@@ -1,6 +1,6 @@
 """Derivatives of a run, over the steps that it took.
 
-Tangents sweep forward along the steps, and cotangents backward. A backward sweep reads each step's state from the
+Tangents sweep forward along the steps, and cotangents backward. A backward sweep reads each step's stages from the
 tape; where the tape no longer holds it, it first recomputes a stretch of `memory` steps from a checkpoint.
 """
 
@@ -60,9 +60,15 @@ def _integrate_jvp(primals: tuple, tangents: tuple, *, limits: Limits) -> tuple[
     return run, Run(y, cubics, jnp.zeros_like(run.spans), jnp.zeros_like(run.extremes), None, None, None)  # pyright: ignore
 
 
-def _replay(system: System, y: State, step: Array, exact: bool = True) -> tuple[State, Array]:
-    section, begin, end, _ = lax.stop_gradient(step)
-    return outcome(system, y, rosenbrock.step(system, y, section.astype(int), begin, end, exact))
+def _replay(system: System, y: State, entry: Array) -> rosenbrock.Step:
+    section, begin, end, _ = lax.stop_gradient(entry)
+    return rosenbrock.Step(system, y, section.astype(int), begin, end)
+
+
+def _linearised(step: rosenbrock.Step, changes: State, rebuild: Callable, values: list) -> Callable:
+    """The linear map from tangents of the values and of the state to those of the step's `outcome`."""
+    tangents = step.linearised(changes, rebuild, values)
+    return lambda moved, y: outcome(step.system, y, tangents(moved, y))
 
 
 def _at(buffer: Any, index: Array) -> Any:
@@ -70,12 +76,14 @@ def _at(buffer: Any, index: Array) -> Any:
 
 
 def _forward(rebuild: Callable, values: list, tape: Tape, steps: Array, directions: list, shape: tuple) -> tuple:
+    system = rebuild(values)
+
     def advance(n: Array, carry: tuple) -> tuple:
-        step = _at(tape.steps, n)
-        (y, _), (tangent, cubic) = jax.jvp(
-            lambda values, y: _replay(rebuild(values), y, step), (values, carry[0]), (directions, carry[1])
-        )
-        slot = jnp.where(n < steps, step[3].astype(int), shape[0] - 1)
+        entry = _at(tape.steps, n)
+        step = _replay(system, carry[0], entry)
+        changes = step.changes()
+        tangent, cubic = _linearised(step, changes, rebuild, values)(directions, carry[1])
+        y, slot = rosenbrock.advanced(step.y, changes), jnp.where(n < steps, entry[3].astype(int), shape[0] - 1)
         return *choose(n < steps, (y, tangent), carry[:2]), put(carry[2], cubic, slot)
 
     start = jax.jvp(lambda values: rebuild(values).initial, (values,), (directions,))
@@ -88,14 +96,16 @@ def _backward(
 ) -> list:
     system, cubics = rebuild(values), cubics.at[-1].set(0)
 
-    def recompute(first: Array, i: Array, recent: State) -> State:
-        return put(recent, _replay(system, _at(recent, i), _at(tape.steps, first + i), exact=False)[0], i + 1)
+    def recompute(first: Array, i: Array, carry: tuple) -> tuple:
+        y, recent = carry
+        changes = _replay(system, y, _at(tape.steps, first + i)).changes()
+        return rosenbrock.advanced(y, changes), put(recent, (y, changes), i)
 
-    def retreat(first: Array, count: Array, recent: State, i: Array, carry: tuple) -> tuple:
+    def retreat(first: Array, count: Array, recent: tuple, i: Array, carry: tuple) -> tuple:
         index = count - 1 - i
-        step = _at(tape.steps, first + index)
-        _, pull = jax.vjp(lambda values, y: _replay(rebuild(values), y, step), values, _at(recent, index))
-        by_values, by_y = pull((carry[1], _at(cubics, step[3].astype(int))))
+        entry, (y, changes) = _at(tape.steps, first + index), _at(recent, index)
+        pull = jax.linear_transpose(_linearised(_replay(system, y, entry), changes, rebuild, values), *carry)
+        by_values, by_y = pull((carry[1], _at(cubics, entry[3].astype(int))))
         return choose(index >= 0, (jax.tree.map(jnp.add, carry[0], by_values), by_y), carry)
 
     def stretch(done: Array, carry: tuple) -> tuple:
@@ -103,8 +113,8 @@ def _backward(
         # Each member of a batch starts from its own last stretch, which the tape still holds.
         number = (steps - 1) // memory - done
         first, count = number * memory, jnp.where(number >= 0, jnp.minimum(steps - number * memory, memory), 0)
-        recent = put(recent, _at(tape.checkpoints, number), jnp.zeros((), int))
-        recent = lax.fori_loop(0, jnp.where(done > 0, memory - 1, 0), partial(recompute, first), recent)
+        start = _at(tape.checkpoints, number), recent
+        _, recent = lax.fori_loop(0, jnp.where(done > 0, memory, 0), partial(recompute, first), start)
         return recent, lax.fori_loop(0, unvmap_max(count), partial(retreat, first, count, recent), sums)
 
     start = tape.recent, (jax.tree.map(jnp.zeros_like, values), final)

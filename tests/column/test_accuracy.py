@@ -68,19 +68,19 @@ def test_spatial_orders(name):
 def test_order_four_in_time(kinetic):
     tank = Tank(1e-6, solid_volume=1e-6, binding=LangmuirBinding(0.02, 0.02, 2.0, kinetic=kinetic))
     process = checks.smooth_process(0.0).replace(column=tank, solver=Solver(None))
-    assert checks.temporal_order(process) == pytest.approx(4, abs=0.3)
+    assert checks.temporal_order(process, 64) == pytest.approx(4, abs=0.3)
 
 
 def test_batch_uptake_meets_its_mass_balance():
     def final(affinity, kinetic):
         law = LangmuirBinding(affinity, 1.0, 100.0, kinetic=kinetic)
         tank = Tank(1e-5, solid_volume=1e-6, binding=law, initial_c=4.0)
-        return gprjax.simulate(Process(tank, Feed.closed(100), solver=Solver(None, 1e-9))).outlet[:, 0]
+        return gprjax.simulate(Process(tank, Feed.closed(100), [0, 100], solver=Solver(None, 1e-9))).outlet[:, 0]
 
     for affinity in (0.1, 1e4):
         c = np.roots([affinity, 1 + 10 * affinity - 4 * affinity, -4]).max()
-        assert final(affinity, True)[[0, -1]] == pytest.approx([4, c], rel=1e-6)
-        assert final(affinity, False)[[0, -1]] == pytest.approx([c, c], rel=1e-6)
+        assert final(affinity, True).tolist() == pytest.approx([4, c], rel=1e-6)
+        assert final(affinity, False).tolist() == pytest.approx([c, c], rel=1e-6)
 
 
 def test_padding_changes_nothing_and_profiles_hold_the_mass():

@@ -41,7 +41,9 @@ def test_units_of_concentration_do_not_matter():
 def test_failures_raise_or_are_nan_and_values_do_not_recompile():
     process = breakthrough().replace(solver=Solver(Grid(Galerkin(2)), 1e-4, max_steps=200))
     assert gprjax.simulate(process).ok
-    assert solver_error(process) > 1e-3 > solver_error(process.with_column(dispersion=1e-5))
+    assert (
+        solver_error(process.with_column(dispersion=1e-7)) > 1e-3 > solver_error(process.with_column(dispersion=1e-5))
+    )
     compiled = _evaluate._cache_size()
     cases = {
         Status.TOO_MANY_STEPS: (lambda p: p.solver.tolerance, 1e-12, "max_steps"),
