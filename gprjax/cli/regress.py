@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: learned smoothness and a trend, with bands that include doubt about both)",
     )
     size = parser.add_mutually_exclusive_group()
-    size.add_argument("--inducing", type=int, metavar="N", help="be sparse, on N points (default: 256 above 5,000 rows)")
+    size.add_argument(
+        "--inducing", type=int, metavar="N", help="be sparse, on N points (default: 256 above 5,000 rows)"
+    )
     size.add_argument("--exact", action="store_true", help="never be sparse")
     group = parser.add_argument_group("naming columns", "Give a name or a position from 1. Repeat for several columns.")
     for option, text in {
@@ -105,7 +107,9 @@ def _find(table: "Table", names: list[str]) -> list[int]:
 
 def _roles(table: "Table", args: argparse.Namespace) -> tuple[list[int], list[int], list[int]]:
     """The columns of the inputs, of the targets, and of their standard deviations."""
-    inputs, targets, deviations, ignored = (_find(table, getattr(args, name)) for name in ("inputs", "target", "std", "ignore"))
+    inputs, targets, deviations, ignored = (
+        _find(table, getattr(args, name)) for name in ("inputs", "target", "std", "ignore")
+    )
     named = inputs + targets + deviations + ignored
     if twice := [column for column in named if named.count(column) > 1]:
         raise InputError(f'Column "{table.labels[twice[0]].name}" is named twice. Give each column one role.')
@@ -123,8 +127,12 @@ def _roles(table: "Table", args: argparse.Namespace) -> tuple[list[int], list[in
         raise InputError(f"--std names {len(deviations)} columns for {len(targets)} targets. Give one for each.")
     chosen = [table.labels[column].name for column in inputs + targets]
     if table.has_header and (repeated := [name for name in chosen if chosen.count(name) > 1]):
-        raise InputError(f'{table.source} has two columns called "{repeated[0]}". Rename one, or --ignore its position.')
-    if unused := [str(table.labels[column]) or f"column {column + 1}" for column in rest if column not in inputs + targets]:
+        raise InputError(
+            f'{table.source} has two columns called "{repeated[0]}". Rename one, or --ignore its position.'
+        )
+    if unused := [
+        str(table.labels[column]) or f"column {column + 1}" for column in rest if column not in inputs + targets
+    ]:
         say(f"Left out: {', '.join(unused)}")
     return inputs, targets, deviations
 

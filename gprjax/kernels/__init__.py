@@ -5,4 +5,20 @@ from gprjax.kernels.dot_product import MLP, Linear
 from gprjax.kernels.inputs import OnInputs, Rescaled, Trend
 from gprjax.kernels.stationary import RBF, Blend, Constant, Matern, Periodic, RationalQuadratic, Stationary
 
-__all__ = ["MLP", "RBF", "Blend", "Constant", "Kernel", "Linear", "Matern", "OnInputs", "Periodic", "Product", "RationalQuadratic", "Rescaled", "Stationary", "Sum", "Trend",]
+__all__ = [
+    "MLP",
+    "RBF",
+    "Blend",
+    "Constant",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "OnInputs",
+    "Periodic",
+    "Product",
+    "RationalQuadratic",
+    "Rescaled",
+    "Stationary",
+    "Sum",
+    "Trend",
+]

@@ -156,7 +156,9 @@ class Blend(Stationary):
 
     def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]:
         shares, square = self.shares, 5 * squared_distance
-        return shares[0] * jnp.exp(-squared_distance / 2) + shares[1] * _matern(2, square) + shares[2] * _matern(1, square)
+        return (
+            shares[0] * jnp.exp(-squared_distance / 2) + shares[1] * _matern(2, square) + shares[2] * _matern(1, square)
+        )
 
 
 class RationalQuadratic(Stationary):

@@ -62,7 +62,10 @@ class Task(eqx.Module):
         for index, (output, (above, below, wanted)) in enumerate(zip(self.constraints, self.limits, strict=True)):
             mean, std = output(X)
             quantile = _quantile_between((mean - above) / std, (below - mean) / std)
-            margins, quantiles = margins.at[:, index].set(std * (quantile - wanted)), quantiles.at[:, index].set(quantile)
+            margins, quantiles = (
+                margins.at[:, index].set(std * (quantile - wanted)),
+                quantiles.at[:, index].set(quantile),
+            )
         return gain, margins, quantiles
 
 
@@ -133,5 +136,3 @@ def best_point(task: Task, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             f"probability {', '.join(f'{p:.3g}' for p in probabilities)}. Relax them, widen the bounds, or add data."
         )
     return unscaled(low + candidates[best] * (high - low), tuple(task.objective.log)), probabilities
-
-

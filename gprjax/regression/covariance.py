@@ -1,7 +1,7 @@
-"""The covariance of a GP's measurements, and its evidence, worked in tiles of the lower triangle.
+"""The covariance of a GP's measurements, and its evidence, worked in tiles of one triangle.
 
 Differentiating a kernel over the whole matrix keeps an (n, n) array for every input, and fetching that memory takes
-longer than the arithmetic. Tiles stay in cache, skip the upper half, and leave one matrix to be updated in place.
+longer than the arithmetic. Tiles stay in cache, skip the other half, and leave one matrix to be updated in place.
 """
 
 from collections.abc import Callable
@@ -11,14 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from gprjax.core.blocks import block_rows, map_blocks
 from gprjax.kernels import Kernel
 from gprjax.regression import gaussian, triangular
 from gprjax.regression.gaussian import Matrix, Vector
 
-TILE=256
+_TILES_AT_ONCE = 21  # on a CPU, enough to keep its cores busy and few enough to stay in cache
+
+
 class Covariance(NamedTuple):
     """`kernel(X, X) + diag(noise)`. Rows whose `measured` is 0 and not 1 are rows of the identity."""
 
@@ -27,16 +29,8 @@ class Covariance(NamedTuple):
     noise: Vector
     measured: Vector
 
-    def tile(self, row: Array | int, column: Array | int, size: int) -> Matrix:
-        """The square of `size` entries from this row and column on."""
-        X, noise, measured = (lax.dynamic_slice_in_dim(part, row, size) for part in self[1:])
-        Z, others = (lax.dynamic_slice_in_dim(part, column, size) for part in (self.X, self.measured))
-        diagonal = (row + jnp.arange(size))[:, None] == column + jnp.arange(size)
-        K = self.kernel.matrix(X, Z) + jnp.where(diagonal, noise[:, None], 0)
-        return jnp.where((measured[:, None] > 0) & (others > 0), K, diagonal)
-
     def whole(self) -> Matrix:
-        return self.tile(0, 0, len(self.X))
+        return gaussian.noisy_covariance(self.kernel.matrix(self.X, self.X), self.noise, self.measured > 0)
 
     def times(self, weights: Vector) -> Vector:
         """The product with a vector that is 0 where not measured."""
@@ -44,41 +38,80 @@ class Covariance(NamedTuple):
         product = map_blocks(lambda rows: kernel.matrix(rows, X) @ weights, X, block_rows(len(X)))
         return jnp.where(measured > 0, product + noise * weights, 0)
 
-    def lower(self) -> Matrix:
-        """A matrix whose lower triangle is right."""
-        count = len(self.X)
+    def upper(self) -> Matrix:
+        """A matrix whose upper triangle is right."""
+        kernel, X, noise, measured = self
+        if _across(len(X)) == 1:
+            return self.whole()
+        measured = jnp.where(measured > 0, 1.0, 0)
 
-        def fill(K: Matrix, corner: Array, _: Array, size: int) -> Matrix:
-            return lax.dynamic_update_slice(K, self.tile(corner[0], corner[1], size), (corner[0], corner[1]))
+        def fill(upper: Matrix, tiles: _Tiles) -> Matrix:
+            values = tiles.covariances(kernel, X) * _outer(measured[tiles.rows], measured[tiles.columns])
 
-        return _over_tiles(fill, jnp.zeros((count, count)), count)
+            def place(index: Array, upper: Matrix) -> Matrix:
+                return lax.dynamic_update_slice(upper, values[index], (tiles.rows[index, 0], tiles.columns[index, 0]))
+
+            return lax.fori_loop(0, len(values), place, upper)
+
+        upper = _over_tiles(fill, jnp.zeros((len(X), len(X))), len(X))
+        return upper.at[np.diag_indices(len(X))].add(jnp.where(measured > 0, noise, 1))
 
 
-def _over_tiles(visit: Callable[[Any, Array, Array, int], Any], start: Any, count: int) -> Any:
-    """Fold `visit(carry, corner, fresh, size)` over the tiles that cover a lower triangle.
+def _outer(left: Array, right: Array) -> Array:
+    left, right = lax.optimization_barrier((left, right))  # or XLA gathers them anew for every entry
+    return left[:, :, None] * right[:, None, :]
 
-    The last tiles overlap their neighbours, so that all have one size. `fresh` is the corner of a tile's own part.
-    """
-    across = max(1, round(count / (TILE if jax.default_backend() == "cpu" else 2048)))
-    size = -(-count // across)
-    fresh = np.stack(np.tril_indices(-(-count // size)), axis=1) * size
-    corners = np.minimum(fresh, count - size)
-    if across == 1:
-        return visit(start, corners[0], fresh[0], size)
-    return lax.scan(lambda carry, tile: (visit(carry, *tile, size), None), start, (corners, fresh))[0]
+
+class _Tiles(NamedTuple):
+    """Squares that cover an upper triangle. The last overlap their neighbours, so that all have one size."""
+
+    rows: Int[Array, "tiles size"]
+    columns: Int[Array, "tiles size"]
+    row_shares: Float[Array, "tiles size"]  # 0 where another tile counts the row, and halved on the diagonal
+    column_shares: Float[Array, "tiles size"]
+
+    def covariances(self, kernel: Kernel, X: Array) -> Float[Array, "tiles size size"]:
+        return jax.vmap(kernel.matrix)(X[self.rows], X[self.columns])
+
+    def cut(self, matrix: Matrix) -> Float[Array, "tiles size size"]:
+        size = self.rows.shape[1]
+        return jax.vmap(lambda *corner: lax.dynamic_slice(matrix, corner, (size, size)))(
+            self.rows[:, 0], self.columns[:, 0]
+        )
+
+
+def _across(count: int) -> int:
+    return max(1, round(count / (128 if jax.default_backend() == "cpu" else 2048)))
+
+
+def _over_tiles(visit: Callable[[Any, _Tiles], Any], start: Any, count: int) -> Any:
+    """Fold `visit` over batches of tiles."""
+    size = -(-count // _across(count))
+    corners = np.array(np.triu_indices(-(-count // size))) * size
+    batches = -(-corners.shape[1] // (_TILES_AT_ONCE if jax.default_backend() == "cpu" else 4))
+    corners = np.pad(corners, [(0, 0), (0, -corners.shape[1] % batches)], constant_values=count)  # these own nothing
+    corners = corners.reshape(2, batches, -1, 1)
+    indices = np.minimum(corners, count - size) + np.arange(size)
+    own = 1.0 * (indices >= corners)
+    tiles = _Tiles(*indices, own[0] / (1 + (corners[0] == corners[1])), own[1])
+    if batches == 1:
+        return visit(start, jax.tree.map(lambda leaf: jnp.asarray(leaf[0]), tiles))
+    return lax.scan(lambda carry, batch: (visit(carry, batch), None), start, tiles)[0]
 
 
 def cholesky(covariance: Covariance) -> Matrix:
     """The lower factor as a constant, which is all that first derivatives of `log_evidence` need."""
-    return triangular.cholesky(lax.stop_gradient(covariance).lower())
+    return triangular.cholesky(lax.stop_gradient(covariance).upper())
 
 
 @jax.custom_jvp
 def factorise(covariance: Covariance) -> Matrix:
     """The lower factor, with jitter only as in `gaussian.factorise`."""
     kernel, X, noise, measured = covariance
+    if _across(len(X)) * (_across(len(X)) + 1) <= 2 * _TILES_AT_ONCE:
+        return gaussian.factorise(covariance.upper())  # outside the retries, the gradient can reuse these tiles
     diagonal = jnp.where(measured > 0, kernel.diagonal(X) + noise, 1)
-    return gaussian.first_factor(lambda jitter: covariance._replace(noise=noise + jitter).lower(), diagonal)
+    return gaussian.first_factor(lambda jitter: covariance._replace(noise=noise + jitter).upper(), diagonal)
 
 
 @factorise.defjvp
@@ -111,19 +144,22 @@ def _log_evidence_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     covariance, factor, y = primals
     weights, inverse = gaussian.solve(factor, y), triangular.inverse(factor)
 
-    def add(total: tuple, corner: Array, fresh: Array, size: int) -> tuple:
-        def cut(array: Array, side: int) -> Array:
-            return lax.dynamic_slice_in_dim(array, corner[side], size)
-
-        rows, columns = corner[0] + jnp.arange(size)[:, None], corner[1] + jnp.arange(size)
-        counted = (rows >= fresh[0]) & (columns >= fresh[1]) & (cut(measured, 0)[:, None] > 0) & (cut(measured, 1) > 0)
-        slope = jnp.outer(cut(weights, 0), cut(weights, 1)) - lax.dynamic_slice(inverse, tuple(corner), (size, size))
-        slope = jnp.where(counted, slope * jnp.where(rows > columns, 1, jnp.where(rows == columns, 0.5, 0)), 0)
-        _, pull = jax.vjp(lambda kernel, X: kernel.matrix(cut(X, 0), cut(X, 1)), kernel, X)
-        return jax.tree.map(jnp.add, total, pull(slope))
-
     kernel, X, _, measured = covariance
-    gradient = _over_tiles(add, jax.tree.map(jnp.zeros_like, (kernel, X)), len(y))
+    measured = jnp.where(measured > 0, 1.0, 0)
+
+    def add(total: tuple, tiles: _Tiles) -> tuple:
+        rows, columns, row_shares, column_shares = tiles
+        share = _outer(row_shares * measured[rows], column_shares * measured[columns])
+        _, pull = jax.vjp(tiles.covariances, kernel, X)
+        return jax.tree.map(
+            jnp.add, total, pull(share * (_outer(weights[rows], weights[columns]) - tiles.cut(inverse)))
+        )
+
+    if _across(len(X)) == 1:
+        slope = jnp.outer(measured, measured) * (jnp.outer(weights, weights) - inverse) / 2
+        gradient = jax.vjp(lambda kernel, X: kernel.matrix(X, X), kernel, X)[1](slope)
+    else:
+        gradient = _over_tiles(add, jax.tree.map(jnp.zeros_like, (kernel, X)), len(X))
     by_noise = jnp.where(measured > 0, weights**2 - jnp.diagonal(inverse), 0) / 2
     return log_evidence(*primals), inner((gradient, by_noise, -weights), (tangents[0][:3], tangents[2]))
 

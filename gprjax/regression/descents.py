@@ -100,7 +100,9 @@ def run(searches: Sequence[Search]) -> list[Any]:
         for shape, group in groups.items():
             members = list(group)
             # The first size is kept as members finish, so that it is compiled once.
-            size = sizes.setdefault(shape, min(batch_size(group[members[0]].problem), 2 ** (len(members) - 1).bit_length()))
+            size = sizes.setdefault(
+                shape, min(batch_size(group[members[0]].problem), 2 ** (len(members) - 1).bit_length())
+            )
             for first in range(0, len(members), size):
                 batch = members[first : first + size]
                 replies.update(zip(batch, _answer([group[index] for index in batch], size), strict=True))

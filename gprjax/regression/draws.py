@@ -56,7 +56,9 @@ class Draws(eqx.Module):
 
 def draw(model: Regressor, keys: PRNGKeyArray, count: int, features: int) -> Draws:
     model = settle(model)
-    return Draws(model, tuple(_draw(gp, key, count, features) for gp, key in zip(model.gps, keys, strict=True)), features)
+    return Draws(
+        model, tuple(_draw(gp, key, count, features) for gp, key in zip(model.gps, keys, strict=True)), features
+    )
 
 
 def _prior(gp: Posterior, key: PRNGKeyArray, Z: Array, features: int) -> Array:

@@ -87,7 +87,9 @@ def fit_many(
         if isinstance(job, _Job):
             gps = tuple(next(outcomes) for _ in job.searches)
             errors = [gp for gp in gps if isinstance(gp, GprjaxError)]
-            jobs[index] = _failed(errors[0], index, len(Xs), throw) if errors else Surrogate(gps, *job.scales, job.labels)
+            jobs[index] = (
+                _failed(errors[0], index, len(Xs), throw) if errors else Surrogate(gps, *job.scales, job.labels)
+            )
     return jobs
 
 
@@ -123,8 +125,8 @@ def _prepare(
         raise InputError(f"X has {len(X)} rows and y has {len(y)}. Give at least one row, with its targets.")
     if X.shape[1] > MOST_INPUTS:
         raise InputError(f"X has {X.shape[1]:,} columns, past the limit of {MOST_INPUTS:,}. Give it a row per point.")
-    inputs = labels and labels.inputs or numbered("x", X.shape[1])
-    outputs = labels and labels.outputs or numbered("y", y.shape[1])
+    inputs = (labels and labels.inputs) or numbered("x", X.shape[1])
+    outputs = (labels and labels.outputs) or numbered("y", y.shape[1])
     if (len(inputs), len(outputs)) != (X.shape[1], y.shape[1]):
         raise InputError(f"labels must name {X.shape[1]} inputs and {y.shape[1]} outputs.")
     _require_targets(y, outputs, skip_missing)
@@ -170,7 +172,7 @@ def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool,
 
 
 def _inducing(inducing: Any, X: np.ndarray, scales: Scales, inputs: tuple[Label, ...]) -> int | np.ndarray | None:
-    if inducing is False or inducing is None and len(X) <= MOST_EXACT_ROWS:
+    if inducing is False or (inducing is None and len(X) <= MOST_EXACT_ROWS):
         require_memory(len(X))
         return None
     if inducing is None or inducing is True:

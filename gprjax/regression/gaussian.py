@@ -8,7 +8,8 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from gprjax.regression.triangular import cholesky, inverse
+from gprjax.regression.triangular import cholesky as cholesky
+from gprjax.regression.triangular import inverse as inverse
 
 Matrix = Float[Array, "n n"]
 Vector = Float[Array, " n"]
@@ -31,10 +32,10 @@ def first_factor(raised: Callable[[Vector], Matrix], diagonal: Vector) -> Matrix
 
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         factor = cholesky(raised(jnp.asarray(_JITTERS)[state[0]] * scale))
-        return state[0] + 1, factor, jnp.all(jnp.diagonal(factor) ** 2 > 4 * _EPSILON * scale)
+        return state[0] + 1, factor.T, jnp.all(jnp.diagonal(factor) ** 2 > 4 * _EPSILON * scale)
 
     start = (jnp.asarray(0), jnp.zeros((len(scale), len(scale))), jnp.asarray(False))
-    return lax.while_loop(lambda state: ~state[2] & (state[0] < len(_JITTERS)), attempt, start)[1]
+    return lax.while_loop(lambda state: ~state[2] & (state[0] < len(_JITTERS)), attempt, start)[1].T
 
 
 def factor_change(factor: Matrix, change: Matrix) -> Matrix:
@@ -60,13 +61,12 @@ def _factorise_jvp(primals: tuple, tangents: tuple) -> tuple[Matrix, Matrix]:
 
 def whiten(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
     """`factor^-1 right`."""
-    # LAPACK stores by columns, so it reads the transpose without a copy.
-    return solve_triangular(factor.T, right, lower=False, trans="T")
+    return solve_triangular(factor, right, lower=True)
 
 
 def solve(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
     """`K^-1 right`."""
-    return solve_triangular(factor.T, whiten(factor, right), lower=False)
+    return solve_triangular(factor, whiten(factor, right), lower=True, trans="T")
 
 
 @jax.custom_jvp

@@ -26,6 +26,8 @@ from gprjax.kernels import (
 )
 from gprjax.regression.means import ConstantMean, LinearMean, Mean, as_mean
 
+NOISE_SHARE = 0.01  # of the variance, typically
+
 _NAMED: dict[str, Callable[[np.ndarray], Kernel]] = {
     "rbf": lambda ones: RBF(1.0, ones),
     "matern12": lambda ones: Matern(1.0, ones, 0.5),
@@ -118,7 +120,9 @@ def kernel_guesses(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float
         elif isinstance(kernel, OnInputs):
             yield from walk(kernel.kernel, f"{path}.kernel", np.asarray(kernel.view(X)), variance)  # pyright: ignore[reportArgumentType]
         elif isinstance(kernel, Rescaled):
-            yield from walk(kernel.kernel, f"{path}.kernel", (X - np.asarray(kernel.origin)) / np.asarray(kernel.scale), variance)
+            yield from walk(
+                kernel.kernel, f"{path}.kernel", (X - np.asarray(kernel.origin)) / np.asarray(kernel.scale), variance
+            )
         elif not isinstance(kernel, Trend):
             # Equal terms of a sum would stay equal, so each is shorter than the one before.
             shorter = 3.0 ** next(terms) if isinstance(kernel, Stationary) else 1.0
@@ -126,14 +130,14 @@ def kernel_guesses(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float
 
     return dict(walk(kernel, "kernel", X, variance))
 
-PRI=dict(v=2.0,l=1.5,lc=1.0,r=(1.0,0.3),rs=3.0,n=1e-2,ns=3.0)
+
 def _own(kernel: Any, X: np.ndarray, y: np.ndarray, variance: float, shorter: float) -> dict[str, Guess]:
-    guesses = {"variance": Guess(variance, log_std=PRI['v'])}
+    guesses = {"variance": Guess(variance, log_std=1.5)}
     if isinstance(kernel, Stationary):
         scale = Spread.of(X).scale
         length = scale * np.sqrt(len(scale)) if kernel.lengthscale.size > 1 else np.linalg.norm(scale)
-        guesses["lengthscale"] = Guess(PRI['lc']*length / shorter, 1, PRI['l'])
-        guesses["roughness"] = Guess(np.array(PRI['r']), log_std=PRI['rs'])
+        guesses["lengthscale"] = Guess(length / shorter, 1, 1.2)
+        guesses["roughness"] = Guess(np.array([0.5, 0.15]), log_std=3.0)
     elif isinstance(kernel, Linear | MLP):
         square = float(np.mean(np.sum(X**2, axis=1))) or 1.0
         guesses["variance"] = Guess(variance / square if isinstance(kernel, Linear) else variance)
@@ -141,6 +145,20 @@ def _own(kernel: Any, X: np.ndarray, y: np.ndarray, variance: float, shorter: fl
     elif isinstance(kernel, Periodic):
         periods = np.array([strongest_period(x, y) for x in X.T])
         guesses["period"] = Guess(periods if kernel.period.size > 1 else periods[0])
+    return guesses
+
+
+def noise_guess(variance: float) -> Guess:
+    return Guess(NOISE_SHARE * variance, log_std=2.5)
+
+
+def mean_guesses(mean: Mean | None, inputs: Spread, variance: float) -> dict[str, Guess]:
+    guesses = {}
+    if isinstance(mean, ConstantMean | LinearMean):
+        guesses["mean.value"] = Guess(mean.value, unit=np.sqrt(variance))
+    if isinstance(mean, LinearMean):
+        scale = inputs.scale if mean.slope.size > 1 else np.linalg.norm(inputs.scale)
+        guesses["mean.slope"] = Guess(mean.slope, unit=np.sqrt(variance) / scale)
     return guesses
 
 

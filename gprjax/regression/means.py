@@ -49,7 +49,7 @@ class FunctionMean(eqx.Module):
 
 def as_mean(mean: Any, X: Any) -> Mean | None:
     """A mean that `jit` accepts, from None, a number, a function or a module, checked on the shape of X."""
-    if mean is None or isinstance(mean, ConstantMean) and not mean.value.ndim:
+    if mean is None or (isinstance(mean, ConstantMean) and not mean.value.ndim):
         return mean
     if not callable(mean):
         return as_mean(ConstantMean(value), X) if not (value := checked(mean, "mean")).ndim else _refuse(value.shape, X)
@@ -60,7 +60,9 @@ def as_mean(mean: Any, X: Any) -> Mean | None:
     try:
         shape = jax.eval_shape(lambda mean, X: jnp.asarray(mean(X)), mean, X).shape
     except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError):
-        raise InputError("The mean function is differentiated, so write it with jax.numpy, not numpy or math.") from None
+        raise InputError(
+            "The mean function is differentiated, so write it with jax.numpy, not numpy or math."
+        ) from None
     return mean if shape == X.shape[:1] else _refuse(shape, X)
 
 

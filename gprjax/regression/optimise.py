@@ -72,7 +72,9 @@ def minimise(
             direction = -jnp.where(ascent @ gradient > 0, ascent, gradient)
             step = jnp.minimum(1.0, _LONGEST_MOVE / jnp.max(jnp.abs(direction)))
             stalls = jnp.where(search.value - value > tolerance, 0, search.stalls + 1)
-            return _Search(trial, value, gradient, gradient @ direction, direction, step, zero, infinity, 0 * count, stalls, state)
+            return _Search(
+                trial, value, gradient, gradient @ direction, direction, step, zero, infinity, 0 * count, stalls, state
+            )
 
         def retry() -> _Search:
             short, long = jnp.where(lower, search.step, search.short), jnp.where(lower, search.long, search.step)
@@ -91,7 +93,9 @@ def minimise(
         return (carry[0].stalls < _PATIENCE) & (carry[1] < evaluations)
 
     none = jnp.zeros((), int)
-    first = _Search(start, infinity, jnp.zeros_like(start), zero, jnp.zeros_like(start), zero, zero, infinity, none, none, empty)
+    first = _Search(
+        start, infinity, jnp.zeros_like(start), zero, jnp.zeros_like(start), zero, zero, infinity, none, none, empty
+    )
     search, count = lax.while_loop(unfinished, evaluate, (first, none))
     converged = (search.stalls >= _PATIENCE) & jnp.isfinite(search.value)
     return Minimum(search.point, search.value, converged, count, search.gradient)

@@ -128,7 +128,7 @@ class Layout(NamedTuple):
 
 
 def pose(
-    model: Posterior, known_noise: Any, guesses: dict[str, Guess], wishes: Wishes, held: Sequence[str], weak_priors: bool
+    model: Posterior, guesses: dict[str, Guess], wishes: Wishes, held: Sequence[str], weak_priors: bool
 ) -> tuple[Problem, Layout]:
     """The problem of fitting every value of `model` but those that `wishes` fixes and those under the heads `held`."""
     layout = Layout.of(model)
@@ -144,12 +144,14 @@ def pose(
     priors = []
     for name, prior in (wishes.priors or {}).items():
         if not callable(prior):
-            raise InputError(f'The prior on "{name}" must be a function that gives a log density, such as LogNormal(1, 2).')
+            raise InputError(
+                f'The prior on "{name}" must be a function that gives a log density, such as LogNormal(1, 2).'
+            )
         indices = layout.indices(model, name)
         axes.precision[indices] = 0
         priors.append((indices, prior if isinstance(prior, eqx.Module) else jax.tree_util.Partial(prior)))
     positions = tuple(value.position for value in layout.values)
-    return Problem(model, known_noise, table, tuple(priors), positions), layout  # pyright: ignore[reportArgumentType]
+    return Problem(model, np.zeros(()), table, tuple(priors), positions), layout  # pyright: ignore[reportArgumentType]
 
 
 def _columns(value: Value, guess: Guess | None) -> np.ndarray:
@@ -170,7 +172,9 @@ def _columns(value: Value, guess: Guess | None) -> np.ndarray:
     if value.constraint == "fraction":
         middle = -half
     columns = np.empty((len(Axes._fields), *given.shape))
-    for row, entry in enumerate(Axes(positive, middle, half, unit, 1, given, typical, guess.log_std**-2, guess.stretch)):
+    for row, entry in enumerate(
+        Axes(positive, middle, half, unit, 1, given, typical, guess.log_std**-2, guess.stretch)
+    ):
         columns[row] = entry
     return columns.reshape(len(columns), -1)
 

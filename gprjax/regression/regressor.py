@@ -181,7 +181,9 @@ class Regressor(Summarised):
 
     def _targets(self, y: Any, rows: int, demand: str) -> Any:
         y = checked(in_order(y, self.names.outputs) if len(self.gps) > 1 and self.labels else y, "y", demand)
-        if y.shape != (rows, len(self.gps)) and not (y.ndim < 2 and y.size == rows * len(self.gps) and 1 in (rows, len(self.gps))):
+        if y.shape != (rows, len(self.gps)) and not (
+            y.ndim < 2 and y.size == rows * len(self.gps) and 1 in (rows, len(self.gps))
+        ):
             raise InputError(f"y has the shape {y.shape}. Give {rows} rows, as in X, of {len(self.gps)} outputs.")
         return y.reshape(rows, len(self.gps))
 
@@ -196,8 +198,10 @@ class Regressor(Summarised):
         """`function(gp, rows, log)` for every output. Host arrays are padded, so that new lengths seldom compile."""
         Z = self.scaled_inputs(X)
         count = len(Z)
-        if is_traced(self, Z) or jax.default_backend() != "cpu" and isinstance(Z, jax.Array) or not count:
-            return [self._stack(part) for part in zip(*(function(gp, Z, log) for gp, log in self._settled()), strict=True)]
+        if is_traced(self, Z) or (jax.default_backend() != "cpu" and isinstance(Z, jax.Array)) or not count:
+            return [
+                self._stack(part) for part in zip(*(function(gp, Z, log) for gp, log in self._settled()), strict=True)
+            ]
         Z = pad_rows(np.asarray(Z), padded_size(count)) if 1 < count != padded_size(count) else Z
         parts = list(zip(*(function(gp, Z, log) for gp, log in self._settled()), strict=True))
         if is_traced(parts):  # constants inside the caller's jit
@@ -219,7 +223,9 @@ def column_of(name: int | str, labels: tuple[Label, ...], option: str) -> int:
         if name in (label.name, str(label)):
             return index
     names = [label.name for label in labels]
-    raise InputError(f'{option} has "{name}", which is no column\'s name or number from 0. {suggestion(str(name), names)}')
+    raise InputError(
+        f'{option} has "{name}", which is no column\'s name or number from 0. {suggestion(str(name), names)}'
+    )
 
 
 def labels_of(X: Any, y: Any) -> Labels | None:
@@ -261,7 +267,11 @@ def _median(gp: "Posterior", Z: Array, log: bool) -> tuple[Array]:
 @partial(jax.jit, static_argnames=("log", "noise"))
 def _predict(gp: "Posterior", Z: Array, log: bool, noise: bool) -> tuple[Array, Array]:
     mean, variance = gp.moments(Z, noise)
-    return (jnp.exp(mean + variance / 2), jnp.exp(2 * (mean + variance)) * -jnp.expm1(-variance)) if log else (mean, variance)
+    return (
+        (jnp.exp(mean + variance / 2), jnp.exp(2 * (mean + variance)) * -jnp.expm1(-variance))
+        if log
+        else (mean, variance)
+    )
 
 
 @partial(jax.jit, static_argnames=("log", "noise"))

@@ -60,9 +60,13 @@ def _output(model: Regressor, output: int | str | None, objective: Regressor) ->
     index = column_of(output or 0, model.names.outputs, "output")
     columns = list(range(len(objective.names.inputs)))
     if model is not objective and all(each.labels and each.labels.inputs for each in (model, objective)):
-        columns = [column_of(str(label), objective.names.inputs, "A constraint's model") for label in model.names.inputs]
+        columns = [
+            column_of(str(label), objective.names.inputs, "A constraint's model") for label in model.names.inputs
+        ]
     if len(columns) != len(model.names.inputs):
-        raise InputError(f"A constraint's model has {len(model.names.inputs)} inputs, but the objective has {len(columns)}.")
+        raise InputError(
+            f"A constraint's model has {len(model.names.inputs)} inputs, but the objective has {len(columns)}."
+        )
     gp = settle(model.gps[index])
     targets = np.asarray(gp.y) if gp.measured is None else np.asarray(gp.y)[np.asarray(gp.measured) > 0]
     return Output(gp, np.array(columns), np.array(model.scales.log_inputs), Spread.of(targets)), index
@@ -74,7 +78,9 @@ def _box(model: Regressor, bounds: Bounds) -> np.ndarray:
     if bounds is not None and not isinstance(bounds, Mapping):
         pairs = np.atleast_2d(as_numpy(bounds, "bounds"))
         if pairs.shape != box.shape:
-            raise InputError(f"bounds has the shape {pairs.shape}. Give a pair (low, high) for each of {len(box)} inputs.")
+            raise InputError(
+                f"bounds has the shape {pairs.shape}. Give a pair (low, high) for each of {len(box)} inputs."
+            )
         bounds = dict(enumerate(pairs))
     for name, pair in (bounds or {}).items():
         pair = np.ravel(checked(pair, f"The bounds on {name}"))
@@ -93,7 +99,7 @@ def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[
         if other.scales.log_outputs[index]:
             with np.errstate(divide="ignore"):
                 edges = np.log(np.maximum(edges, 0))
-        if above is None and below is None or not edges[0] < edges[1]:
+        if (above is None and below is None) or not edges[0] < edges[1]:
             raise InputError(f"A constraint asks for values above {above} and below {below}. Give a range that exists.")
         row[:2] = np.clip((edges - checks.spread.centre) / checks.spread.scale, -1e100, 1e100)
         row[2] = normal_quantile(probability, "probability")
@@ -117,7 +123,11 @@ def _extreme(
     subject_to: Constraint | Sequence[Constraint] = (),
     output: int | str | None = None,
 ) -> Scenario:
-    index, caution, box = _output(model, output, model)[1], normal_quantile(confidence, "confidence"), _box(model, bounds)
+    index, caution, box = (
+        _output(model, output, model)[1],
+        normal_quantile(confidence, "confidence"),
+        _box(model, bounds),
+    )
     task = _task(model, box, output, _listed(subject_to), sign=sign, level=caution, kind="quantile")
     x, probabilities = best_point(task, model.scaled_data())
     x = np.clip(x, *box)

@@ -25,7 +25,13 @@ class SparseGP(Posterior):
     inducing: Float[Array, "m inputs"]
 
     def __init__(
-        self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, inducing: ArrayLike, mean: Any = None
+        self,
+        kernel: Kernel,
+        X: ArrayLike,
+        y: ArrayLike,
+        noise_variance: ArrayLike,
+        inducing: ArrayLike,
+        mean: Any = None,
     ) -> None:
         self._take(kernel, X, y, noise_variance, mean)
         require(self.noise_variance, lambda noise: noise > 0, "noise_variance", "positive in a sparse model")

@@ -41,7 +41,9 @@ def inducing_covariance(kernel: Kernel, Z: Float[Array, "m inputs"]) -> Matrix:
     return gaussian.noisy_covariance(kernel.matrix(Z, Z), JITTER * jnp.where(diagonal > 0, diagonal, 1))
 
 
-def over_blocks(function: Callable[[Rows], tuple[Any, Any]], rows: Rows, width: int, shards: int = 1) -> tuple[Any, Any]:
+def over_blocks(
+    function: Callable[[Rows], tuple[Any, Any]], rows: Rows, width: int, shards: int = 1
+) -> tuple[Any, Any]:
     """The sum of `function`'s first result over blocks of rows, and its second, which has an entry for each row.
 
     The rows are cut into `shards` equal runs that do not depend on each other, one for each device that holds them.

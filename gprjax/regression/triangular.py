@@ -1,7 +1,7 @@
 """Triangular factors, inverses and products by panels of rows, so that nearly all the work is in matrix products.
 
-JAX has no triangular product or inverse. Panels skip the zero half, which saves up to two thirds of the arithmetic,
-and products run several times faster than triangular solves.
+JAX has no triangular product or inverse. Panels skip the zero half, which saves up to two thirds of the arithmetic.
+Factors are lower, but worked on as their transposes: LAPACK stores by columns, and so takes those without a copy.
 """
 
 import jax
@@ -13,12 +13,11 @@ from jaxtyping import Array, Float
 Matrix = Float[Array, "n n"]
 
 _MOST_PANELS = 8  # each is compiled on its own
-_LAPACK_CHOLESKY = 768  # up to this size a CPU gains nothing from panels
-_THIN=128
+
 
 def panels(size: int) -> list[tuple[int, int]]:
     """The first row of each panel, and the row after its last."""
-    count = min(_MOST_PANELS, max(1, round(size / (_THIN if jax.default_backend() == "cpu" else 512))))
+    count = min(_MOST_PANELS, max(1, round(size / (128 if jax.default_backend() == "cpu" else 512))))
     height = -(-size // (8 * count)) * 8
     return [(start, min(size, start + height)) for start in range(0, size, height)]
 
@@ -28,22 +27,17 @@ def _invert_whole(lower: Matrix) -> Matrix:
 
 
 def cholesky(K: Matrix) -> Matrix:
-    """The lower factor of K, from its lower triangle as it is. Where there is no factor, the result holds NaN."""
-    if len(K) <= _LAPACK_CHOLESKY or jax.default_backend() != "cpu":
-        return lax.linalg.cholesky(K, symmetrize_input=False)
-    columns: list[Array] = []
+    """The lower factor of K, from its upper triangle as it is. Where there is no factor, the result holds NaN."""
+    if len(panels(len(K))) < 3 or jax.default_backend() != "cpu":
+        return lax.linalg.cholesky(K.T, symmetrize_input=False)
+    upper = K
     for start, end in panels(len(K)):
-        column = K[start:, start:end]
-        if columns:
-            known = jnp.concatenate([each[start - len(K) :] for each in columns], axis=1)
-            column -= known @ known[: end - start].T
-        pivot = lax.linalg.cholesky(column[: end - start], symmetrize_input=False)
-        inverse, rest = _invert_whole(pivot), column[end - start :]
-        below = rest @ inverse.T
-        # One refinement makes the product with an inverse as exact as a solve, which a nearly singular K needs.
-        below += (rest - below @ pivot.T) @ inverse.T
-        columns.append(jnp.concatenate([pivot, below]))
-    return jnp.concatenate([jnp.pad(each, [(len(K) - len(each), 0), (0, 0)]) for each in columns], axis=1)
+        row = upper[start:end, start:] - upper[:start, start:end].T @ upper[:start, start:]
+        pivot = lax.linalg.cholesky(row[:, : end - start].T, symmetrize_input=False)
+        below = lax.linalg.triangular_solve(pivot, row[:, end - start :].T, lower=True, transpose_a=True)
+        row = jnp.pad(jnp.concatenate([pivot.T, below.T], axis=1), [(0, 0), (start, 0)])
+        upper = lax.dynamic_update_slice(upper, row, (start, 0))
+    return upper.T
 
 
 @jax.custom_jvp
@@ -65,16 +59,13 @@ def _invert_jvp(primals: tuple[Matrix], tangents: tuple[Matrix]) -> tuple[Matrix
 
 
 def inverse(factor: Matrix) -> Matrix:
-    """`K^-1` from the factor of K, grown from the last corner by one large product per panel (Takahashi's equations)."""
-    corner = None
+    """`K^-1` from K's factor, grown from the last corner by one large product per panel (Takahashi's equations)."""
+    upper, corner = factor.T, factor[:0, :0]
     for start, end in reversed(panels(len(factor))):
-        pivot = _invert_whole(factor[start:end, start:end])
-        if corner is None:
-            corner = pivot.T @ pivot
-            continue
-        ratio = -factor[end:, start:end] @ pivot
-        below = corner @ ratio
-        corner = jnp.block([[pivot.T @ pivot + below.T @ ratio, below.T], [below, corner]])
+        pivot = _invert_whole(upper[start:end, start:end].T).T
+        ratio = -pivot @ upper[start:end, end:]
+        right = ratio @ corner
+        corner = jnp.block([[pivot @ pivot.T + right @ ratio.T, right], [right.T, corner]])
     return corner
 
 
