@@ -30,6 +30,7 @@ _NAMES = {
         "FunctionIsotherm",
         "check_shape",
         "distil",
+        "single_precision_error",
     ],
     "column": [
         "Process",
@@ -46,8 +47,9 @@ _NAMES = {
         "solver_error",
         "band",
     ],
-    "estimation": ["Experiment", "estimate", "estimate_isotherm"],
+    "estimation": ["Experiment", "estimate", "estimate_isotherm", "Free", "loss_function", "plan_batch", "plan_runs"],
     "io.models": ["save", "load"],
+    "io.study": ["read_study"],
     "io.table": ["read_table"],
     "io.batch": ["read_batch"],
     "io.chromatogram": ["read_chromatogram"],

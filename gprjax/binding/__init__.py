@@ -8,6 +8,7 @@ from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, Line
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
 from gprjax.binding.plain import Isotherm, PlainDraw
+from gprjax.binding.precision import single_precision_error
 from gprjax.binding.shape import ShapeReport, check_shape
 from gprjax.binding.shaped import ShapedIsotherm
 
@@ -29,4 +30,5 @@ __all__ = [
     "check_shape",
     "distil",
     "fit_isotherm",
+    "single_precision_error",
 ]

@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from gprjax.binding.measurements import Measurements, default_labels
 from gprjax.core.blocks import block_rows, map_blocks
 from gprjax.core.checks import checked, is_traced
+from gprjax.core.compiled import wide_jit
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels, in_order
@@ -53,8 +54,13 @@ class AbstractIsotherm(Summarised):
 
     @property
     def row_cost(self) -> int:
-        """Intermediate values per point, which sets the size of a block."""
-        return 8 * sum(self.nbound)
+        """Intermediate values per point of `mean_rows`, which sets the size of a block."""
+        return sum(self.nbound)
+
+    @property
+    def variance_cost(self) -> int:
+        """The same for `variance_rows`."""
+        return self.row_cost
 
     @property
     def names(self) -> Labels:
@@ -76,7 +82,7 @@ class AbstractIsotherm(Summarised):
 
     def loading(self, x: Float[Array, "... inputs"]) -> Float[Array, "... states"]:
         """Loadings without checks or `jit`, for use inside compiled code."""
-        return over_rows(lambda rows: self.mean_rows(rows), x, self.row_cost)
+        return over_rows(lambda rows: self.mean_rows(rows), x, self.row_cost, _UNBLOCKED_ROWS)
 
     def draws(self, key: PRNGKeyArray | int, count: int) -> "AbstractIsotherm":
         """`count` draws along a leading axis of every leaf, for `jax.vmap`. The key may be an integer seed."""
@@ -165,10 +171,10 @@ def broadcast_rows(**tables: Any) -> list[Any]:
     ]
 
 
-def over_rows(function: Callable[[Array], Any], x: Float[Array, "... columns"], row_cost: int) -> Any:
+def over_rows(function: Callable[[Array], Any], x: Float[Array, "... columns"], row_cost: int, at_least: int = 256) -> Any:
     """Apply a function of a table along the last axis of `x`, in blocks if there are many rows."""
     rows = x.reshape(-1, x.shape[-1])
-    result = function(rows) if len(rows) <= _UNBLOCKED_ROWS else map_blocks(function, rows, block_rows(row_cost))
+    result = function(rows) if len(rows) <= _UNBLOCKED_ROWS else map_blocks(function, rows, block_rows(row_cost, at_least))
     return jax.tree.map(lambda table: table.reshape(*x.shape[:-1], *table.shape[1:]), result)
 
 
@@ -177,7 +183,7 @@ def soft_floor(value: Array, depth: ArrayLike) -> Array:
     return value * jax.lax.rsqrt(1 + (jnp.minimum(value, 0) / depth) ** 2)
 
 
-@partial(jax.jit, static_argnums=2)
+@partial(wide_jit, static_argnums=2)
 def _mean(isotherm: AbstractIsotherm, x: Array, single_precision: bool) -> Array:
     if single_precision:
         isotherm, x = jax.tree.map(lambda leaf: leaf.astype(jnp.float32), (isotherm, x))
@@ -185,9 +191,9 @@ def _mean(isotherm: AbstractIsotherm, x: Array, single_precision: bool) -> Array
         return isotherm.loading(x).astype(x.dtype)
 
 
-@jax.jit
+@wide_jit
 def _std(isotherm: AbstractIsotherm, x: Array) -> Array:
-    variance = over_rows(lambda rows: isotherm.variance_rows(rows), x, isotherm.row_cost)
+    variance = over_rows(lambda rows: isotherm.variance_rows(rows), x, isotherm.variance_cost)
     # The square root has no derivative at zero, which is the variance at the origin.
     return jnp.where(variance <= 0, 0, jnp.sqrt(jnp.where(variance <= 0, 1, variance)))
 

@@ -37,6 +37,10 @@ class _WithoutCondition(AbstractIsotherm):
     def row_cost(self) -> int:
         return self.isotherm.row_cost
 
+    @property
+    def variance_cost(self) -> int:
+        return self.isotherm.variance_cost
+
     def mean_rows(self, x: Inputs) -> Loadings:
         return self.isotherm.mean_rows(self._inner(x))
 

@@ -44,7 +44,7 @@ def box_for(isotherm: AbstractIsotherm, upper: ArrayLike | None, lower: ArrayLik
     return box
 
 
-def evaluate(isotherm: AbstractIsotherm, x: np.ndarray) -> np.ndarray:
+def evaluate(isotherm: AbstractIsotherm, x: np.ndarray, single_precision: bool = False) -> np.ndarray:
     """Loadings at rows of all inputs."""
-    components = len(isotherm.nbound)
-    return np.asarray(isotherm(x[..., :components], x[..., components:] if isotherm.nconditions else None))
+    c, conditions = np.split(x, [len(isotherm.nbound)], axis=-1)
+    return np.asarray(isotherm(c, conditions if isotherm.nconditions else None, single_precision=single_precision))

@@ -155,4 +155,3 @@ def _fit_plain(
     noise = np.stack([noise for _, noise in fits], axis=1)
     options: Any = {"conditions": data.conditions, "mean": mean, "labels": labels}
     return Isotherm([kernel for kernel, _ in fits], data.c, data.q, noise[0] if std is None else noise, nbound, **options)
-_checked_std = checked_std

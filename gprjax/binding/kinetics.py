@@ -12,6 +12,7 @@ from gprjax.binding.base import AbstractIsotherm, broadcast_rows, last_axis, ove
 from gprjax.binding.measurements import checked_nbound, owners
 from gprjax.binding.plain import Isotherm
 from gprjax.core.checks import as_numpy, checked, on_device, one_each, require
+from gprjax.core.compiled import wide_jit
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
@@ -79,12 +80,12 @@ class Binding(Summarised):
         return f"Binding with kkin {np.asarray(self.kkin)} 1/s ({modes}).\n{self.isotherm.summary()}"
 
 
-@jax.jit
+@wide_jit
 def _residual(binding: Binding, c: Array, q: Array) -> Array:
     return jnp.stack([binding.kkin[i] for i in owners(binding.nbound)]) * (q - binding.isotherm.loading(c))
 
 
-@jax.jit
+@wide_jit
 def _jacobian(binding: Binding, c: Array, q: Array) -> tuple[Array, Array]:
     components = c.shape[-1]
 
@@ -96,4 +97,4 @@ def _jacobian(binding: Binding, c: Array, q: Array) -> tuple[Array, Array]:
         no_shift = jnp.zeros(components), jnp.zeros(q.shape[-1])
         return jax.jacfwd(shifted, 0)(*no_shift), jax.jacfwd(shifted, 1)(*no_shift)
 
-    return over_rows(block, jnp.concatenate([c, q], axis=-1), binding.isotherm.row_cost * components)
+    return over_rows(block, jnp.concatenate([c, q], axis=-1), binding.isotherm.row_cost * components, 4096)

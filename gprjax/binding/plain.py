@@ -151,7 +151,7 @@ class Isotherm(_Expansion, Solved):
         return Measurements(self.c, self.q, self.conditions)
 
     @property
-    def row_cost(self) -> int:
+    def variance_cost(self) -> int:
         return self.q.size
 
     @property
@@ -250,10 +250,6 @@ class PlainDraw(_Expansion):
     data: Measurements = fixed()
     centres: Float[Array, "centres inputs"] = fixed()
     weights: Float[Array, "states centres"]
-
-    @property
-    def row_cost(self) -> int:
-        return self.weights.size
 
     def mean_rows(self, x: Inputs) -> Loadings:
         return self._loading(self.centres, self.weights, self._expand(self.centres, self.weights, 0 * x[:1]), x)

@@ -91,6 +91,10 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
     def row_cost(self) -> int:
         return self.weights.size * SEGMENTS
 
+    @property
+    def variance_cost(self) -> int:
+        return self.coefficients.size
+
     def solve(self) -> Curve:
         return jax.vmap(jax.vmap(curve, (0, None, 0)))(self.coefficients, self.frame, self.may_fall)
 
