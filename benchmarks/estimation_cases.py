@@ -45,7 +45,9 @@ def _case(capacity, affinity, feeds, probed, beyond):
     sites, components = capacity.shape
     # Rates this fast are rapid equilibrium, whose own setting CADET cannot start with two types of site.
     law = gprjax.LangmuirBinding(1e3 * affinity.T.ravel(), 1e3, capacity.T.ravel(), [sites] * components)
-    processes = [gprjax.Process(column(law), gprjax.Feed.pulse(c, 600, 1500, FLOW), np.linspace(0, 1500, 301)) for c in feeds]
+    processes = [
+        gprjax.Process(column(law), gprjax.Feed.pulse(c, 600, 1500, FLOW), np.linspace(0, 1500, 301)) for c in feeds
+    ]
     return Case(truth, processes, probed, beyond)
 
 

@@ -36,9 +36,14 @@ def main(folder=Path(__file__).parent):
         solution = gprjax.simulate(gprjax.refine(process(feed), 1e-5))
         signal = GAIN * np.asarray(solution.outlet)[:, 0]
         noisy = signal + 0.003 * signal.max() * rng.normal(size=len(signal))
-        write_csv(folder / f"{name}.csv", ["time (min)", "UV (mAU)"], [np.round(solution.times / 60, 2), noisy.round(2)])
+        write_csv(
+            folder / f"{name}.csv", ["time (min)", "UV (mAU)"], [np.round(solution.times / 60, 2), noisy.round(2)]
+        )
     placeholder = gprjax.LinearBinding(ka=1.0, kd=1.0, kinetic=False)
-    gprjax.cadet.write(folder / "column.json", process(2.0).with_column(dispersion=1e-7, binding=placeholder).replace(times=np.arange(0.0, 2101, 30)))
+    gprjax.cadet.write(
+        folder / "column.json",
+        process(2.0).with_column(dispersion=1e-7, binding=placeholder).replace(times=np.arange(0.0, 2101, 30)),
+    )
 
 
 if __name__ == "__main__":

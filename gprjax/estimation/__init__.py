@@ -4,7 +4,19 @@ from gprjax.estimation.estimator import estimate
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.isotherm import estimate_isotherm
 from gprjax.estimation.loss import loss_function
+from gprjax.estimation.planning import Plan, plan_batch, plan_runs
 from gprjax.estimation.result import Estimate, EstimationError
 from gprjax.estimation.unknowns import Free
 
-__all__ = ["Estimate", "EstimationError", "Experiment", "Free", "estimate", "estimate_isotherm", "loss_function"]
+__all__ = [
+    "Estimate",
+    "EstimationError",
+    "Experiment",
+    "Free",
+    "Plan",
+    "estimate",
+    "estimate_isotherm",
+    "loss_function",
+    "plan_batch",
+    "plan_runs",
+]

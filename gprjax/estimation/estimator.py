@@ -9,14 +9,18 @@ import numpy as np
 from gprjax.core.errors import ConvergenceError
 from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.result import Estimate, EstimationError, Posterior, conclude, covariance_root
-from gprjax.estimation.search import WIDEST, OutOfIterations, Progress, Search
+from gprjax.estimation.search import OutOfIterations, Progress, Search
+from gprjax.estimation.steps import WIDEST
 from gprjax.estimation.unknowns import FreeValues, Unknowns
 
 CONVERGED = True, "Converged: a further step would move the values by a small part of their intervals."
 INTERRUPTED = False, "Interrupted: these are the best values so far."
-STALLED = False, (
-    "Stalled: no step improves the fit, although its slope says that one should. Nearby values probably cannot be "
-    "simulated: set bounds or priors."
+STALLED = (
+    False,
+    (
+        "Stalled: no step improves the fit, although its slope says that one should. Nearby values probably cannot be "
+        "simulated: set bounds or priors."
+    ),
 )
 _TOLERANCE = 0.01  # nats
 _FLAT_SHIFTS = np.array([-12.0, -10, -8, -6, -4, -2, 3, 6, 9])
@@ -52,7 +56,9 @@ def estimate(
     return finish(search, lambda: _minimise(search), result, throw)
 
 
-def finish(search: Search, work: Callable[[], tuple[bool, str]], result: Callable[..., Estimate], throw: bool) -> Estimate:
+def finish(
+    search: Search, work: Callable[[], tuple[bool, str]], result: Callable[..., Estimate], throw: bool
+) -> Estimate:
     """Run a search to whatever end it comes to, and keep what it reached."""
     try:
         ending = work()

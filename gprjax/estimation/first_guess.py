@@ -34,7 +34,9 @@ def bound_states(processes: Sequence[Process], nbound: Sequence[int] | None) -> 
 def feed_points(process: Process) -> np.ndarray:
     """The start, middle and end of every section of the feed, and last the column's first liquid."""
     powers = np.asarray(process.feed.coefficients)
-    lags = (np.array([0, 0.5, 1])[:, None] * np.asarray(process.feed.durations))[..., None] ** np.arange(powers.shape[1])
+    lags = (np.array([0, 0.5, 1])[:, None] * np.asarray(process.feed.durations))[..., None] ** np.arange(
+        powers.shape[1]
+    )
     first = np.broadcast_to(0 if process.column.initial_c is None else process.column.initial_c, powers.shape[2])
     return np.vstack([*np.einsum("tsp,spc->tsc", lags, powers), first])
 
@@ -112,9 +114,9 @@ def rates(process: Process, highest: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return np.where(kinetic & (kkin > 0), kkin, 1), kinetic, bool(guessed)
 
 
-def with_isotherm(experiment: Experiment, isotherm: AbstractIsotherm, highest: np.ndarray) -> Experiment:
-    """The experiment with this isotherm under its own rates. Initial loadings keep each component's total."""
-    process, nbound = experiment.process, isotherm.nbound
+def with_isotherm(process: Process, isotherm: AbstractIsotherm, highest: np.ndarray) -> Process:
+    """The process with this isotherm under its own rates. Initial loadings keep each component's total."""
+    nbound = isotherm.nbound
     kkin, kinetic, _ = rates(process, highest)
     old, modes, start = process.binding, kinetic[owners(nbound)], getattr(process.column, "initial_q", None)
     changes: dict[str, Any] = {}
@@ -124,4 +126,4 @@ def with_isotherm(experiment: Experiment, isotherm: AbstractIsotherm, highest: n
         totals = np.bincount(owners(old.nbound), np.broadcast_to(start, sum(old.nbound)), len(nbound))
         changes["initial_q"] = (totals / np.maximum(nbound, 1))[owners(nbound)]
     binding = Binding(isotherm, kkin, kinetic=np.asarray(modes).tolist())
-    return experiment.replace(process=process.with_column(binding=binding, **changes))
+    return process.with_column(binding=binding, **changes)

@@ -8,10 +8,10 @@ import numpy as np
 
 from gprjax.binding import Measurements, ShapedIsotherm
 from gprjax.binding.curve import Frame
-from gprjax.binding.fit import _checked_std as checked_std
+from gprjax.binding.fit import checked_std
 from gprjax.binding.measurements import checked_labels, checked_tables, owners
 from gprjax.binding.shaped import Evidence
-from gprjax.binding.shaped_fit import frames, variant_weights
+from gprjax.binding.shaped_fit import frames
 from gprjax.binding.variants import VARIANTS
 from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError, suggestion
@@ -27,7 +27,6 @@ from gprjax.estimation.unknowns import Free, FreeValues, Unknowns, as_free
 _COEFFICIENTS = "process.column.binding.isotherm.coefficients"
 _TANGENTS = 8  # in one sweep, so that every stage runs the same compiled code
 _LOWEST = 2e-3  # of the highest concentration: what a chromatogram is taken to resolve
-_NEGLIGIBLE = 0.02  # a member's weight; each member slows every later simulation
 
 
 def estimate_isotherm(
@@ -70,8 +69,10 @@ def estimate_isotherm(
     langmuir = stacked_prior("langmuir", frame)
     start = langmuir.mean.reshape(sum(nbound), 1, -1)
     blank = Measurements(limits, np.full((2, sum(nbound)), np.nan), np.zeros((2, 0)))  # pyright: ignore
-    first = ShapedIsotherm(start, 0 * start[..., None], 1 + 0 * start[..., 0], 0 * start[..., 0], frame, blank, None, nbound)
-    working = [with_isotherm(each, first, limits[1]) for each in experiments]
+    first = ShapedIsotherm(
+        start, 0 * start[..., None], 1 + 0 * start[..., 0], 0 * start[..., 0], frame, blank, None, nbound
+    )
+    working = [each.replace(process=with_isotherm(each.process, first, limits[1])) for each in experiments]
 
     free = as_free(free)
     if any(rates(process, limits[1])[2] for process in processes) and not any("kkin" in each.path for each in free):
@@ -89,7 +90,8 @@ def estimate_isotherm(
 
     def result(ending: tuple[bool, str]) -> Estimate:
         isotherm, posterior = _posterior(shaping, labels)
-        fitted = [with_isotherm(each, isotherm, limits[1]) for each in unknowns.rebuild(working, search.point.u)]
+        fitted = unknowns.rebuild(working, search.point.u)
+        fitted = [each.replace(process=with_isotherm(each.process, isotherm, limits[1])) for each in fitted]
         return conclude(search, posterior, ending, np.arange(len(unknowns)) >= start.size, fitted)
 
     return finish(search, work, result, throw)
@@ -100,7 +102,9 @@ def _checked_batch(batch: Any, nbound: tuple[int, ...]) -> tuple[Measurements, n
         return Measurements(*(np.zeros((0, width)) for width in (len(nbound), sum(nbound), 0))), None  # pyright: ignore
     if hasattr(batch, "q"):
         if np.size(getattr(batch, "conditions", ())):
-            raise InputError("The batch data have conditions. Give each as a component of the processes, with nbound 0.")
+            raise InputError(
+                "The batch data have conditions. Give each as a component of the processes, with nbound 0."
+            )
         batch = batch.c, batch.q, getattr(batch, "std", None)
     if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
         raise InputError("batch must be (c, q), (c, q, std), or the result of read_batch.")
@@ -125,7 +129,9 @@ def _labels(experiments: Sequence[Experiment], batch: Any, nbound: tuple[int, ..
     return Labels(inputs, tuple(Label(f"q_{inputs[i].name}{tail}", inputs[i].unit) for i, tail in tails))
 
 
-def _frame(experiments: Sequence[Experiment], limits: np.ndarray, batch: Measurements, nbound: tuple[int, ...]) -> Frame:
+def _frame(
+    experiments: Sequence[Experiment], limits: np.ndarray, batch: Measurements, nbound: tuple[int, ...]
+) -> Frame:
     """Scales from a few made-up rows that span the experiments, together with the batch data."""
     whose, binds = owners(nbound), np.array(nbound) > 0
     for i in np.flatnonzero(binds & (limits[1] <= 0)):
@@ -147,10 +153,8 @@ def _posterior(shaping: Shaping, labels: Labels | None) -> tuple[ShapedIsotherm,
         vectors, roots, weights = search.point.u[None], np.full((1, len(search.point.u), 2), np.nan), np.ones(1)
         posterior = Posterior.unknown(search)
     else:
-        scores = shaping.verified_scores()
-        kept, weights = variant_weights(np.array([scores[name] for name in names]))
-        needed = (weights > _NEGLIGIBLE) | (kept == kept[0]) & (weights > 0)
-        kept, weights = kept[needed], weights[needed] / weights[needed].sum()
+        members = shaping.members()
+        kept, weights = np.array([names.index(name) for name in members]), np.array(list(members.values()))
         vectors = np.stack([shaping.modes[names[i]].coefficients for i in kept])
         roots = np.stack([shaping.root(names[i]) for i in kept])
         root = shaping.root(shaping.leader)
@@ -171,5 +175,7 @@ def _posterior(shaping: Shaping, labels: Labels | None) -> tuple[ShapedIsotherm,
     q = np.vstack([shaping.batch.q, np.full((len(anchors), states), np.nan)])
     data, weights = Measurements(c, q, np.zeros((len(c), 0))), np.tile(weights, (states, 1))  # pyright: ignore
     record = evidence and Evidence(*evidence, np.full_like(q, np.nan))  # pyright: ignore
-    isotherm = ShapedIsotherm(by_state(vectors), own, weights, 0 * weights, shaping.frame, data, record, shaping.nbound, labels)
+    isotherm = ShapedIsotherm(
+        by_state(vectors), own, weights, 0 * weights, shaping.frame, data, record, shaping.nbound, labels
+    )
     return isotherm, posterior

@@ -31,14 +31,22 @@ def loss_function(
     runs = Runs(experiments, unknowns)
     started = zip(experiments, unknowns.rebuild(runs.padded, unknowns.start), strict=True)
     solvers = runs.in_common([own.process.solver or refine(padded.process, accuracy).solver for own, padded in started])  # pyright: ignore
-    experiments = [each.replace(process=each.process.replace(solver=own)) for each, own in zip(experiments, solvers, strict=True)]
-    noise = observations.unit * observations.spread([1 if each.std_given else _ASSUMED_NOISE for each in observations.signals])
+    experiments = [
+        each.replace(process=each.process.replace(solver=own)) for each, own in zip(experiments, solvers, strict=True)
+    ]
+    noise = observations.unit * observations.spread(
+        [1 if each.std_given else _ASSUMED_NOISE for each in observations.signals]
+    )
     floored, capped = np.isfinite(unknowns.lower), np.isfinite(unknowns.upper)
     lower, upper = np.where(floored, unknowns.lower, 0), np.where(capped, unknowns.upper, 0)
     cases = [floored & capped, floored, capped]
 
     def coordinates(params: Params) -> Array:
-        inside = [lower + (upper - lower) * jax.nn.sigmoid(params), lower + jax.nn.softplus(params), upper - jax.nn.softplus(-params)]
+        inside = [
+            lower + (upper - lower) * jax.nn.sigmoid(params),
+            lower + jax.nn.softplus(params),
+            upper - jax.nn.softplus(-params),
+        ]
         return jnp.select(cases, inside, params)
 
     @jax.jit

@@ -13,7 +13,7 @@ from gprjax.estimation.observations import Observations
 
 _EVIDENCE_FOR_DRIFT = 3.0  # nats
 _WHITE_SHARES = (1e-4, 0.01, 0.1, 0.4, 1.5, 6.0, 25.0)  # of the drift's variance
-_LENGTHS = 10
+_LENGTHS = 12
 _LEVERAGE = 0.1
 _FEWEST = 8
 _SMOOTH_MARGIN = 2.0
@@ -76,7 +76,17 @@ def fit_noise(times: np.ndarray, residuals: np.ndarray, fitted: np.ndarray) -> t
     if noise.variances and (stride := min(_half_life(residuals) // 2, len(times) // (16 + 2 * len(kept)))) > 1:
         thinned = _likeliest(times[stride // 2 :: stride], table[stride // 2 :: stride])._replace(times=times)
         noise = thinned if equivalent(thinned) > _SMOOTH_MARGIN * equivalent(noise) else noise
+    noise = noise.times_as_large(_concentration(residuals, np.sum(fitted**2, axis=1)))
     return noise, equivalent(noise)
+
+
+def _concentration(residuals: np.ndarray, leverage: np.ndarray) -> float:
+    """How much larger the noise is where it matters, as on a peak between two quiet baselines; 1 unless plainly so."""
+    if not (residuals.any() and leverage.any()):
+        return 1.0
+    ratio = np.average(residuals**2, weights=leverage) / np.mean(residuals**2)
+    chance = np.sqrt(2 * np.sum((leverage / leverage.sum() - 1 / len(leverage)) ** 2))
+    return float(ratio) if ratio > 1 + 2.5 * chance else 1.0
 
 
 def _half_life(residuals: np.ndarray) -> int:
@@ -91,7 +101,7 @@ def _likeliest(times: np.ndarray, table: np.ndarray) -> Noise:
     plain, variance = _restricted(table.T @ table, np.zeros(()), freedom)
     if freedom < _FEWEST or span <= 0 or not table[:, -1].any():
         return Noise(times, float(variance))
-    lengths, grams, logs = np.geomspace(0.7 * span / len(times), span / 2, _LENGTHS), [], []
+    lengths, grams, logs = np.geomspace(0.7 * span / len(times), 4 * span, _LENGTHS), [], []
     for length in lengths:
         own, previous = _innovations(times, length)
         changes = np.asfortranarray(own[:, None] * table + previous[:, None] * np.roll(table, 1, axis=0))
@@ -117,7 +127,9 @@ class NoiseModel(NamedTuple):
     equivalent: np.ndarray
 
     @classmethod
-    def of(cls, observations: Observations, residuals: np.ndarray, fitted: np.ndarray, floors: np.ndarray) -> "NoiseModel":
+    def of(
+        cls, observations: Observations, residuals: np.ndarray, fitted: np.ndarray, floors: np.ndarray
+    ) -> "NoiseModel":
         """From residuals in the signals' own units, a root of the hat matrix, and each signal's least variance."""
         scaled, noises, equivalent = residuals / observations.unit, [], []
         for signal, floor, echo in zip(observations.signals, floors, _echoes(observations, scaled), strict=True):

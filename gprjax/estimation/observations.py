@@ -35,7 +35,9 @@ class Observations:
                 rows = np.flatnonzero(~np.isnan(table[:, column]))
                 y, given = table[rows, column], experiment.std is not None
                 # A signal that stays flat, as when nothing breaks through, is judged against its feed.
-                peak = max(np.ptp(y), 1e-2 * np.abs(y).max(), 1e-4 * (fed * np.asarray(experiment.gain))[:, column].max())
+                peak = max(
+                    np.ptp(y), 1e-2 * np.abs(y).max(), 1e-4 * (fed * np.asarray(experiment.gain))[:, column].max()
+                )
                 peak = float(peak or np.nanmax(np.abs(table)) or 1)
                 self.signals.append(Signal(number, int(column), rows, slice(at, at + len(y)), times[rows], peak, given))
                 values.append(y)

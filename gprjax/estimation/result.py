@@ -41,7 +41,7 @@ class SignalFit(NamedTuple):
     nrmse: float
     autocorrelation: float  # between neighbouring residuals
     independent: float  # how many independent values the signal is worth
-    noise: float  # its standard deviation, drift included
+    rms: float  # of the residuals, in the signal's unit
 
 
 class Prediction(NamedTuple):
@@ -128,7 +128,9 @@ class Estimate:
         """
         working, unknowns, u, root = self._search
         if any(path.startswith(f"process.{name}.") for path in unknowns.layouts[experiment].paths for name in changes):
-            raise InputError(f"Part of {' or '.join(changes)} was estimated, so it cannot be replaced here. Use simulate.")
+            raise InputError(
+                f"Part of {' or '.join(changes)} was estimated, so it cannot be replaced here. Use simulate."
+            )
         process = refine(self.processes[experiment].replace(**changes))
         solution = simulate(process)
         times, outlet = np.asarray(solution.times), np.asarray(solution.outlet)
@@ -143,7 +145,9 @@ class Estimate:
             lines.append(f"Grid checked: the solver's error is within {self.grid_error:g} of the peak.")
         width = max(map(len, self.parameters), default=0)
         for name, (value, lower, upper, std, determined, at_bound) in self.parameters.items():
-            interval = "no interval" if np.isnan(std) else f"95%: {lower:.5g} to {upper:.5g}" if determined else "undetermined"
+            interval = (
+                "no interval" if np.isnan(std) else f"95%: {lower:.5g} to {upper:.5g}" if determined else "undetermined"
+            )
             lines.append(f"  {name:<{width}}  {value:<11.5g} {interval}{', at its bound' * at_bound}")
         if self.undetermined and np.isfinite(self.correlation).all():
             lines.append(f"The data do not determine: {', '.join(self.undetermined)}. Fix these, or add experiments.")
@@ -153,7 +157,9 @@ class Estimate:
             lines.append(f"Correlation of {names[i]} and {names[j]}: {self.correlation[i, j]:+.3f}")
         for fit in self.fits:
             worth = "" if np.isnan(fit.independent) else f", worth {fit.independent:.0f} independent values"
-            lines.append(f"{fit.experiment}, {fit.signal}: NRMSE {fit.nrmse:.3g}, autocorrelation {fit.autocorrelation:.3f}{worth}")
+            lines.append(
+                f"{fit.experiment}, {fit.signal}: NRMSE {fit.nrmse:.3g}, autocorrelation {fit.autocorrelation:.3f}{worth}"
+            )
         if getattr(self.isotherm, "evidence", None) is not None:
             lines.append(self.isotherm.summary())
         return "\n".join(lines)
@@ -171,7 +177,9 @@ def conclude(
     determined = Z95 * deviations < [_UNDETERMINED[kind] for kind in unknowns.kind]
     at_bound = (point.u < unknowns.lower + 1e-9) | (point.u > unknowns.upper - 1e-9)
     columns = *map(unknowns.natural, (point.u, *ends)), deviations * unknowns.slopes(point.u), determined, at_bound
-    parameters = {unknowns.items[i].name: Parameter(*(each[i].item() for each in columns)) for i in np.flatnonzero(shown)}
+    parameters = {
+        unknowns.items[i].name: Parameter(*(each[i].item() for each in columns)) for i in np.flatnonzero(shown)
+    }
     directions = posterior.root[shown] / np.maximum(deviations[shown], 1e-300)[:, None]
 
     bands, fits, names = [np.full_like(table, np.nan) for table in point.outputs.signals], [], titles(experiments)
@@ -179,33 +187,58 @@ def conclude(
         bands[signal.experiment][signal.rows, signal.column] = posterior.bands[signal.part]
         misfit, largest = search.residuals[signal.part], np.abs(observations.values[signal.part]).max()
         spread = np.linalg.norm(misfit[1:]) * np.linalg.norm(misfit[:-1]) + 1e-300
-        independent = noise = np.nan
+        independent = np.nan
         if posterior.noise:
-            variance = posterior.noise.noises[i].variance
+            variance = max(np.mean((misfit / observations.unit[signal.part]) ** 2), search.floors[i])
             independent = len(misfit) * min(variance / posterior.noise.equivalent[i], 1)
-            noise = np.sqrt(variance * np.mean(observations.unit[signal.part] ** 2))
-        numbers = np.sqrt(np.mean(misfit**2)) / (largest or signal.peak), misfit[1:] @ misfit[:-1] / spread, independent, noise
-        fits.append(SignalFit(names[signal.experiment], experiments[signal.experiment].signals[signal.column], *map(float, numbers)))
+        numbers = (
+            np.sqrt(np.mean(misfit**2)) / (largest or signal.peak),
+            misfit[1:] @ misfit[:-1] / spread,
+            independent,
+            np.sqrt(np.mean(misfit**2)),
+        )
+        fits.append(
+            SignalFit(
+                names[signal.experiment], experiments[signal.experiment].signals[signal.column], *map(float, numbers)
+            )
+        )
 
     if ending[0] and search.unexplained > _POOR_FIT:
-        ending = False, (
-            "The best fit found does not resemble the data. Check the units of time and concentration, the detector "
-            "and the bounds, or free other values."
+        ending = (
+            False,
+            (
+                "The best fit found does not resemble the data. Check the units of time and concentration, the detector "
+                "and the bounds, or free other values."
+            ),
         )
     if search.grid_error > (search.accuracy or COARSEST):
         logging.getLogger("gprjax").warning("No grid within reach was better than %g of the peak.", search.grid_error)
     experiments = [
-        each.replace(process=each.process.replace(solver=solver)) for each, solver in zip(experiments, search.fine, strict=True)
+        each.replace(process=each.process.replace(solver=solver))
+        for each, solver in zip(experiments, search.fine, strict=True)
     ]
     grid_error = search.grid_error if search.grid_is_checked else np.nan
     state = list(search.experiments), unknowns, point.u, posterior.root
     signals = point.outputs.signals
-    return Estimate(parameters, directions @ directions.T, experiments, signals, bands, fits, *ending, search.iterations, grid_error, state)
+    return Estimate(
+        parameters,
+        directions @ directions.T,
+        experiments,
+        signals,
+        bands,
+        fits,
+        *ending,
+        search.iterations,
+        grid_error,
+        state,
+    )
 
 
 class EstimationError(ConvergenceError):
     """A search that did not converge. `result` holds the best values that it reached."""
 
     def __init__(self, result: Estimate) -> None:
-        super().__init__(f"{result.message} The best values so far are in this error's `result`; throw=False returns them.")
+        super().__init__(
+            f"{result.message} The best values so far are in this error's `result`; throw=False returns them."
+        )
         self.result = result

@@ -1,6 +1,6 @@
 """Simulating many experiments, and their derivatives, with one compiled program for all that share a structure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,6 +12,7 @@ from gprjax.column import Grid, Solver
 from gprjax.column.evaluation import evaluate
 from gprjax.core.blocks import padded_size
 from gprjax.core.checks import is_traced, on_device
+from gprjax.core.devices import batch_map
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.unknowns import Unknowns, with_values
 
@@ -31,19 +32,23 @@ def _run(experiment: Experiment, paths: tuple[str, ...], solver: Solver, flat: A
     return outlet, experiment.detect(outlet)
 
 
-@eqx.filter_jit
-def _run_all(stack: Any, rest: Any, paths: tuple[str, ...], solver: Solver, flats: Any, directions: Any) -> Any:
-    def member(arrays: Any, flat: Any, directions: Any) -> Any:
-        experiment = eqx.combine(arrays, rest)
-        if directions is None:
-            return _run(experiment, paths, solver, flat)
+def _member(row: tuple, rest: Any, paths: tuple[str, ...], solver: Solver) -> Any:
+    arrays, flat, directions = row
+    experiment = eqx.combine(arrays, rest)
+    if directions is None:
+        return _run(experiment, paths, solver, flat)
 
-        def along(direction: Any) -> Any:
-            return jax.jvp(lambda flat: _run(experiment, paths, solver, flat)[1], (flat,), (direction,))[1]
+    def along(direction: Any) -> Any:
+        return jax.jvp(lambda flat: _run(experiment, paths, solver, flat)[1], (flat,), (direction,))[1]
 
-        return jax.vmap(along, out_axes=-1)(directions)
+    return jax.vmap(along, out_axes=-1)(directions)
 
-    return jax.lax.map(lambda row: member(*row), (stack, flats, directions))
+
+def map_members(function: Callable[..., Any], batch: Any, *shared: Any) -> Any:
+    """Columns spread over the devices. A CPU takes its share in turn, so that none waits for another's steps."""
+    count = len(jax.tree.leaves(batch)[0])
+    devices = jax.devices()[:count] if jax.process_count() == 1 else None
+    return batch_map(function, batch, *shared, devices=devices, block=1 if jax.default_backend() == "cpu" else None)
 
 
 class Runs:
@@ -52,7 +57,7 @@ class Runs:
     def __init__(self, experiments: Sequence[Experiment], unknowns: Unknowns, tangents: int | None = None) -> None:
         length = padded_size(max(len(each.times) for each in experiments))
         self.unknowns, self.tangents, self.padded, self._rows = unknowns, tangents, [], []
-        self.simulations, self._stacks = 0, {}
+        self._stacks: dict[tuple[int, ...], tuple] = {}
         groups: dict[Any, list[int]] = {}
         for number, (each, layout) in enumerate(zip(experiments, unknowns.layouts, strict=True)):
             # Repeats are spread evenly, so that they do not tilt the error that `refine` measures.
@@ -100,14 +105,19 @@ class Runs:
         flats, natural = self.unknowns.flats(u), self.unknowns.slopes(u)[:, None] * basis
         own = [np.where(layout.index[:, None] >= 0, natural[layout.index], 0) for layout in self.unknowns.layouts]
         touched = [np.flatnonzero(directions.any(axis=0)) for directions in own]
-        tables = [np.zeros((len(rows), len(each.signals), basis.shape[1])) for rows, each in zip(self._rows, self.padded, strict=True)]
+        tables = [
+            np.zeros((len(rows), len(each.signals), basis.shape[1]))
+            for rows, each in zip(self._rows, self.padded, strict=True)
+        ]
         for members in self._batches(solvers):
             count = max(len(touched[i]) for i in members)
             if not count:
                 continue
             sweeps = -(-count // (self.tangents or _MOST_TANGENTS))
             width = self.tangents or -(-count // sweeps)
-            rows = np.stack([np.pad(own[i][:, touched[i]].T, [(0, sweeps * width - len(touched[i])), (0, 0)]) for i in members])
+            rows = np.stack(
+                [np.pad(own[i][:, touched[i]].T, [(0, sweeps * width - len(touched[i])), (0, 0)]) for i in members]
+            )
             parts = [self._launch(members, solvers, flats, part) for part in np.split(rows, sweeps, axis=1)]
             for i, table in zip(members, np.concatenate(jax.device_get(parts), axis=-1), strict=True):
                 tables[i][..., touched[i]] = table[self._rows[i], :, : len(touched[i])]
@@ -128,10 +138,10 @@ class Runs:
         if members not in self._stacks:
             arrays, rests = zip(*(eqx.partition(self.padded[i], eqx.is_array) for i in members), strict=True)
             self._stacks[members] = jax.tree.map(lambda *leaves: on_device(np.stack(leaves)), *arrays), rests[0]
-        self.simulations += len(members)
         paths, own = self.unknowns.layouts[members[0]].paths, [flats[i] for i in members]
         rows = (jnp if is_traced(own) else np).stack(own)
-        return _run_all(*self._stacks[members], paths, solvers[members[0]], rows, directions)
+        stack, rest = self._stacks[members]
+        return map_members(_member, (stack, rows, directions), rest, paths, solvers[members[0]])
 
 
 def _finest(grids: Sequence[Any]) -> Grid | None:

@@ -17,13 +17,13 @@ from gprjax.estimation.experiment import Experiment, titles
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.observations import Observations
 from gprjax.estimation.runs import Outputs, Runs
+from gprjax.estimation.steps import bounded_step
 from gprjax.estimation.unknowns import Unknowns
 
 _log = logging.getLogger("gprjax")
 
 ROUGH, TOO_ROUGH = 5e-3, 1.5e-2
 FINEST, COARSEST = 1e-4, 1e-3
-WIDEST = 30.0  # the standard deviation of a coordinate about which nothing is known
 _RADIUS = 2.0
 
 
@@ -71,14 +71,19 @@ class Search:
         self.dependence = np.ones(len(self.observations.signals))  # values per independent one
         self.grid_error, self._checked, self._asked, self._slopes = np.nan, None, np.inf, None
         # No interval may be narrower than the solver's own error, which does not average out.
-        signals, heights = self.observations.signals, self.observations.means(self.observations.peaks / self.observations.unit)
+        signals, heights = (
+            self.observations.signals,
+            self.observations.means(self.observations.peaks / self.observations.unit),
+        )
         solver = self.observations.counts * (0.25 * (accuracy or FINEST) * heights) ** 2
         self.floors = np.maximum(solver, [signal.std_given for signal in signals])
         _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))
         self.fine = self.rough = self._rough_solvers(unknowns.start)
         self.point = self.visit(unknowns.start)
         if not np.isfinite(self.point.model).all():
-            raise ConvergenceError("The simulation fails at the starting values. Run simulate on each process to see why.")
+            raise ConvergenceError(
+                "The simulation fails at the starting values. Run simulate on each process to see why."
+            )
 
     def visit(self, u: np.ndarray) -> Point:
         outputs = self.runs.outputs(u, self.fine)
@@ -96,7 +101,9 @@ class Search:
             matrix = self.observations.flatten(self.runs.slopes(self.point.u, self.rough, basis))
             if not np.isfinite(matrix).all():
                 if self.rough is self.fine:
-                    raise ConvergenceError("The outlet has no finite derivatives here. Try other starts, or set bounds.")
+                    raise ConvergenceError(
+                        "The outlet has no finite derivatives here. Try other starts, or set bounds."
+                    )
                 self.rough = self.fine
                 return self.jacobian(basis)
             self._slopes = key[:2], self.rough, matrix
@@ -121,7 +128,14 @@ class Search:
         _log.info("Step %d (%s): residual %.4g of the signal's height", self.iterations, stage, error)
         if self.callback:
             names = (item.name for item in self.unknowns.items)
-            self.callback(Progress(self.iterations, stage, error, dict(zip(names, self.unknowns.natural(point.u).tolist(), strict=True))))
+            self.callback(
+                Progress(
+                    self.iterations,
+                    stage,
+                    error,
+                    dict(zip(names, self.unknowns.natural(point.u).tolist(), strict=True)),
+                )
+            )
         if self.iterations >= self.max_iterations:
             raise OutOfIterations
 
@@ -137,7 +151,10 @@ class Search:
                 return observations.integrated(rows) / size if integrated else (rows.T * weights).T
 
             def cost(point: Point, weigh: Callable = weigh) -> float:
-                return (np.sum(weigh(observations.values - point.model) ** 2) + precision @ (point.u - unknowns.prior_mean) ** 2) / 2
+                return (
+                    np.sum(weigh(observations.values - point.model) ** 2)
+                    + precision @ (point.u - unknowns.prior_mean) ** 2
+                ) / 2
 
             u, slopes, now = self.point.u, weigh(self.jacobian()), cost(self.point)
             curvature = slopes.T @ slopes + np.diag(precision[moving])
@@ -208,7 +225,9 @@ class Search:
     def _accuracies(self, variances: np.ndarray) -> np.ndarray:
         """For each experiment, an error that is small beside noise of these variances. Few levels mean few compiles."""
         observations, wanted = self.observations, np.full(len(self.experiments), COARSEST)
-        bearable = 0.5 * observations.means(observations.unit / observations.peaks) * np.sqrt(variances / observations.counts)
+        bearable = (
+            0.5 * observations.means(observations.unit / observations.peaks) * np.sqrt(variances / observations.counts)
+        )
         levels = np.select([bearable >= COARSEST, bearable >= 3e-4], [COARSEST, 3e-4], FINEST)
         np.minimum.at(wanted, [signal.experiment for signal in observations.signals], levels)
         return np.full_like(wanted, self.accuracy) if self.accuracy else wanted
@@ -261,26 +280,3 @@ def _error(outlet: np.ndarray, reference: np.ndarray) -> float:
     peaks = np.abs(reference).max(axis=0)
     errors = np.sqrt(np.mean((outlet - reference) ** 2, axis=0)) / (np.maximum(peaks, 1e-6 * peaks.max()) + 1e-300)
     return float(np.nan_to_num(errors.max(), nan=np.inf))
-
-
-def bounded_step(
-    curvature: np.ndarray, gradient: np.ndarray, lower: np.ndarray, upper: np.ndarray, radius: float
-) -> tuple[np.ndarray, float]:
-    """The step that gains most on a quadratic, within a ball and a box, and that gain."""
-    move, free = np.zeros(len(gradient)), ~((lower >= 0) & (gradient <= 0) | (upper <= 0) & (gradient >= 0))
-    while free.any():
-        values, vectors = np.linalg.eigh(curvature[np.ix_(free, free)])
-        pull = vectors.T @ (gradient - curvature @ np.where(free, 0, move))[free]
-        dampings = np.geomspace(WIDEST**-2, max(np.linalg.norm(pull) / radius, WIDEST**-2) * 1.001, 200)
-        steps = pull / (np.maximum(values, 0) + dampings[:, None])
-        wanted = np.where(free, 0, move)
-        wanted[free] = vectors @ steps[np.argmax(np.linalg.norm(steps, axis=1) <= radius)]
-        beyond = free & ((wanted < lower) | (wanted > upper))
-        if not beyond.any():
-            move = wanted
-            break
-        # Walk towards it as far as the first bound, hold that coordinate there, and solve for the others again.
-        shares = np.divide(np.clip(wanted, lower, upper) - move, wanted - move, out=np.ones(len(move)), where=beyond)
-        first = int(np.argmin(np.where(beyond, shares, np.inf)))
-        move, free[first] = np.clip(move + shares[first] * (wanted - move), lower, upper), False
-    return move, float(gradient @ move - move @ curvature @ move / 2)

@@ -163,7 +163,9 @@ class Unknowns:
         wanted = [wanted] if isinstance(wanted, str | int) else wanted
         for each in wanted:
             if each not in self._titles and each not in range(count):
-                raise InputError(f'"{free.path}": there is no experiment "{each}". {suggestion(str(each), self._titles)}')
+                raise InputError(
+                    f'"{free.path}": there is no experiment "{each}". {suggestion(str(each), self._titles)}'
+                )
         return [self._titles.index(each) if isinstance(each, str) else each for each in wanted]
 
     def _place(self, free: Free, value: Value, number: int, experiment: Experiment) -> int:

@@ -1,0 +1,59 @@
+"""Accuracy on measured chromatograms: two tracer pulses, and a staircase of two components."""
+
+import json
+
+import numpy as np
+
+import gprjax
+from benchmarks.harness import SHARED
+from gprjax.estimation import Experiment, Free, estimate
+
+FOLDER = SHARED / "chromatograms"
+BED = [Free("porosity", lower=0.1, upper=0.6), Free("dispersion", lower=1e-10, upper=0.1)]
+
+
+def tracer(number, folder=FOLDER, **column):
+    """One tracer experiment, at the published starting guesses unless `column` says otherwise."""
+    facts = json.loads((folder / "tracers.json").read_text())
+    own, guesses, size = facts["experiments"][number], facts["starting_guesses"], facts["column"]
+    given = {
+        "length": size["length_m"],
+        "diameter": size["diameter_m"],
+        "particle_radius": size["particle_radius_m"],
+        "porosity": guesses["bed_porosity"],
+        "particle_porosity": guesses["particle_porosity"],
+        "dispersion": guesses["axial_dispersion_m2_per_s"],
+        "film_diffusion": own["film_diffusion_m_per_s"],
+    }
+    feed = gprjax.Feed.pulse(
+        own["feed_mM"], facts["pulse"]["duration_s"], facts["simulated_time_s"], facts["flow_m3_per_s"]
+    )
+    times, measured = np.loadtxt(folder / own["file"], delimiter=",").T
+    return Experiment(gprjax.Process(gprjax.Column(**given | column), feed), times, measured)
+
+
+def fit_tracers(folder=FOLDER):
+    bed = estimate(tracer(0, folder), BED)
+    acetone = tracer(1, folder, porosity=bed["porosity"].value)
+    return bed, estimate(acetone, [Free("particle_porosity", lower=0.5, upper=0.99), "dispersion", "film_diffusion"])
+
+
+def staircase(folder=FOLDER):
+    """The published Langmuir model against all rows, and the slices of the training and the test rows."""
+    facts = json.loads((folder / "staircase.json").read_text())
+    size, law, split = facts["column"], facts["langmuir"], facts["split"]
+    isotherm = gprjax.Langmuir(law["q_max_mol_per_L"], law["K_L_per_mol"])
+    column = gprjax.Column(
+        length=size["length_dm"] / 10,
+        area=size["cross_section_dm2"] / 100,
+        porosity=size["porosity"],
+        dispersion=facts["derived"]["axial_dispersion_dm2_per_min"] / 6000,
+        binding=gprjax.Binding(isotherm, np.array(law["k_ldf_per_min"]) / 60),
+        initial_c=facts["initial_state"]["c"],
+        initial_q=facts["initial_state"]["q"],
+    )
+    steps = [(60 * (step["end_min"] - step["start_min"]), step["c"]) for step in facts["feed_steps"]]
+    process = gprjax.Process(column, gprjax.Feed.steps(steps, size["flow_L_per_min"] / 60_000))
+    table = np.loadtxt(folder / facts["data_file"], delimiter=";", skiprows=1)
+    parts = [slice(first - 1, last) for first, last in (split["train_rows"], split["test_rows"])]
+    return Experiment(process, 60 * table[:, 2], table[:, :2]), *parts

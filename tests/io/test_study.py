@@ -1,0 +1,103 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gprjax
+from gprjax.io.study_results import stems
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "study"
+HEAD = 'process = "column.json"\nfree = ["porosity"]\n'
+RUN = '[[experiment]]\ndata = "run.csv"\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    shutil.copy(EXAMPLE / "column.json", tmp_path)
+
+    def study(text, table="time (min),c\n1,0.1\n2,0.2\n3,0.4\n", encoding="utf-8"):
+        (tmp_path / "run.csv").write_text(table)
+        (tmp_path / "study.toml").write_text(text, encoding=encoding)
+        return gprjax.read_study(tmp_path / "study.toml")
+
+    return study
+
+
+def test_free_values_settings_and_feeds_are_read(read):
+    text = """process = "column.json"
+        set = { column.porosity = 0.45 }
+        [free]
+        column.dispersion = { lower = 1e-9, prior = [1e-7, 5e-8] }
+        gain = { per_experiment = true }
+        [[experiment]]
+        data = "run.csv"
+        feed = { steps = [[100, 1.5], [200, 1.5, 0]], flow = 2e-8 }
+        set = { film_diffusion = 7e-6 }
+        """
+    study = read(text, encoding="utf-8-sig")
+    assert study.free == [
+        gprjax.Free("column.dispersion", lower=1e-9, prior=[1e-7, 5e-8]),
+        gprjax.Free("gain", per_experiment=True),
+    ]
+    (experiment,) = study.experiments
+    np.testing.assert_array_equal(experiment.times, [60, 120, 180])
+    assert (experiment.process.column.porosity, experiment.process.column.film_diffusion) == (0.45, 7e-6)
+    np.testing.assert_allclose(experiment.process.feed([50, 200])[:, 0], [1.5, 0.75])
+
+
+def test_a_volume_axis_follows_a_changing_flow_from_the_injection(read):
+    keys = "injection = 5\nfeed = { steps = [[100, 1], [400, 0]], flow = [2e-8, 1e-8] }"
+    experiment = read(HEAD + RUN + keys, "volume (mL),c\n4,9\n6,1\n7,2\n9,3\n").experiments[0]
+    np.testing.assert_allclose(experiment.times, [50, 100, 300])
+    np.testing.assert_array_equal(experiment.measured[:, 0], [1, 2, 3])
+
+
+def test_signals_and_batch_data_are_converted_to_the_components_unit(read, tmp_path):
+    (tmp_path / "batch.csv").write_text("c (mg/L),q (mg/mL bed)\n100,1\n200,2\n400,3\n")
+    study = read(HEAD + 'components = "P (g/L)"\n[isotherm]\nbatch = "batch.csv"\n' + RUN, "t,P (mg/L)\n1,100\n2,300\n")
+    np.testing.assert_allclose(study.experiments[0].measured[:, 0], [0.1, 0.3])
+    np.testing.assert_allclose(study.isotherm["batch"].c[:, 0], [0.1, 0.2, 0.4])
+    np.testing.assert_allclose(study.isotherm["batch"].q[:, 0], np.array([1, 2, 3]) / (0.63 * 0.4))
+
+
+def test_a_unicorn_export_is_named_directly(read, shared):
+    export = shared / "chromatograms" / "Example_AKTA_Data.asc"
+    rows = np.array([line.split("\t")[:2] for line in export.read_text("latin-1").splitlines()[2:]])
+    minutes, signal = rows[np.char.strip(rows[:, 0]) != ""].astype(float).T
+    text = f'{HEAD}[[experiment]]\ndata = "{export.as_posix()}"\ncurves = "UV"\ninjection = 10\nwindow = [10, 40]\n'
+    experiment, kept = read(text + "gain = 900").experiments[0], (minutes >= 10) & (minutes <= 40)
+    np.testing.assert_allclose(experiment.times, 60 * (minutes[kept] - 10))
+    np.testing.assert_array_equal(experiment.measured[:, 0], signal[kept])
+    with pytest.raises(gprjax.InputError, match='no concentration. Give "gain"'):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('proces = "column.json"', 'Did you mean "process"'),
+        (HEAD + RUN + "windw = [1, 2]", 'experiment 1 has an unknown key "windw". Did you mean "window"'),
+        (HEAD + RUN + "accuracy = 1e-3", "Move it to the top"),
+        (HEAD + '[isotherm]\nkernl = "toth"\n' + RUN, 'Did you mean "kernel"'),
+        ('process = "column.json"\n[free]\nporosity = { uper = 1 }\n' + RUN, 'Did you mean "upper"'),
+        ('process = "column.json"\n[free]\nporosity = 0.4\n' + RUN, "start = NUMBER"),
+        (HEAD + RUN + 'gain = "3"', '"gain" must be a number'),
+        (HEAD + RUN + "set = { porosity = 40 }", "porosity must be from 0 to 1"),
+        (HEAD + RUN + 'axis_unit = "h"', "within the feed"),
+        (HEAD + "[[experiment]]", '"data" is missing'),
+        (HEAD + '[[experiment]]\ndata = "absent.csv"', "Cannot read"),
+        ('process = "column.json"\n' + RUN, "nothing is to be estimated"),
+        (HEAD, "needs from 1"),
+        ("process = column.json", "not valid TOML"),
+        pytest.param("a = " + "[" * 100_000, "nested too deeply|not valid TOML", id="nested"),
+    ],
+)
+def test_a_mistake_is_named(read, text, message):
+    with pytest.raises(gprjax.InputError, match=message):
+        read(text)
+
+
+def test_experiments_names_become_distinct_plain_file_names(read):
+    study = read(HEAD + "".join(f'{RUN}name = "{name}"\n' for name in ("../a", "A", "=1+1")))
+    assert stems(study.experiments) == ["1_a", "2_A", "3_1_1"]
