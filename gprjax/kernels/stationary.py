@@ -75,8 +75,14 @@ class Stationary(Kernel):
     def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]: ...
 
     def matrix(self, X: Array, Z: Array) -> Array:
+        return self.variance * self._correlations(X, Z)
+
+    def expand(self, weights: Array, X: Array, Z: Array) -> Array:
+        return (self.variance * weights) @ self._correlations(X, Z)
+
+    def _correlations(self, X: Array, Z: Array) -> Array:
         weights = per_input(self.lengthscale, X, "lengthscales") ** -2
-        return self.variance * self.profile(squared_distances(X, Z, weights, careful=self.has_cusp))
+        return self.profile(squared_distances(X, Z, weights, careful=self.has_cusp))
 
     @property
     def has_cusp(self) -> bool:

@@ -11,7 +11,7 @@ from gprjax.core.errors import InputError
 from gprjax.kernels import Kernel
 from gprjax.regression import covariance, triangular
 from gprjax.regression.covariance import Covariance
-from gprjax.regression.posterior import Points, Posterior, Solution
+from gprjax.regression.posterior import Posterior, Solution
 
 _MATRICES = 6  # of n x n doubles, at the peak of a fit
 
@@ -59,15 +59,13 @@ class GP(Posterior):
 
     def condition_on_data(self) -> Solution:
         factor = covariance.factorise(self._covariance)
+        root = triangular.invert(factor)
+        root = root if self.measured is None else jnp.where(self.measured > 0, root, 0)  # so padding has no effect
         system = self._covariance, factor, self.residuals
-        return Solution(triangular.invert(factor), covariance.solve(*system), covariance.log_evidence(*system))
+        return Solution(root, covariance.solve(*system), covariance.log_evidence(*system))
 
     def newton_step(self, solution: Solution) -> Float[Array, " points"]:
         return (solution.root @ (self.residuals - self._covariance.times(solution.weights))) @ solution.root
-
-    def cross(self, Z: Points) -> Float[Array, "m points"]:
-        cross = super().cross(Z)
-        return cross if self.measured is None else jnp.where(self.measured > 0, cross, 0)
 
     def left_out(self) -> tuple[Array, Array]:
         variance = 1 / jnp.sum(self.solution.root**2, axis=0)

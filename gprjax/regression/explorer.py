@@ -95,7 +95,7 @@ class Explorer:
             hessian = (nearby.gradient - found.gradient)[:, doubted] / _STEP
             curvature, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
             # The variance at the mode is below its average over the posterior, which also has heavy tails. This
-            # factor is what brought 95% bands to 95% on functions drawn from GPs, with 10 to 32 points in 1 to 5 inputs.
+            # factor is what brought 95% bands to 95% on functions drawn from GPs, with 10 to 32 points.
             widening = np.float64(min(3, 1 + (len(doubted) + 4) / self.rows))
             doubt = (vectors / np.sqrt(np.maximum(curvature, _FLATTEST))).T @ steps, widening
         return self.local.model.altered(**_fitted(self.local, found.point, doubt)).solved()

@@ -157,7 +157,8 @@ def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bo
             raise InputError(f"{label.name} has no value in any row. Leave that output out.")
         if missing.any() and not skip_missing:
             raise InputError(
-                f"{label.name} is NaN in row {np.argmax(missing)}, counted from 0. Correct it, or pass skip_missing=True."
+                f"{label.name} must be finite, but is NaN in row {np.argmax(missing)}, counted from 0. "
+                "Correct it, or pass skip_missing=True."
             )
 
 

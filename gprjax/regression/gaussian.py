@@ -26,7 +26,7 @@ def noisy_covariance(K: Matrix, noise: Float[Array, " *n"], measured: Bool[Array
 
 
 def first_factor(raised: Callable[[Vector], Matrix], diagonal: Vector) -> Matrix:
-    """The factor of `raised(jitter)`, a matrix with this `diagonal` plus the jitter, for the least jitter that works."""
+    """The factor of `raised(jitter)`, a matrix with this `diagonal` plus the jitter, for the least that works."""
     # A point of zero prior variance and zero noise still needs a pivot.
     scale = jnp.where(diagonal > 0, diagonal, jnp.where(jnp.max(diagonal) > 0, jnp.max(diagonal), 1))
 

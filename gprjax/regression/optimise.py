@@ -72,6 +72,8 @@ def minimise(
             direction = -jnp.where(ascent @ gradient > 0, ascent, gradient)
             step = jnp.minimum(1.0, _LONGEST_MOVE / jnp.max(jnp.abs(direction)))
             stalls = jnp.where(search.value - value > tolerance, 0, search.stalls + 1)
+            # A step that gained little, and promises far less, needs no repeating.
+            stalls = jnp.where((stalls > 0) & (-gradient @ direction < 1e-2 * tolerance), _PATIENCE, stalls)
             return _Search(
                 trial, value, gradient, gradient @ direction, direction, step, zero, infinity, 0 * count, stalls, state
             )
@@ -82,8 +84,9 @@ def minimise(
             back = search.step * jnp.clip(jnp.where(finite, parabola, 0.1), 0.1, 0.5)
             inside = jnp.where(short > 0, (short + long) / 2, back)
             step = jnp.where(jnp.isinf(long), jnp.minimum(4 * search.step, longest), inside)
-            # No descent over twelve ever shorter steps: the objective is flat to its own rounding.
-            stalls = jnp.where(exhausted & (short == 0) | (count == 0), _PATIENCE, search.stalls)
+            # No descent over twelve ever shorter steps, or over one that promised nothing: flat to its own rounding.
+            flat = (exhausted | (-search.slope * search.step < 1e-3 * tolerance)) & (short == 0)
+            stalls = jnp.where(flat | (count == 0), _PATIENCE, search.stalls)
             step = jnp.where(exhausted, short, step)
             return search._replace(step=step, short=short, long=long, trials=search.trials + 1, stalls=stalls)
 
@@ -128,7 +131,7 @@ def minimise_from(
 
 
 def spread(count: int, dimensions: int) -> np.ndarray:
-    """Evenly scattered points in the unit cube, the first at its centre (the additive recurrence of the plastic ratio)."""
+    """Evenly scattered points in the unit cube, the first at its centre (Roberts' additive recurrence)."""
     ratio = 2.0
     for _ in range(40):
         ratio = (1 + ratio) ** (1 / (dimensions + 1))

@@ -101,7 +101,7 @@ class Posterior(Solved, Regressor):
 
     @abstractmethod
     def newton_step(self, solution: Solution) -> Float[Array, " centres"]:
-        """The step from a nearby model's weights towards this one's. It has the derivative of the weights themselves."""
+        """The step from a nearby model's weights towards this one's. Its derivative is the weights' own."""
 
     @abstractmethod
     def left_out(self) -> tuple[Float[Array, " points"], Float[Array, " points"]]:
@@ -204,7 +204,7 @@ class Posterior(Solved, Regressor):
         return map_blocks(function, Z, block_rows(len(self.centres), at_least))
 
     def extended(self, X: Any, y: Any, noise: Any, measured: Any, keep: int) -> Self:
-        """This model with its first `keep` rows and these. A padded model stays padded, so that it rarely recompiles."""
+        """This model with its first `keep` rows and these. A padded model stays padded, and so rarely recompiles."""
         xp = jnp if is_traced(self, X, y, noise) else np
         old = {"X": self.X, "y": self.y}
         new = {"X": X, "y": y}

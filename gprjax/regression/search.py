@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.checks import on_device
+from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
 from gprjax.core.solved import settle
 from gprjax.kernels import Kernel
@@ -122,13 +123,8 @@ def _explorer(problem: Problem, layout: Layout, data: _Data, devices: Sequence[A
 
     # Tables that need no padding are still copies, so no later change to the caller's arrays reaches the model.
     local = on(jax.device_put(tables), 1)
-    shared = on([shard_rows(table, devices) for table in tables], shards) if devices and shards > 1 else local
+    shared = on(split_rows(tables, devices), shards) if devices and shards > 1 else local
     return Explorer(shared, local, layout, int(np.sum(~missing)))
-
-
-def shard_rows(table: np.ndarray, devices: Sequence[Any]) -> Array:
-    sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), ("rows",)), jax.P("rows"))
-    return jax.make_array_from_callback(table.shape, sharding, table.__getitem__)
 
 
 @jax.jit

@@ -95,7 +95,7 @@ def inducing_points(points: Any, inputs: int) -> Any:
 
 
 def scatter(X: np.ndarray, count: int, scale: np.ndarray) -> np.ndarray:
-    """Up to `count` distinct rows that cover X: each is drawn by its squared distance, in `scale`, from those before."""
+    """Up to `count` distinct rows that cover X: each drawn by its squared distance in `scale` from those before."""
     random = np.random.default_rng(0)
     columns = np.ascontiguousarray(((X - X[0]) / scale).T)
     chosen = [int(random.integers(len(X)))]
