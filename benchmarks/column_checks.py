@@ -112,11 +112,11 @@ def temporal_order(process, steps=16):
     return observed_order([final(process, np.array(count)) for count in (steps, 2 * steps, 4 * steps)])
 
 
-# CADET's name, component and section, and the same value in a process.
+# CADET's name, component and section, and the same value in a process. PAR_RADIUS is left out: on shells, CADET's
+# sensitivity to it disagrees with CADET's own finite differences.
 SENSITIVITIES = (
     ("COL_POROSITY", -1, -1, "column.porosity"),
     ("PAR_POROSITY", -1, -1, "particle_porosity"),
-    ("PAR_RADIUS", -1, -1, "particle_radius"),
     ("COL_DISPERSION", 0, -1, "dispersion[0]"),
     ("FILM_DIFFUSION", 1, -1, "film_diffusion[1]"),
     ("PORE_DIFFUSION", 0, -1, "pore_diffusion[0]"),

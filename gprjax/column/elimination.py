@@ -30,7 +30,7 @@ def factorise(bed: Bed, jacobian: Jacobian, shift: Array) -> Factors:
     components, points = len(bed.dispersion), len(bed.axis.weights)
     loading = slope = particle = response = None
     held = jnp.zeros((1, components, components, 1))  # the bound amount that follows a change in concentration
-    if bed.binding is not None and bed.surface_diffusion is None:
+    if bed.binding is not None:
         loading = inverse(jacobian.by_q + shift * diagonal(bed.kinetic))
         slope = product(loading, jacobian.by_c)
         held = -product(bed.owners, slope)
@@ -104,7 +104,7 @@ def _solve_bulk(bulk: Tridiagonal, b: Float[Array, "components axial"]) -> Float
 
 def solve(bed: Bed, factors: Factors, b: Fields) -> Fields:
     q = bound = cp = None
-    if factors.loading is not None:
+    if bed.binding is not None and bed.surface_diffusion is None:
         q = apply(factors.loading, b.q)
         bound = factors.shift * apply(bed.owners, q)
 

@@ -26,7 +26,7 @@ def _sizes(smallest: int, first: int, rooms: tuple[int, ...], stride: int = 3) -
 
 _ELEMENTS = _sizes(1, 8, (16, 64, 256, 1024))
 _CELLS = _sizes(8, 128, (256, 1024, 4096, 8192))
-_NODES = Ladder((2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 24, 28, 32), 6, 3, (12, 24, 32))
+_NODES = Ladder((2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 24, 28, 32), 4, 3, (9, 14, 21, 32))
 _SHELLS = _sizes(2, 32, (64, 256, 512))
 
 

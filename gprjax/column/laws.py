@@ -82,7 +82,7 @@ class LangmuirBinding(eqx.Module):
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         taken = (q / self.capacity).reshape(*q.shape[:-1], -1, max(self.nbound))
         free = jnp.broadcast_to(1 - taken.sum(axis=-2, keepdims=True), taken.shape).reshape(q.shape)
-        return self.kd * q - self.ka * self.capacity * _of_states(c, self.nbound) * free
+        return self.kd * q - self.ka * self.capacity * _encounters(_of_states(c, self.nbound), free)
 
 
 class StericMassAction(eqx.Module):
@@ -137,9 +137,14 @@ class StericMassAction(eqx.Module):
         c, bound = _of_states(c, self.nbound), q[..., 1:]
         free = q[..., :1] - jnp.sum(self.shielding * bound, axis=-1, keepdims=True)
         release = self.kd * bound * jnp.abs(_power(c[..., :1] / self.reference_c, self.charge))
-        uptake = self.ka * c[..., 1:] * _power(free / self.reference_q, self.charge)
+        uptake = self.ka * _encounters(c[..., 1:], _power(free / self.reference_q, self.charge))
         charge = q[..., :1] - self.capacity + jnp.sum(self.charge * bound, axis=-1, keepdims=True)
         return jnp.concatenate([charge, release - uptake], axis=-1)
+
+
+def _encounters(c: Array, free: Array) -> Array:
+    """`c * free`, but never positive where both are negative: a solver could settle on that false equilibrium."""
+    return jnp.where((c < 0) & (free < 0), -1, 1) * c * free
 
 
 def _power(base: Array, exponent: Array) -> Array:

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from gprjax.column import rosenbrock
+from gprjax.column.blocks import apply
 from gprjax.column.system import State, System
 
 
@@ -81,17 +82,22 @@ def outcome(system: System, y: State, changes: State) -> tuple[State, Float[Arra
     return rosenbrock.advanced(y, changes), rosenbrock.cubic(system.observe(y), jax.vmap(system.observe)(changes))
 
 
-def _error_norm(system: System, scale: Array, y: State, error: State) -> Array:
+def _error_norm(step: rosenbrock.Step, scale: Array, y: State, error: State) -> Array:
     """The root mean square over each bed's volume; of the beds, the worst."""
     norms = []
-    for bed, values, errors in zip(system.beds, y.beds, error.beds, strict=True):
+    for bed, factors, values, errors in zip(step.system.beds, step.factors, y.beds, error.beds, strict=True):
         squares = (errors.c / (scale[:, None] + jnp.abs(values.c))) ** 2
         inner = 0
         if values.cp is not None:
             inner = (errors.cp / (scale[:, None] + jnp.abs(values.cp))) ** 2
         if values.q is not None:
             floor = jnp.sum(bed.owners * scale[:, None, None], axis=0) + jnp.abs(values.q).max(axis=(0, 2))[:, None]
-            inner = inner + jnp.sum(bed.owners * ((errors.q / floor) ** 2)[:, None], axis=2)
+            # A steep isotherm turns a miss in the rate law into a tiny correction of c, so the miss itself counts too.
+            miss = errors.q + apply(factors.slope, errors.at_solid)
+            inner = inner + apply(bed.owners, (errors.q**2 + miss**2) / floor**2)
+            if not bed.kinetic.all():
+                # No shorter step mends an equilibrium that was missed, if only at one point.
+                norms.append(jnp.max((1 - bed.kinetic)[:, None] * (miss / floor) ** 2))
         squares = squares + jnp.sum(bed.sphere.weights[:, None, None] * inner, axis=0)
         norms.append(jnp.mean(jnp.sum(squares * bed.axis.weights, axis=1)))
     return jnp.sqrt(jnp.max(jnp.stack(norms)))
@@ -133,9 +139,10 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
         wanted = jnp.exp2(jnp.round(4 * jnp.log2(lax.stop_gradient(control.h / duration))) / 4)
         closes = begin + 1.05 * wanted >= 1
         end = jnp.where(closes, 1, begin + jnp.minimum(wanted, (1 - begin) / 2))
-        changes = rosenbrock.Step(system, run.y, section, begin, end).changes()
+        step = rosenbrock.Step(system, run.y, section, begin, end)
+        changes = step.changes()
         y, cubic = outcome(system, run.y, changes)
-        error = _error_norm(system, scale, y, rosenbrock.error(changes)) / tolerance
+        error = _error_norm(step, scale, y, rosenbrock.error(changes)) / tolerance
         accepted = active & (error <= 1)
         closes &= accepted
 

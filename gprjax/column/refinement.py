@@ -80,10 +80,13 @@ def _search(process: Process, times: Any, accuracy: float, share: float, time_li
     deadline, candidates, searches = time.monotonic() + time_limit, families(process, accuracy), []
     for family in candidates:
         search = Search(family, times, deadline)
-        search.converge(share * accuracy, failures=3 if family is candidates[-1] else 1)
         searches.append(search)
+        try:
+            search.converge(share * accuracy, failures=3 if family is candidates[-1] else 1)
+        except TimeoutError:
+            break
         hopeless = any(int(run.status) > Status.STEP_TOO_SMALL for run in search.runs.values())
-        if search.levels is not None or search.out_of_time or hopeless:
+        if search.levels is not None or hopeless:
             break
     search, reached = searches[-1], min(search.reached for search in searches) / share
     if reached == np.inf:

@@ -82,12 +82,12 @@ class Step:
         return [bed.jacobian(fields, self.flow) for bed, fields in zip(self.system.beds, y.beds, strict=True)]
 
     @cached_property
-    def _factors(self) -> list[elimination.Factors]:
+    def factors(self) -> list[elimination.Factors]:
         return list(map(partial(elimination.factorise, shift=self.shift), self.system.beds, self.jacobians))
 
     def _stages(self, y: State, inlets: Array, remainder: Callable, extras: Any, combine: Callable) -> State:
         """Solve the six stages, whose right sides beyond the stored amounts are `remainder(point, extra)`."""
-        factors = self._factors
+        factors = self.factors
 
         def stage(changes: State, row: tuple) -> tuple[State, None]:
             index, to_point, to_stored, inlet, extra = row

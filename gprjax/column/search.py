@@ -7,6 +7,8 @@ coarsened for as long as the outlet stays near that reference.
 import logging
 import math
 import time
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import jax
@@ -40,13 +42,16 @@ def outlet_error(solution: Solution, reference: Solution) -> float:
 
 
 class Search:
-    """`levels` is the reference once `converge` has found one, and `reached` the least error that it estimated."""
+    """`levels` is the reference once `converge` has found one, and `reached` the least error that it estimated.
+
+    A run that would end after the deadline raises `TimeoutError` instead of starting.
+    """
 
     def __init__(self, family: Family, times: Any, deadline: float) -> None:
         self.family, self.ladders, self.times, self.deadline = family, family.ladders, times, deadline
         self.runs: dict[Levels, Solution] = {}
         self.levels: Levels | None = None
-        self.reached, self.seconds, self.out_of_time = np.inf, 0.0, False
+        self.reached = np.inf
         self._rooms: list[Levels] = []
         self._seconds_per_point = 0.0
 
@@ -63,16 +68,18 @@ class Search:
 
     def run(self, levels: Levels) -> Solution:
         if levels not in self.runs:
-            solver, room, start = self.family.solver(levels, _MAX_STEPS), self._room(levels), time.monotonic()
+            solver, room = self.family.solver(levels, _MAX_STEPS), self._room(levels)
+            if self.runs and time.monotonic() + 2 * self._seconds_per_point * self._points(room) > self.deadline:
+                raise TimeoutError
+            start = time.monotonic()
             run = evaluate(self.family.process.replace(solver=solver), self.times, rooms=self.family.grids(room))
-            dispatched = time.monotonic()
-            self.runs[levels] = jax.block_until_ready(run)
-            self.seconds = time.monotonic() - start
             if room not in self._rooms:
                 self._rooms.append(room)
-                self.seconds = max(time.monotonic() - dispatched, self.seconds - 2 * _COMPILE_SECONDS)
-            self._seconds_per_point = self.seconds / max(self._points(room), 1)
-            report = solver.summary(), run.steps, run.rejected, Status(int(run.status)).name, self.seconds
+                start = time.monotonic()  # it was compiling until now
+            self.runs[levels] = jax.block_until_ready(run)
+            seconds = time.monotonic() - start
+            self._seconds_per_point = seconds / max(self._points(room), 1)
+            report = solver.summary(), run.steps, run.rejected, Status(int(run.status)).name, seconds
             _log.debug("%s: %d steps and %d rejected, %s, %.2f s", *report)
         return self.runs[levels]
 
@@ -115,17 +122,16 @@ class Search:
             finer = levels
             for i in np.flatnonzero(moved):
                 finer = self._moved(finer, int(i), self.ladders[i].stride)
-            self.out_of_time = time.monotonic() + 4 * self.seconds > self.deadline
-            if self.out_of_time or any(finer[i] - levels[i] < self.ladders[i].stride for i in np.flatnonzero(moved)):
+            if any(finer[i] - levels[i] < self.ladders[i].stride for i in np.flatnonzero(moved)):
                 return
             levels = finer
 
     def coarsen(self, levels: Levels) -> Levels:
         """The cheapest levels found whose outlet is near that at `levels`."""
         reference = self.run(levels)
-        for share in _ROUNDS:
-            for direction in reversed(range(len(levels))):
-                while levels[direction] > 0 and time.monotonic() + self.seconds < self.deadline:
+        with suppress(TimeoutError):
+            for share, direction in product(_ROUNDS, reversed(range(len(levels)))):
+                while levels[direction] > 0:
                     trial = self._moved(levels, direction, -1)
                     if outlet_error(self.run(trial), reference) > share * self.family.accuracy:
                         break

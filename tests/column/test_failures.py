@@ -69,9 +69,9 @@ def test_an_isotherm_without_a_solution_fails_on_every_grid():
     assert not solution.ok and np.isnan(solution.outlet).all()
 
 
-def test_refine_says_what_is_within_reach():
-    with pytest.raises(ConvergenceError, match="within reach"):
-        gprjax.refine(breakthrough(dispersion=0.0, rate=1e3), 1e-6, time_limit=0.0)
+def test_refine_keeps_to_its_limits():
+    with pytest.raises(ConvergenceError, match="time limit"):
+        gprjax.refine(breakthrough(), time_limit=0.0)
     with pytest.raises(InputError, match="accuracy"):
         gprjax.refine(breakthrough(), 0.0)
 

@@ -9,7 +9,19 @@ import gprjax
 from benchmarks.column_cases import gp_binding, random_process
 from benchmarks.column_peer import error, on_grid, run_cadet, run_tree
 from gprjax.binding import Binding, Langmuir, LinearIsotherm
-from gprjax.column import FiniteVolumes, Galerkin, Grid, LinearBinding, Radau, Shells, Tank, Tubing
+from gprjax.column import (
+    Feed,
+    FiniteVolumes,
+    Galerkin,
+    Grid,
+    LinearBinding,
+    Process,
+    Radau,
+    Shells,
+    Solver,
+    Tank,
+    Tubing,
+)
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.process import read, write
 from gprjax.io.cadet.process_writer import process_tree
@@ -68,7 +80,6 @@ def test_a_written_file_reads_back_and_runs_in_cadet(tmp_path, cadet_cli, suffix
 @pytest.mark.parametrize(
     "binding",
     [
-        lambda: Binding(Langmuir([3.0, 2.0], [0.5, 1.0]), [0.05, 0.1]),
         lambda: Binding(Langmuir([3.0, 2.0], [0.5, 1.0]), 1.0, kinetic=False),
         lambda: Binding(LinearIsotherm([2.0], nbound=[0, 1]), 0.05),
     ],
@@ -76,6 +87,15 @@ def test_a_written_file_reads_back_and_runs_in_cadet(tmp_path, cadet_cli, suffix
 def test_formula_isotherms_are_written_exactly(binding):
     process = on_grid(random_process("tank", "none", True, seed=0, extras=False), None, 1e-8).with_binding(binding())
     assert error(gprjax.simulate(process).outlet, run_cadet(process)) < 1e-5
+
+
+def test_an_isotherm_that_cadet_lacks_is_distilled(tmp_path, caplog):
+    isotherm = Langmuir(3.0, 0.5)
+    tank = Tank(1e-6, solid_volume=1e-6, binding=Binding(isotherm, 0.1), initial_c=2.0)
+    write(tmp_path / "case.json", Process(tank, Feed.closed(50), solver=Solver(None)))
+    c = np.linspace(0, 2, 50)
+    np.testing.assert_allclose(read(tmp_path / "case.json").binding.isotherm(c), isotherm(c), atol=2e-3)
+    assert "approximation" in caplog.text
 
 
 def test_the_three_dialects_agree(tree, load):
@@ -101,8 +121,8 @@ def test_mixed_inlets_and_cycling_switches_as_in_cadet(load):
     tree = process_tree(on_grid(random_process("tank", "none", True, seed=0, extras=False), None, 1e-8))
     model = tree["model"]
     model["NUNITS"], model["unit_003"] = 4, copy.deepcopy(model["unit_000"])
-    model["unit_003"]["sec_002"]["CONST_COEFF"] = [0.5, 2.0]
-    del model["unit_003"]["sec_001"], model["connections"]["switch_002"]
+    model["unit_003"]["sec_000"]["CONST_COEFF"] = [0.5, 2.0]
+    del model["unit_003"]["sec_002"], model["connections"]["switch_002"]
     model["connections"]["NSWITCHES"] = 2
     model["connections"]["switch_000"]["CONNECTIONS"] = [0, 1, -1, -1, 1e-8, 3, 1, -1, -1, 3e-8, 1, 2, -1, -1, 4e-8]
     assert error(gprjax.simulate(load(tree)).outlet, run_tree(tree)[0]) < 1e-4
@@ -173,6 +193,6 @@ def test_the_users_binding_replaces_an_unsupported_one(tree, load):
 def test_an_exported_file_opens(tree, tmp_path):
     binding = gp_binding([3.0, 3.0], [0.5, 1.0], 2.0, 0.5, 3)
     write_tree(tmp_path / "case.json", tree)
-    gprjax.cadet.export(binding, tmp_path / "case.json", tmp_path / "out.json")
+    gprjax.cadet.export(binding, tmp_path / "out.json", into=tmp_path / "case.json")
     assert json.loads((tmp_path / "out.json").read_text())
     np.testing.assert_allclose(read(tmp_path / "out.json").binding.isotherm.q, binding.isotherm.q)

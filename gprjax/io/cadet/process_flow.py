@@ -51,10 +51,11 @@ def read_flow(model: Group, sections: Group, units: list[Group]) -> tuple[list[i
 def _inlet(unit: Group, count: int, components: int) -> np.ndarray:
     if (kind := unit.text("INLET_TYPE")) != "PIECEWISE_CUBIC_POLY":
         raise unit.error("INLET_TYPE", f'is "{kind}", which is not supported. Use PIECEWISE_CUBIC_POLY.')
-    # As in CADET, what is left out is zero.
-    given, empty = {"sec_000": unit.group("sec_000"), **unit.groups("sec_")}, Group({}, unit.file)
-    sections = (given.get(f"sec_{i:03d}", empty) for i in range(count))
-    return np.array([[section.numbers(key, components, 0.0) for key in COEFFICIENTS] for section in sections])
+    # As in CADET, a coefficient that is left out is zero, and too few sections start over.
+    given = max(len(unit.groups("sec_")), 1)
+    sections = (unit.group(f"sec_{i:03d}") for i in range(min(given, count)))
+    polynomials = np.array([[section.numbers(key, components, 0.0) for key in COEFFICIENTS] for section in sections])
+    return polynomials[np.arange(count) % given]
 
 
 def _flows(connections: Group, units: list[Group], count: int) -> Flows:

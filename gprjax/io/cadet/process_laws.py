@@ -10,7 +10,6 @@ from gprjax.core.errors import InputError
 from gprjax.io.cadet.binding import MODEL, binding_keys, read_binding
 from gprjax.io.cadet.tree import Group, Tree
 
-_DRIVEN = "MULTI_COMPONENT_LANGMUIR_LDF"
 _LANGMUIR = {"ka": "KA", "kd": "KD", "capacity": "QMAX"}
 # Each law's class, the prefix of its keys, and the fields that have a value for each component.
 _LAWS: dict[str, tuple[Any, str, dict[str, str]]] = {
@@ -46,19 +45,14 @@ def read_law(particle: Group, nbound: tuple[int, ...]) -> Any:
     name = particle.text("ADSORPTION_MODEL")
     if name == MODEL:
         return read_binding(particle, len(nbound))
-    if name not in (*_LAWS, _DRIVEN):
+    if name not in _LAWS:
         raise particle.error(
             "ADSORPTION_MODEL",
-            f'is "{name}", which is not supported. Use one of {", ".join([MODEL, *_LAWS, _DRIVEN])}, or put a binding of your '
+            f'is "{name}", which is not supported. Use one of {", ".join([MODEL, *_LAWS])}, or put a binding of your '
             "own in its place (binding= in Python, --model in the command).",
         )
     if max(nbound) > 1 and name != "MULTI_COMPONENT_BILANGMUIR":
         raise particle.error("NBOUND", f"must be 0 or 1 for {name}.")
-    if name == _DRIVEN:
-        group = _adsorption(particle)
-        capacity, affinity, kkin = (group.numbers(f"MCLLDF_{key}", len(nbound)) for key in ("QMAX", "KEQ", "KKIN"))
-        isotherm = Langmuir(capacity[_places(nbound, 0)], affinity[_places(nbound, 0)], nbound)
-        return Binding(isotherm, kkin, kinetic=(group.numbers("IS_KINETIC", sum(nbound)) != 0).tolist())
     (law, prefix, keys), group = _LAWS[name], _adsorption(particle)
     salt = int(law is StericMassAction)
     places, size = _places(nbound, salt), len(nbound) * max(nbound)
@@ -94,7 +88,7 @@ def replacement(given: Any, kkin: Any, particle: Group) -> Any:
     )
 
 
-def _as_law(binding: Any) -> Any:
+def as_law(binding: Any) -> Any:
     """The mechanistic law that equals a `Binding` around a formula, if there is one."""
     isotherm, nbound = getattr(binding, "isotherm", None), binding.nbound
     if type(isotherm) is LinearIsotherm and max(nbound) == 1:
@@ -107,14 +101,6 @@ def _as_law(binding: Any) -> Any:
 
 def law_keys(binding: Any) -> Tree:
     """ADSORPTION_MODEL, NBOUND and the adsorption group."""
-    binding = _as_law(binding)
-    if type(getattr(binding, "isotherm", None)) is Langmuir and max(binding.nbound) == 1:
-        capacity, affinity = np.ones((2, len(binding.nbound)))
-        places = _places(binding.nbound, 0)
-        capacity[places], affinity[places] = binding.isotherm.capacity, binding.isotherm.affinity
-        group = {"MCLLDF_QMAX": capacity, "MCLLDF_KEQ": affinity, "MCLLDF_KKIN": np.asarray(binding.kkin)}
-        group["IS_KINETIC"] = np.array(binding.kinetic, int)
-        return {"ADSORPTION_MODEL": _DRIVEN, "NBOUND": list(binding.nbound), "adsorption": group}
     names = [name for name, (law, _, _) in _LAWS.items() if type(binding) is law]
     if not names:
         if not isinstance(binding, Binding):

@@ -1,16 +1,19 @@
 """A process as a file that CADET 6 runs."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
-from gprjax.column import Column, Grid, Process, Tank, Tubing, refine
+from gprjax.binding import Binding, distil
+from gprjax.column import Column, Grid, Process, Tank, Tubing, refine, simulate
 from gprjax.column.initial import starting_values
 from gprjax.column.units import Unit
 from gprjax.core.errors import InputError
+from gprjax.io.cadet.binding import check_states, obstacle
 from gprjax.io.cadet.process_flow import COEFFICIENTS
 from gprjax.io.cadet.process_grids import LINEAR_SOLVER, axial_keys, radial_keys
-from gprjax.io.cadet.process_laws import law_keys
+from gprjax.io.cadet.process_laws import as_law, law_keys
 from gprjax.io.cadet.tree import Tree, check_suffix, write_tree
 from gprjax.io.files import PathLike, check_outputs
 
@@ -20,17 +23,31 @@ def write(path: PathLike, process: Process) -> None:
 
     The grid is the process's own, or else one that `refine` finds for an accuracy of 1e-4. Finite volumes give the
     same result in CADET. Its Galerkin schemes use other nodes, and need a somewhat finer grid for the same error.
+    An isotherm that CADET cannot hold exactly is distilled over the concentrations that the run reaches.
     """
     if not isinstance(process, Process):
         raise InputError(f"write(path, process) needs a Process, not {type(process).__name__}.")
     check_outputs([path])
     as_hdf5 = check_suffix(path)
-    write_tree(path, process_tree(process), root="input" if as_hdf5 else "")
+    write_tree(path, process_tree(_within_reach(process)), root="input" if as_hdf5 else "")
+
+
+def _within_reach(process: Process) -> Process:
+    """The process with a binding that CADET can hold."""
+    binding = process.binding and as_law(process.binding)
+    if not isinstance(binding, Binding) or obstacle(binding.isotherm) is None:
+        return process
+    check_states(binding.nbound)
+    lowest, highest = np.asarray(simulate(process).reached)
+    lower = np.where(binding.nbound, 0, 0.9 * lowest.clip(0))
+    distilled = distil(binding.isotherm, 1.2 * np.where(highest > 0, highest, highest.max()), lower)
+    logging.getLogger("gprjax").warning("CADET gets an approximation of the isotherm. %s", distilled.summary())
+    return process.with_binding(Binding(distilled.isotherm, binding.kkin, kinetic=binding.kinetic))
 
 
 def process_tree(process: Process) -> Tree:
     """CADET's `input` group: the inlet, the units in order, and an outlet."""
-    laws = [None if getattr(unit, "binding", None) is None else law_keys(unit.binding) for unit in process.units]  # pyright: ignore
+    laws = [binding and law_keys(as_law(binding)) for binding in (getattr(u, "binding", None) for u in process.units)]
     solver = process.solver or refine(process, 1e-4).solver
     assert solver is not None
     feed, components = process.feed, process.feed.components
