@@ -13,7 +13,7 @@ BINDINGS = ("none", "linear", "Langmuir", "bi-Langmuir", "steric mass action", "
 
 
 def gp_binding(capacity, affinity, top, kkin, points, kinetic=True):
-    """CADET's MLP kernel through competitive Langmuir loadings, on a grid from zero to `top` that is dense near zero."""
+    """CADET's MLP kernel through competitive Langmuir loadings, on a grid up to `top` that is dense near zero."""
     capacity, affinity = np.atleast_1d(capacity), np.atleast_1d(affinity)
     axis = np.expm1(np.linspace(0, np.log1p(affinity.max() * top), points)) / affinity.max()
     c = np.array(list(itertools.product(axis, repeat=len(affinity))))

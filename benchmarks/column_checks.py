@@ -7,8 +7,19 @@ import numpy as np
 
 import gprjax
 from benchmarks.column_peer import error, run_tree
-from gprjax.column import Column, Feed, FiniteVolumes, Galerkin, Grid, LinearBinding, Process, Radau, Shells, Solver
-from gprjax.column import rosenbrock
+from gprjax.column import (
+    Column,
+    Feed,
+    FiniteVolumes,
+    Galerkin,
+    Grid,
+    LinearBinding,
+    Process,
+    Radau,
+    Shells,
+    Solver,
+    rosenbrock,
+)
 from gprjax.column.evaluation import evaluate
 from gprjax.column.mesh import mesh
 from gprjax.column.system import System

@@ -13,7 +13,7 @@ NODES = (3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 20)
 
 
 def best_cadet(process, reference, target):
-    """The fastest setting found. For each degree it takes the fewest elements, then nodes, then the loosest tolerance."""
+    """The fastest setting found. For each degree: the fewest elements, then nodes, then the loosest tolerance."""
     tight, found = target / 10, []
     radial = NODES if process.column.pore_diffusion is not None else NODES[:1]
     plenty = min(radial[-1], refined_nodes(process) + 4)

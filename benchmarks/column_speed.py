@@ -17,7 +17,7 @@ from gprjax.column.refinement import converged
 from gprjax.io.cadet.process_writer import process_tree
 
 TARGETS = (1e-3, 1e-4)
-# For each run and target, the winner of `column_sweep`: elements, degree, radial nodes and tolerance.
+# For each run and target, the winner of `column_peer_accuracy`: elements, degree, radial nodes and tolerance.
 BEST_CADET = (
     ((2, 5, 9, 1e-2), (6, 3, 16, 1e-3)),
     ((2, 5, 3, 1e-3), (6, 3, 4, 1e-4)),

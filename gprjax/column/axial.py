@@ -112,7 +112,7 @@ def transport(rows: Float[np.ndarray, "blocks size 3*size"], c: Array) -> Float[
     blocks, size, _ = rows.shape
     padded = jnp.pad(c.reshape(len(c), blocks, size), ((0, 0), (1, 1), (0, 0)))
     terms = (rows[..., j] * padded[:, j // size : j // size + blocks, j % size, None] for j in range(3 * size))
-    return sum(terms, jnp.zeros(())).reshape(c.shape)
+    return jnp.reshape(sum(terms, jnp.zeros(())), c.shape)
 
 
 def _stencil(grid: Weno, c: Array) -> list[Array]:

@@ -173,7 +173,7 @@ class Bed(eqx.Module):
         if y.cp is None:
             return Fields(c, None, q)
 
-        def spread(values: Array) -> Array:
+        def spread(values: Any) -> Array:
             return -jnp.sum(self.sphere.diffusion[:, :, None, None] * values, axis=1)
 
         uptake = self.film[:, None] * y.c - self.release(y.cp, y.q)

@@ -75,7 +75,7 @@ class Tridiagonal(NamedTuple):
 
     def solve(self, right: Float[Array, "blocks n points"]) -> Float[Array, "blocks n points"]:
         x = apply(self.pivots, right)
-        if self.lower is None:
+        if self.lower is None or self.upper is None:
             return x
 
         def substitute(neighbour: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -80,7 +80,7 @@ def _factorise_particles(bed: Bed, local: Float[Array, "radial n n axial"], diff
         return Tridiagonal.factorise(lower, middle + local, upper)
     whole = np.eye(radial)[:, None, :, None, None] * local[:, :, None]
     whole = whole + laplacian[:, None, :, None, None] * diffusion[:, None]
-    return Tridiagonal(inverse(whole.reshape(1, radial * size, radial * size, points)), None, None)
+    return Tridiagonal(inverse(jnp.reshape(whole, (1, radial * size, radial * size, points))), None, None)
 
 
 def _solve_particles(particle: Tridiagonal, b: Float[Array, "radial n axial"]) -> Float[Array, "radial n axial"]:

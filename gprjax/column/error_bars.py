@@ -83,8 +83,8 @@ def band(
         outlets[index], lost = run.outlet, lost - bool(run.status)
         if lost < 0:
             raise ConvergenceError(
-                f"More than {allowed} of {draws} draws of the isotherm could not be simulated, so a band would mislead. "
-                "Such draws usually fall with concentration: use fit_isotherm's default, or add data where the run goes."
+                f"More than {allowed} of {draws} draws of the isotherm could not be run, so a band would mislead. "
+                "Such draws usually fall with concentration: use fit_isotherm's default, or add data where they do."
             )
     return Band(solution, outlets, level)
 

@@ -1,6 +1,7 @@
 """What enters a process: concentrations that are piecewise polynomials in time, and a flow for each section."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any
 
 import equinox as eqx
@@ -23,6 +24,7 @@ class Feed(eqx.Module):
     are the coefficients of t, t² and t³, with t counted from the section's start; (sections, components) gives slopes.
     """
 
+    _: KW_ONLY
     durations: Float[Array, " sections"] = positive()
     concentrations: Float[Array, "sections components"]
     flow: Float[Array, "*sections"] = positive()
@@ -32,8 +34,8 @@ class Feed(eqx.Module):
     def __init__(
         self, durations: Values, concentrations: Values, flow: Values, ramps: Values | None = None, start: Values = 0.0
     ) -> None:
-        durations = checked(durations, "durations", "positive").reshape(-1)
-        sections = len(durations)
+        lengths = checked(durations, "durations", "positive").reshape(-1)
+        sections = len(lengths)
         c = checked(concentrations, "concentrations")
         c = c.reshape(sections, -1) if c.ndim < 2 and sections in (1, c.size) and c.size else c
         if c.ndim != 2 or len(c) != sections or not c.size:
@@ -41,9 +43,9 @@ class Feed(eqx.Module):
                 f"concentrations has the shape {c.shape}. Give one row per section ({sections}) and one column per "
                 "component."
             )
-        flow = checked(flow, "flow", "zero or positive")
-        self.flow = on_device(one_each(flow, sections, "flow", "section") if flow.ndim else flow)
-        self.durations, self.concentrations = on_device(durations), on_device(c)
+        rate = checked(flow, "flow", "zero or positive")
+        self.flow = on_device(one_each(rate, sections, "flow", "section") if rate.ndim else rate)
+        self.durations, self.concentrations = on_device(lengths), on_device(c)
         self.ramps = None if ramps is None else _ramps(checked(ramps, "ramps"), *c.shape)
         self.start = as_array(start, "start")
 

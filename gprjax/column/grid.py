@@ -1,6 +1,6 @@
 """How a process is solved, apart from what it is: a grid for each unit, and a tolerance in time."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 
 import equinox as eqx
@@ -113,6 +113,7 @@ class Solver(eqx.Module):
     steps, by default as many as fit in 4 MB and at least 64. Earlier ones are recomputed from checkpoints.
     """
 
+    _: KW_ONLY
     grids: tuple[Grid | None, ...] = eqx.field(static=True)
     tolerance: Float[Array, ""] = fixed()
     max_steps: int = eqx.field(static=True)

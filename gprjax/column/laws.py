@@ -1,6 +1,7 @@
 """Mechanistic rate laws as CADET defines them, to compare a learned binding with."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -17,12 +18,12 @@ Flags = bool | Sequence[bool]
 
 def _layout(ka: Values, nbound: Sequence[int] | None, sites: int) -> tuple[int, ...]:
     """The number of states of each component, where all that bind have the same number, up to `sites`."""
-    nbound = (1,) * checked(ka, "ka").size if nbound is None else tuple(int(count) for count in nbound)
-    counts = set(nbound) - {0}
+    layout = (1,) * checked(ka, "ka").size if nbound is None else tuple(int(count) for count in nbound)
+    counts = set(layout) - {0}
     if len(counts) != 1 or not 0 < max(counts) <= sites:
         allowed = "0 or 1" if sites == 1 else "0 or the number of site types"
-        raise InputError(f"nbound must be {allowed} for each component, and not all zero, but is {nbound}.")
-    return nbound
+        raise InputError(f"nbound must be {allowed} for each component, and not all zero, but is {layout}.")
+    return layout
 
 
 def _per_state(value: Values, states: int, name: str, demand: str = "zero or positive") -> Array:
@@ -43,6 +44,7 @@ def _of_states(c: Array, nbound: tuple[int, ...]) -> Array:
 class LinearBinding(eqx.Module):
     """dq/dt = ka c - kd q, with one `ka` and `kd` (1/s) per bound state."""
 
+    _: KW_ONLY
     ka: Float[Array, " states"] = positive()
     kd: Float[Array, " states"] = positive()
     nbound: tuple[int, ...] = eqx.field(static=True)
@@ -64,6 +66,7 @@ class LangmuirBinding(eqx.Module):
     With n states for each component that binds, there are n independent types of site (n = 2 is bi-Langmuir).
     """
 
+    _: KW_ONLY
     ka: Float[Array, " states"] = positive()
     kd: Float[Array, " states"] = positive()
     capacity: Float[Array, " states"] = positive()
@@ -95,6 +98,7 @@ class StericMassAction(eqx.Module):
     `nbound` covers every component.
     """
 
+    _: KW_ONLY
     ka: Float[Array, " proteins"] = positive()
     kd: Float[Array, " proteins"] = positive()
     charge: Float[Array, " proteins"] = positive()

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -14,7 +15,7 @@ from gprjax.column.grid import Solver
 from gprjax.column.units import Column, RateLaw, Tank, Tubing, Unit
 from gprjax.core.checks import checked, is_traced, on_device
 from gprjax.core.display import Summarised
-from gprjax.core.errors import InputError
+from gprjax.core.errors import InputError, suggestion
 from gprjax.core.fields import fixed
 
 Module = TypeVar("Module", bound=eqx.Module)
@@ -30,6 +31,7 @@ class Process(Summarised):
     `refine` chooses it. `components` names the components, by default as the binding's isotherm does.
     """
 
+    _: KW_ONLY
     column: Unit
     feed: Feed
     times: Float[Array, " times"] = fixed()
@@ -113,16 +115,15 @@ class Process(Summarised):
 
 
 def _rebuilt(module: Module, **changes: Any) -> Module:
-    arguments = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
-    try:
-        return type(module)(**arguments | changes)
-    except TypeError as error:
-        raise InputError(f"{error}. A {type(module).__name__} has: {', '.join(arguments)}.") from None
+    known = [field.name for field in dataclasses.fields(module)]
+    for name in changes.keys() - {*known, "diameter"}:
+        raise InputError(f'A {type(module).__name__} has no "{name}". {suggestion(name, known)}')
+    return dataclasses.replace(module, **changes)
 
 
-def checked_times(times: Values, feed: Feed) -> Any:
+def checked_times(given: Values, feed: Feed) -> Any:
     """Output times that rise, and lie within the feed where both are concrete."""
-    times = checked(times, "times")
+    times = checked(given, "times")
     if times.ndim != 1 or not times.size:
         raise InputError(f"times must be a vector of one or more times, but has the shape {times.shape}.")
     if is_traced(times):

@@ -1,6 +1,7 @@
 """Diffusion in a sphere of radius one, on each of the radial grids."""
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -18,7 +19,7 @@ class Sphere(eqx.Module):
 
     def padded(self, points: int) -> "Sphere":
         extra = (points - len(self.weights), 0)
-        return Sphere(*(np.pad(x, extra) for x in (self.radii, self.weights, self.diffusion)), self.shells)
+        return jax.tree.map(lambda values: np.pad(values, extra), self)
 
 
 def sphere(grid: Radau | Shells | None) -> Sphere:

@@ -57,7 +57,8 @@ def _integrate_jvp(primals: tuple, tangents: tuple, *, limits: Limits) -> tuple[
 
     pushed = linear_map(forward, backward, constants, [directions[i] for i in moving], outputs)
     y, cubics = jax.tree.unflatten(output_layout, pushed)
-    return run, Run(y, cubics, jnp.zeros_like(run.spans), jnp.zeros_like(run.extremes), None, None, None)  # pyright: ignore
+    still: Any = jax.tree.map(lambda x: jnp.zeros_like(x) if eqx.is_inexact_array(x) else None, run)
+    return run, still._replace(y=y, cubics=cubics)
 
 
 def _replay(system: System, y: State, entry: Array) -> rosenbrock.Step:

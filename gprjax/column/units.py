@@ -1,5 +1,6 @@
 """The units of a process: a packed column, tubing and a stirred tank. Everything is in SI units."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Protocol
 
 import equinox as eqx
@@ -28,8 +29,8 @@ class RateLaw(Protocol):
     def residual(self, c: Any, q: Any) -> Array: ...
 
 
-def _scalar(value: Values, name: str, demand: str = "positive") -> Array:
-    value = checked(value, name, demand)
+def _scalar(given: Values, name: str, demand: str = "positive") -> Array:
+    value = checked(given, name, demand)
     if value.size != 1:
         raise InputError(f"{name} must be one number, but has the shape {value.shape}.")
     return on_device(value.reshape(()))
@@ -65,6 +66,7 @@ class Column(eqx.Module):
     of solid. By default the column starts empty, its pores hold `initial_c`, and the solid is in equilibrium with them.
     """
 
+    _: KW_ONLY
     length: Float[Array, ""] = positive()
     area: Float[Array, ""] = positive()
     porosity: Float[Array, ""] = fraction()
@@ -132,6 +134,7 @@ class Column(eqx.Module):
 class Tubing(eqx.Module):
     """An open pipe with axial `dispersion` (m²/s). By default it starts with the same liquid as the column."""
 
+    _: KW_ONLY
     length: Float[Array, ""] = positive()
     area: Float[Array, ""] = positive()
     dispersion: Float[Array, "*components"] = positive()
@@ -157,6 +160,7 @@ class Tank(eqx.Module):
     The solid starts fresh unless `initial_q` is given. A mixer starts with the same liquid as the column by default.
     """
 
+    _: KW_ONLY
     volume: Float[Array, ""] = positive()
     solid_volume: Float[Array, ""] | None = positive()
     binding: RateLaw | None

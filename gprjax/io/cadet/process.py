@@ -1,5 +1,6 @@
 """A whole simulation from a CADET file, and back."""
 
+import dataclasses
 import logging
 from typing import Any
 
@@ -73,7 +74,7 @@ def read(path: PathLike, binding: Any = None, *, kkin: Any = None) -> Process:
 
 
 def _starting_empty(unit: Unit) -> Unit:
-    return type(unit)(**vars(unit) | {"initial_c": 0.0})
+    return dataclasses.replace(unit, initial_c=0.0)
 
 
 def _solver(group: Group, sources: list[UnitGroup], units: list[Column | Tubing | Tank]) -> Solver | None:

@@ -1,6 +1,7 @@
 """The order of the units in a CADET file, and what flows into the first."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 
@@ -113,6 +114,6 @@ def _chain(connections: Group, kinds: list[str], flows: Flows) -> list[int]:
             raise connections.error("", "has a recycle, which is not supported. Put the units in series.")
         chain += sorted(heads)
         remaining -= heads
-    if set(links) != set(zip(chain, chain[1:], strict=False)):
+    if set(links) != set(pairwise(chain)):
         raise connections.error("", "has parallel branches or a bypass, which is not supported. Keep one series.")
     return chain
