@@ -22,9 +22,16 @@ def fit(c, y, kernel="mlp", noise=None, restarts=30):
     return model
 
 
-def loadings(c, q, at, noise=None):
-    """f(c) - f(0) of MLP fits to each state, with a row at the origin added where there is none."""
-    if not np.any(np.all(c == 0, axis=1)):
+def loadings(c, q, at, origin):
+    """What MLP fits to each state predict, in each of the ways that modellers use them.
+
+    The noise is free or bounded, and the loading is f(c) or, as in CADET, f(c) - f(0). With `origin`, the table first
+    gets the exact row c = 0, q = 0 that gprjax adds for its own plain kernels.
+    """
+    if origin and not np.any(np.all(c == 0, axis=1)):
         c, q = np.pad(c, [(1, 0), (0, 0)]), np.pad(q, [(1, 0), (0, 0)])
-    models = [fit(c, y, noise=noise) for y in q.T]
-    return np.hstack([model.predict(at)[0] - model.predict(0 * at[:1])[0] for model in models])
+    ways = []
+    for noise in (None, (1e-8, 1e-2)):
+        f = np.hstack([fit(c, y, noise=noise).predict(np.vstack([0 * at[:1], at]))[0] for y in q.T])
+        ways += [f[1:], f[1:] - f[0]]
+    return np.array(ways)

@@ -1,6 +1,9 @@
 """Errors of the default isotherm beside GPy's, on synthetic families and on measured isotherms."""
 
+from functools import partial
+
 import numpy as np
+from joblib import Parallel, delayed
 from scipy.stats import gmean
 
 import gprjax
@@ -8,32 +11,40 @@ from benchmarks import gpy_peer
 from benchmarks.families import FAMILIES, draw_case, error, fit_true_formula
 from benchmarks.harness import SHARED, Row
 
-SEEDS = range(100, 109)
-NOISES = (None, (1e-8, 1e-2))
+SEEDS = range(100, 130)
 LEVELS = {
     "albumin": {0.0: "hsa_nacl_0M", 0.1: "hsa_nacl_0p1M", 0.5: "hsa_nacl_0p5M", 1.0: "hsa_nacl_1M"},
     "butane": {kelvin + 0.15: f"butane_bax1500_{kelvin}K" for kelvin in (298, 323, 348)},
 }
 
 
+def in_parallel(function, tasks):
+    """GPy's many small fits, one process per core."""
+    return Parallel(n_jobs=-1)(delayed(function)(*task) for task in tasks)
+
+
+def gpy_errors(case):
+    """GPy's least error on the table as it is, and on the table with the origin added."""
+    return [min(error(way, case.test_q) for way in gpy_peer.loadings(case.c, case.q, case.test_c, origin)) for origin in (False, True)]
+
+
 def synthetic():
     totals = []
     for name, family in FAMILIES.items():
-        errors, covered = [], []
-        for seed in SEEDS:
-            case = draw_case(family, seed)
+        cases, errors, covered = [draw_case(family, seed) for seed in SEEDS], [], []
+        for case, peer in zip(cases, in_parallel(gpy_errors, zip(cases)), strict=True):
             isotherm = gprjax.fit_isotherm(case.c, case.q, nbound=case.nbound)
-            predicted = isotherm(case.test_c)
-            peer = min(error(gpy_peer.loadings(case.c, case.q, case.test_c, noise), case.test_q) for noise in NOISES)
-            errors.append((error(predicted, case.test_q), peer, error(fit_true_formula(family, case), case.test_q)))
-            covered.append(np.mean(np.abs(predicted - case.test_q) <= 1.96 * isotherm.std(case.test_c)))
+            predicted = np.asarray(isotherm(case.test_c))
+            errors.append((error(predicted, case.test_q), *peer, error(fit_true_formula(family, case), case.test_q)))
+            covered.append(np.mean(np.abs(predicted - case.test_q) <= 1.96 * np.asarray(isotherm.std(case.test_c))))
         totals.append((*gmean(errors), np.mean(covered)))
         yield synthetic_row(name, *totals[-1])
-    yield synthetic_row("geometric mean", *gmean(totals)[:3], np.mean(totals, axis=0)[3])
+    yield synthetic_row("geometric mean", *gmean(totals)[:4], np.mean(totals, axis=0)[4])
 
 
-def synthetic_row(name, ours, peer, formula, covered):
-    return Row(f"synthetic: {name}", ours, "GPy", peer, "%", f"true formula {formula:.2f}%; band covers {covered:.1%}")
+def synthetic_row(name, ours, peer, helped, formula, covered):
+    note = f"GPy with the origin added {helped:.3f}%; true formula {formula:.3f}%; band covers {covered:.1%}"
+    return Row(f"synthetic: {name}", ours, "GPy", peer, "%", note)
 
 
 def measured_tables():
@@ -46,12 +57,14 @@ def measured_tables():
 
 
 def cross_validated(c, q, predict):
-    """Interior rows are left out in turn, every fifth at a time."""
-    interior = np.arange(1, len(c) - 1)
-    predicted = np.array(q)
-    for fold in filter(len, (interior[start::5] for start in range(5))):
-        predicted[fold] = predict(np.delete(c, fold, 0), np.delete(q, fold, 0), c[fold])
-    return 100 * np.sqrt(np.mean(((predicted - q)[interior] / q.max(axis=0)) ** 2))
+    """The least error of the ways in which `predict` answers, leaving out every fifth interior row in turn."""
+    folds = [fold for start in range(1, 6) if len(fold := np.arange(start, len(c) - 1, 5))]
+    misses = [np.reshape(predict(np.delete(c, f, 0), np.delete(q, f, 0), c[f]), (-1, *q[f].shape)) - q[f] for f in folds]
+    return 100 * np.sqrt(np.mean((np.concatenate(misses, axis=1) / q.max(axis=0)) ** 2, axis=(1, 2))).min()
+
+
+def gpy_cross_validated(name, c, q):
+    return min(cross_validated(c, q, partial(gpy_peer.loadings, origin=origin)) for origin in (False, True))
 
 
 def straight_lines(c, q, at):
@@ -61,10 +74,9 @@ def straight_lines(c, q, at):
 
 
 def measured():
-    totals = []
-    for name, c, q in measured_tables():
+    totals, tables = [], list(measured_tables())
+    for (name, c, q), peer in zip(tables, in_parallel(gpy_cross_validated, tables), strict=True):
         ours = cross_validated(c, q, lambda c, q, at: gprjax.fit_isotherm(c, q)(at))
-        peer = min(cross_validated(c, q, lambda *table, noise=noise: gpy_peer.loadings(*table, noise)) for noise in NOISES)
         totals.append((ours, peer, cross_validated(c, q, straight_lines)))
         yield Row(f"measured: {name}", ours, "GPy", peer, "%", f"straight lines {totals[-1][2]:.2f}%")
     ours, peer, lines = gmean(totals)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import scipy.linalg
 from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
@@ -32,7 +31,7 @@ _FIRST_SETTINGS = [(sharpness, bias) for sharpness in (0.0, 1.0, 2.0) for bias i
 _GOOD = 0.7  # of the allowed error on the fitted points, which leaves room for fresh ones
 _MOVES = np.array([(0.5, 0), (-0.5, 0), (0, 1), (0, -1), (0.5, -1), (-0.5, 1), (1, 0), (0, 3)])
 _RIDGE = 1e-9  # keeps the weights small enough that rounding, here or in CADET, stays far below the tolerance
-_OUTSIDE = 0.01  # weight of points beyond the range, which only keep the curve tame there
+_DEPTH = 0.2  # of the range: how far below zero the curve is kept tame
 _FLAT = 1e-3  # a slope below this share of the mean slope is measured against that share
 
 Setting = tuple[float, float]  # log10 of the kernel's sharpness and of its bias variance
@@ -98,20 +97,24 @@ def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
 
 def _triangle(design: np.ndarray, targets: _Targets, weights: np.ndarray) -> np.ndarray:
     """R of the QR factors of the weighted design, with a ridge below it and the targets as its last column."""
+    from scipy.linalg.lapack import dgeqrt  # slow to import, and only exports need it
+
     size = design.shape[1]
     rows = np.zeros((len(design) + size, size + 1), order="F")
     np.multiply(design, weights[:, None], out=rows[:-size, :size])
     rows[:-size, size] = targets.values * weights
     np.fill_diagonal(rows[-size:], _RIDGE * np.median(targets.weights))
-    return np.triu(scipy.linalg.lapack.dgeqrt(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
+    return np.triu(dgeqrt(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
 
 
 def _solve(design: np.ndarray, targets: _Targets, setting: Setting, rounds: int = 1) -> _Fit:
     """Least squares; further rounds lean on the worst rows, which lowers the largest error (Lawson's method)."""
+    from scipy.linalg import solve_triangular
+
     emphasis, fits = np.ones(len(design)), []
     for _ in range(rounds):
         upper = _triangle(design, targets, targets.weights * emphasis)
-        weights = scipy.linalg.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
+        weights = solve_triangular(upper[:-1, :-1], upper[:-1, -1])
         fits.append(_Fit(setting, weights, np.abs(design @ weights - targets.values) * targets.weights))
         if fits[-1].misses.max() < _GOOD:
             break
@@ -142,16 +145,24 @@ class _Problem:
         return bases, slopes, np.maximum(np.abs(slopes), _FLAT * self.largest / self.box.upper[self.own])
 
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray, list[_Targets]]:
-        """Points inside the range, then a tenth as many just outside; the bases; and each state's targets."""
-        inside, beyond = self.box.scatter(count, seed=2), self.box.scatter(count // 10, seed=3)
+        """`count` points inside the range, then some below zero and some beyond; the bases; and each state's targets.
+
+        Solvers undershoot ahead of a front, and fail if the loading turns round there, so it has to stay negative.
+        """
+        inside, random = self.box.scatter(count, seed=2), np.random.default_rng(3)
         inside[: min(len(self.hard), count // 2)] = self.hard[-(count // 2) :]
-        beyond = np.where(self.binds, beyond * np.resize([1.5, 1.5, 1.5, -1e-3], len(beyond))[:, None], beyond)
-        x = np.vstack([inside, beyond])
+        below, beyond = self.box.scatter(count // 10, seed=4), self.box.scatter(count // 20, seed=5)
+        dips = (random.random(below.shape) < 0.3) | (random.choice(self.own, (len(below), 1)) == np.arange(len(self.binds)))
+        below = np.where(dips & self.binds, -self.box.upper * _DEPTH * 10 ** random.uniform(-3, 0, below.shape), below)
+        x = np.vstack([inside, below, np.where(self.binds, 1.5 * beyond, beyond)])
         loadings = evaluate(self.isotherm, x)
-        trust = np.where(np.isfinite(loadings), np.where(np.arange(len(x)) < count, 1, _OUTSIDE)[:, None], 0)
-        bases, slopes, sizes = self.bases(256, seed=4)
-        values = np.vstack([np.nan_to_num(loadings, posinf=0, neginf=0), slopes])
-        weights = np.vstack([trust / (self.tolerances[0] * self.largest), 1.2 / (self.tolerances[1] * sizes)])
+        known, loadings = np.isfinite(loadings), np.nan_to_num(loadings, posinf=0, neginf=0) / self.largest
+        loadings[count:] = np.clip(loadings[count:], -0.5, 3)
+        allowed = np.where(np.arange(len(x))[:, None] < count, self.tolerances[0], 0.02 + 0.6 * np.abs(loadings))
+        allowed[-len(beyond) :] = 0.15
+        bases, slopes, sizes = self.bases(256, seed=6)
+        values = np.vstack([loadings * self.largest, slopes])
+        weights = np.vstack([known / (allowed * self.largest), 1.2 / (self.tolerances[1] * sizes)])
         return x, bases, list(map(_Targets, values.T, weights.T, np.eye(len(self.binds))[self.own]))
 
     def errors(self, candidate: Isotherm) -> tuple[float, float]:
@@ -234,10 +245,11 @@ class _Search:
 
     def grow(self, size: int) -> None:
         """Add centres from a pool of random points and of points that the last fit missed."""
-        misses = np.max([fit.misses[: self.count] for fit in self.fits], axis=0)
-        order = np.argsort(np.random.default_rng(size).exponential(size=self.count) / (misses**2 + 1e-12))
+        misses = np.max([fit.misses[: self.count + self.count // 10] for fit in self.fits], axis=0)
+        order = np.argsort(np.random.default_rng(size).exponential(size=len(misses)) / (misses**2 + 1e-12))
         pool = self.problem.box.scatter(max(size, 400 if self.centres.shape[1] > 1 else 100), seed=size)
         pool[: len(pool) // 3] = self.x[order[: len(pool) // 3]]
+        pool[-len(pool) // 5 :] = self.x[self.count : self.count + self.count // 10][-len(pool) // 5 :]
         self.resample(size)
         both = np.vstack([self.centres, pool])
         designs = [self._design(both, *pair) for pair in zip(self.targets, self._settings(), strict=True)]
@@ -253,7 +265,10 @@ class _Search:
             _fit_state(partial(self._design, self.centres, targets), targets, settings, moves)
             for targets, settings in zip(self.targets, starts, strict=True)
         ]
-        return max(fit.misses.max() for fit in self.fits)
+        misses = np.max([fit.misses for fit in self.fits], axis=0)
+        # Tameness outside the range is worth some points, but not a refusal.
+        misses[self.count : len(self.x)] *= len(self.centres) < 100
+        return misses.max()
 
     def isotherm(self) -> Isotherm:
         kernels, original = [_kernel(setting, self.problem.box) for setting in self._settings()], self.problem.isotherm

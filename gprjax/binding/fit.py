@@ -21,6 +21,7 @@ from gprjax.kernels import Kernel
 FEWEST_ROWS = 3
 MOST_ROWS = 100_000
 MOST_INPUTS = 24
+_CONDITION_SCALES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # of a plain GP; the evidence chooses
 
 
 def fit_isotherm(
@@ -142,16 +143,20 @@ def _fit_plain(
     noise_floor: float,
 ) -> Isotherm:
     inputs: Any = data.inputs
-    x, targets = np.asarray(kernel_inputs(inputs, data.c, data.conditions)), np.asarray(data.q)
+    targets, size = np.asarray(data.q), np.abs(data.c).max()
     if mean is not None:
         levels = data.conditions if mean.nconditions else None
         targets = targets - checked(np.asarray(mean(data.c, levels) - mean(0 * data.c, levels)), "mean(c)")
-    fits = []
-    for state, kernel in enumerate(kernels):
-        if len(x) > 200 or len(kernels) > 4:
+
+    def fit(state: int, scale: float) -> tuple[Kernel, np.ndarray, float]:
+        if len(inputs) > 200 or len(kernels) > 4:
             logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, len(kernels))
-        deviations = None if std is None else std[:, state]
-        fits.append(fit_state(kernel, x, targets[:, state], np.abs(data.c).max(), deviations, noise_floor))
-    noise = np.stack([noise for _, noise in fits], axis=1)
-    options: Any = {"conditions": data.conditions, "mean": mean, "labels": labels}
-    return Isotherm([kernel for kernel, _ in fits], data.c, data.q, noise[0] if std is None else noise, nbound, **options)
+        x, deviations = np.asarray(kernel_inputs(inputs, data, scale)), None if std is None else std[:, state]
+        return fit_state(kernels[state], x, targets[:, state], size, deviations, noise_floor)
+
+    scales = _CONDITION_SCALES if data.conditions.shape[1] else (1.0,)
+    tries = {scale: list(zip(*(fit(state, scale) for state in range(len(kernels))), strict=True)) for scale in scales}
+    scale = min(tries, key=lambda scale: sum(tries[scale][2]))
+    fitted, noise = tries[scale][0], np.stack(tries[scale][1], axis=1)
+    options: Any = {"conditions": data.conditions, "condition_scale": scale, "mean": mean, "labels": labels}
+    return Isotherm(fitted, data.c, data.q, noise[0] if std is None else noise, nbound, **options)

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.formulas import FunctionIsotherm
 from gprjax.binding.measurements import Measurements, checked_labels, checked_nbound, checked_tables
-from gprjax.core.checks import checked, on_device, one_each
+from gprjax.core.checks import as_array, checked, on_device, one_each
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import Labels
@@ -49,12 +49,13 @@ def per_state(function: Callable[..., Any], kernels: Sequence[Kernel], *argument
     return results[0] if len(groups) == 1 else jax.tree.map(lambda *parts: jnp.concatenate(parts)[order], *results)
 
 
-def kernel_inputs(x: Inputs, c: Float[Array, "points components"], conditions: Float[Array, "points conditions"]) -> Inputs:
-    """`x` with its conditions standardised to the size of the concentrations, since the kernels are isotropic."""
+def kernel_inputs(x: Inputs, data: Measurements, condition_scale: ArrayLike) -> Inputs:
+    """`x` with its conditions standardised to `condition_scale` times the concentrations, as kernels are isotropic."""
+    c, conditions = data.c, data.conditions
     if not conditions.shape[1]:
         return x
     variance = jnp.var(conditions, axis=0)
-    stretch = jnp.sqrt(jnp.mean(c**2) / jnp.where(variance > 0, variance, 1))
+    stretch = condition_scale * jnp.sqrt(jnp.mean(c**2) / jnp.where(variance > 0, variance, 1))
     return jnp.hstack([x[:, : c.shape[1]], (x[:, c.shape[1] :] - jnp.mean(conditions, axis=0)) * stretch])
 
 
@@ -63,6 +64,7 @@ class _Expansion(AbstractIsotherm):
 
     kernels: tuple[Kernel, ...]
     mean: AbstractIsotherm | None
+    condition_scale: Float[Array, ""] | None = positive()
     nbound: tuple[int, ...] = eqx.field(static=True)
     labels: Labels | None = eqx.field(static=True)
 
@@ -76,7 +78,7 @@ class _Expansion(AbstractIsotherm):
         return self._measured.conditions.shape[-1]
 
     def _scaled(self, x: Inputs) -> Inputs:
-        return kernel_inputs(x, self._measured.c, self._measured.conditions)
+        return kernel_inputs(x, self._measured, 1.0 if self.condition_scale is None else self.condition_scale)
 
     def _origins(self, x: Inputs) -> Inputs:
         """Each row's zero of concentration: one for all rows unless there are conditions."""
@@ -104,6 +106,7 @@ class Isotherm(_Expansion, Solved):
 
     `kernels` and `noise_variance` hold one entry per state, or one for all; noise may also be (points, states).
     A NaN in q is skipped for that state. `mean` is an isotherm, or a JAX function of one point, that the GP corrects.
+    The kernels see `conditions` centred, with a spread of `condition_scale` times the concentrations' root mean square.
     """
 
     c: Float[Array, "points components"]
@@ -121,6 +124,7 @@ class Isotherm(_Expansion, Solved):
         nbound: Sequence[int] | None = None,
         *,
         conditions: ArrayLike | None = None,
+        condition_scale: ArrayLike | None = 1.0,
         mean: AbstractIsotherm | Callable[[Array], Array] | None = None,
         labels: Labels | None = None,
     ) -> None:
@@ -139,11 +143,12 @@ class Isotherm(_Expansion, Solved):
         self.nbound = checked_nbound(nbound, components, states)
         self.labels = checked_labels(labels, self.nbound, self.nconditions, c, q, conditions)
         self.mean = as_mean(mean, self.nbound, self.nconditions)
+        self.condition_scale = as_array(condition_scale, "condition_scale", "positive") if self.nconditions else None
         self.keep()
 
     def with_nbound(self, nbound: Sequence[int]) -> "Isotherm":
         """This isotherm with its states assigned to components."""
-        options: Any = {"conditions": self.conditions, "mean": self.mean, "labels": self.labels}
+        options = {name: getattr(self, name) for name in ("conditions", "condition_scale", "mean", "labels")}
         return Isotherm(self.kernels, self.c, self.q, self.noise_variance, nbound, **options)
 
     @property
@@ -229,7 +234,7 @@ class Isotherm(_Expansion, Solved):
 
         keys = jax.random.split(key, len(self.kernels))
         weights = per_state(state, self.kernels, keys, self.solution, self._noise, ~jnp.isnan(self.q).T)
-        return PlainDraw(self.kernels, self.mean, self.nbound, self.labels, self.data, centres, weights)
+        return PlainDraw(self.kernels, self.mean, self.condition_scale, self.nbound, self.labels, self.data, centres, weights)
 
     def summary(self) -> str:
         noise, evidence = np.sqrt(np.asarray(self.noise_variance).reshape(-1, len(self.kernels))), self.log_evidence()

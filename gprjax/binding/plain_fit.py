@@ -93,15 +93,15 @@ def _apart(candidates: Float[Array, "candidates parameters"], values: Array) -> 
 
 def fit_state(
     kernel: str | Kernel, x: np.ndarray, y: np.ndarray, size: float, std: np.ndarray | None, noise_floor: float
-) -> tuple[Kernel, np.ndarray]:
-    """One state's kernel, and its noise variance at each row. `size` is that of the concentrations; NaN is skipped."""
+) -> tuple[Kernel, np.ndarray, float]:
+    """One state's kernel, noise variance by row, and misfit. `size` is that of the concentrations; NaN is skipped."""
     if len(x) > MOST_ROWS:
         raise InputError(f"A plain kernel fits at most {MOST_ROWS} rows, not {len(x)}. Use the default, or fewer rows.")
     measured = ~np.isnan(y)
     power = float(np.mean(y[measured] ** 2))
     centre = NAMED_KERNELS[kernel](size, np.sqrt(power)) if isinstance(kernel, str) else kernel
     if power == 0:
-        return centre.amplified(0.0) if not isinstance(kernel, str) else NAMED_KERNELS[kernel](size, 0.0), np.ones(len(x))
+        return centre.amplified(0.0) if not isinstance(kernel, str) else NAMED_KERNELS[kernel](size, 0.0), np.ones(len(x)), 0.0
     least = noise_floor * power + (np.zeros(len(x)) if std is None else np.nan_to_num(std) ** 2)
     rows = padded_size(len(x))
     tables = pad_rows(x, rows), pad_rows(np.nan_to_num(y), rows, 0), pad_rows(measured, rows, 0), pad_rows(least, rows)
@@ -111,4 +111,4 @@ def fit_state(
             "The search for hyperparameters did not converge. Look for outliers in the table, raise noise_floor, "
             "or try another kernel."
         )
-    return fitted, np.asarray(noise)[: len(x)]
+    return fitted, np.asarray(noise)[: len(x)], float(found.value)

@@ -1,0 +1,43 @@
+"""A program that compares spread batches with single-device ones: `on_devices.py DEVICES [PORT PROCESS]`."""
+
+import sys
+
+import jax
+import numpy as np
+from numpy.testing import assert_allclose
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", int(sys.argv[1]))
+if len(sys.argv) > 2:
+    address = f"127.0.0.1:{sys.argv[2]}"
+    jax.distributed.initialize(address, 2, int(sys.argv[3]), coordinator_bind_address=address, cluster_detection_method="deactivate")
+
+import gprjax  # noqa: E402
+
+assert jax.device_count() > 1
+c = np.linspace(0, 1, 8)
+isotherm = gprjax.Isotherm(gprjax.kernels.MLP(1.0, 9.0, 0.1), c, 4 * c / (1 + 4 * c), 1e-4)
+points = np.random.default_rng(0).uniform(0, 1, (1001, 1))
+assert_allclose(gprjax.batch_map(isotherm, points), isotherm(points), atol=1e-12)
+assert_allclose(gprjax.batch_map(lambda c, model: model.std(c), points[:2], isotherm, block=1), isotherm.std(points[:2]), atol=1e-10)
+
+column = gprjax.Column(length=0.1, diameter=0.01, porosity=0.4, dispersion=2e-6, binding=gprjax.Binding(isotherm, 1.0))
+process = gprjax.Process(column, gprjax.Feed.pulse(0.5, 30.0, 600.0, 3e-8), times=np.linspace(0, 600, 31))
+process = process.replace(solver=gprjax.column.Solver((gprjax.column.Grid(gprjax.column.Galerkin(4)),), 1e-4))
+
+
+def run(rate, process):
+    solution = gprjax.simulate(process.with_binding(gprjax.Binding(process.binding.isotherm, rate)))
+    return solution.outlet, solution.ok
+
+
+rates = np.array([0.5, np.nan, 1.0, 2.0, 4.0])
+outlets, ok = map(np.asarray, gprjax.batch_map(run, rates, process))
+alone = jax.jit(run)
+assert ok.tolist() == [True, False, True, True, True] and np.all(np.isnan(outlets[1]))
+assert_allclose(outlets[ok], [alone(rate, process)[0] for rate in rates[ok]], atol=1e-10)
+
+if len(sys.argv) == 2:
+    gradient = jax.jit(jax.grad(lambda points: gprjax.batch_map(isotherm, points).sum()))(points)
+    assert_allclose(gradient, jax.jit(jax.grad(lambda points: isotherm(points).sum()))(points), atol=1e-10)
+print("equal")
