@@ -13,7 +13,7 @@ from tests.io.cadet.saturation import held, saturating
 
 
 def reported_error(said):
-    return 1.05 * float(re.search(r"within (\S+) of the largest", said.err)[1])  # it is printed to two digits
+    return float(re.search(r"within (\S+) of the largest", said.err)[1])
 
 
 def test_the_example_runs_in_cadet(run, cadet_cli):
@@ -42,7 +42,7 @@ def test_salt_fixed_at_a_level_or_following_a_component(run, cadet_cli, tmp_path
     error = reported_error(run("export", *common, "--at", "salt=150"))
     assert abs(held(cadet_cli, tmp_path / "ready.json") - model(1.5, 150)) <= error * model(5.5, 150)
     write_tree("column.json", saturating([150.0, 1.5], initial=[50.0, 0.0]))
-    error = reported_error(run("export", *common, "--follow", "salt", "--rescale"))
+    error = reported_error(run("export", *common, "--follow", "salt", "--rescale", "--tolerance", 0.003))
     assert read_tree("ready.json")["model"]["unit_001"]["INIT_C"] == [0.5, 0]
     loadings = held(cadet_cli, tmp_path / "ready.json")
     np.testing.assert_allclose(loadings, [0, model(1.5, 150)[0]], rtol=0, atol=error * model(5.5, 50)[0])

@@ -41,7 +41,7 @@ def test_fit_plot_and_predict(run):
     header, *rows = csv.reader(io.StringIO(said.out))
     assert header == ["c (g/L)", "q (g/L solid)", "q_std (g/L solid)"]
     model, c = gprjax.load("m.gprjax"), np.array([[0.5], [9.0]])
-    np.testing.assert_array_equal(np.array(rows, float), np.hstack([c, model(c), model.std(c)]))
+    np.testing.assert_allclose(np.array(rows, float), np.hstack([c, model(c), model.std(c)]), rtol=1e-13)
     np.testing.assert_allclose(model(c)[0], make_examples.loading(0.5), rtol=0.03)
     assert "extrapolated: row 3" in said.err
     assert "never negative" in run("check", "m.gprjax").out

@@ -177,28 +177,35 @@ def test_refusals_name_the_remedy(put, tmp_path, model, options, message):
     assert [path.name for path in tmp_path.iterdir()] == ["column.json"]
 
 
-def test_an_approximation_holds_its_reported_error_in_cadet(cadet_cli, put):
-    isotherm = Langmuir([30.0, 25.0], [1.0, 2.0])
-    report, out = put(isotherm, FEED)
-    assert not report.exact
-    assert report.error <= 1e-3
-    largest = np.diag(isotherm(np.diag(report.upper)))
-    assert np.all(np.abs(held(cadet_cli, out) - isotherm(FEED)) <= report.error * largest)
+IMPURE = Langmuir([30.0, 0.25], [1.0, 200.0]), FEED * [1, 0.01]
 
 
-def test_an_impuritys_unit_is_changed_throughout(cadet_cli, put):
-    isotherm, feed = Langmuir([30.0, 0.25], [1.0, 200.0]), FEED * [1, 0.01]
-    tree = saturating(feed, initial=feed / 2)
-    with pytest.raises(ConvergenceError, match=r"Nothing was written.*--rescale"):
-        put(isotherm, tree=tree, tolerance=1e-13)  # so far out of reach that the search stops early
-    report, out = put(isotherm, tree=tree, rescale=True)
-    written = read_tree(out)
+def test_an_impuritys_unit_is_changed_throughout_and_cadet_holds_the_reported_error(cadet_cli, put):
+    isotherm, feed = IMPURE
+    report, out = put(isotherm, tree=saturating(feed, initial=feed / 2), rescale=True)
+    assert (report.exact, report.error <= 1e-3) == (False, True)
+    written, factors = read_tree(out), FEED / feed
     np.testing.assert_allclose(written["model"]["unit_000"]["sec_001"]["CONST_COEFF"], FEED)
     np.testing.assert_allclose([written["model"]["unit_001"]["INIT_C"], particle(written)["INIT_CP"]], [FEED / 2] * 2)
-    np.testing.assert_allclose(held(cadet_cli, out), isotherm(feed) * [1, 100], atol=20 * report.error)
+    largest = np.diag(isotherm(np.diag(report.upper / factors)))
+    assert np.all(np.abs(held(cadet_cli, out) / factors - isotherm(feed)) <= report.error * largest)
     # A second export finds the file's units changed, and keeps to them.
     again = export(isotherm, out, into=out)
     np.testing.assert_allclose(again.binding.isotherm(FEED), report.binding.isotherm(FEED), rtol=1e-3)
+    assert read_tree(out)["model"]["unit_000"] == written["model"]["unit_000"]
+
+
+def test_a_failed_approximation_names_the_option_to_rescale(put, monkeypatch):
+    def fail(*args, **options):
+        raise ConvergenceError("It came no closer than 0.2. Narrow the range.")
+
+    monkeypatch.setattr("gprjax.io.cadet.exporting.distil", fail)
+    with pytest.raises(ConvergenceError, match=r"no closer than 0\.2\. Nothing was written.*--rescale"):
+        put(*IMPURE)
+
+
+def test_reactions_prevent_rescaling(put):
+    tree = saturating(IMPURE[1])
     tree["model"]["unit_001"]["NREAC_LIQUID"] = 1
     with pytest.raises(InputError, match="NREAC_LIQUID depends on the units"):
-        put(isotherm, tree=tree, rescale=True)
+        put(IMPURE[0], tree=tree, rescale=True)
