@@ -57,3 +57,29 @@ def staircase(folder=FOLDER):
     table = np.loadtxt(folder / facts["data_file"], delimiter=";", skiprows=1)
     parts = [slice(first - 1, last) for first, last in (split["train_rows"], split["test_rows"])]
     return Experiment(process, 60 * table[:, 2], table[:, :2]), *parts
+
+
+def squared_errors(outlet, experiment, *parts):
+    return [float(np.mean((np.asarray(outlet) - np.asarray(experiment.measured))[part] ** 2)) for part in parts]
+
+
+def rows():
+    for name, result in zip(("non-penetrating tracer", "acetone"), fit_tracers(), strict=True):
+        for path, own in result.parameters.items():
+            note = f"95%: {own.lower:.4g} to {own.upper:.4g}" if own.determined else "undetermined"
+            yield Row(f"{name}: {path}", own.value, unit="", note=note)
+        yield Row(f"{name}: NRMSE", result.fits[0].nrmse, unit="")
+
+    whole, train, test = staircase()
+    langmuir = gprjax.simulate(gprjax.refine(whole.process, 1e-5), whole.times).outlet
+    for part, error in zip(("train", "test"), squared_errors(langmuir, whole, train, test), strict=True):
+        yield Row(f"staircase, published Langmuir: {part}", error, unit="(mol/L)²")
+    starts = {"published start": whole.process, "start in equilibrium": whole.process.with_column(initial_q=None)}
+    for name, process in starts.items():
+        result = gprjax.estimate_isotherm(Experiment(process, whole.times[train], whole.measured[train]), "kkin")
+        _, outlet, std = result.predict(times=whole.times)
+        errors = squared_errors(outlet, whole, train, test)
+        for part, error, published in zip(("train", "test"), errors, (0.0180, 0.123), strict=True):
+            yield Row(f"staircase, {name}: {part}", error, "best published", published, "(mol/L)²")
+        inside = np.abs(outlet - np.asarray(whole.measured)) < 1.96 * np.hypot(std, [fit.rms for fit in result.fits])
+        yield Row(f"staircase, {name}: test rows in the 95% band", 100 * inside[test].mean(), unit="%")

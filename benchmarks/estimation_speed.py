@@ -13,7 +13,8 @@ from scipy.optimize import least_squares
 import gprjax
 from benchmarks.column_cases import gp_binding
 from benchmarks.column_peer import on_grid, run_tree
-from benchmarks.column_speed import best_cadet, reference_outlet
+from benchmarks.column_peer_accuracy import best_cadet
+from benchmarks.column_speed import reference_outlet
 from benchmarks.estimation_cases import FLOW, NOISE, column
 from benchmarks.harness import Row, best, once
 from gprjax.column import Galerkin, Grid, Radau
@@ -79,9 +80,7 @@ def rows():
     setting = best_cadet(gprjax.refine(fitted, result.grid_error), reference_outlet(fitted), result.grid_error)[1]
     tries = [cadet_fit(experiment, setting, step, 1.001 * loss) for step in STEPS]
     theirs, runs, reached = min(tries, key=lambda each: (each[2] > 1.001 * loss, each[0]))
-    note = (
-        f"{result.iterations} steps; CADET took {runs} runs, to {reached / loss:.4f} times the loss; {tries} {setting}"
-    )
+    note = f"{result.iterations} steps; CADET took {runs} runs, to {reached / loss:.4f} times the loss"
     yield Row(f"{TARGETS} GP targets, general rate model", ours, "CADET + SciPy", theirs, note=note)
     yield Row("the same, first call", first, "CADET + SciPy", theirs, note="with compiling")
 

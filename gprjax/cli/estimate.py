@@ -89,8 +89,8 @@ def _export(folder: Path, result: "Estimate", one_isotherm: bool) -> None:
             written = write_cadet(folder / f"{stem}.cadet.json", process, first if one_isotherm else None)
         except GprjaxError as error:
             raise GprjaxError(
-                f'The estimate is in {folder}, but no CADET file for {stem}. "gprjax export" takes model.gprjax with more '
-                f"options. {error}"
+                f'The estimate is in {folder}, but no CADET file for {stem}. "gprjax export" takes '
+                f"model.gprjax with more options. {error}"
             ) from None
         if written and not first and not written.exact:
             say(f"In the CADET files the isotherm is approximated, to {written.error:.2%} of the largest loading.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from gprjax.core.errors import ConvergenceError
 from gprjax.estimation.experiment import Experiment, checked_experiments
-from gprjax.estimation.result import Estimate, EstimationError, Posterior, conclude, covariance_root
+from gprjax.estimation.result import Estimate, EstimationError, Member, Posterior, conclude, covariance_root
 from gprjax.estimation.search import OutOfIterations, Progress, Search
 from gprjax.estimation.steps import WIDEST
 from gprjax.estimation.unknowns import FreeValues, Unknowns
@@ -41,8 +41,8 @@ def estimate(
 
     Args:
         free: paths such as "porosity", "kkin" or "gain", or `Free` objects with bounds and priors.
-        accuracy: of the simulations, as in `refine`. By default it follows the noise, from 1e-3 to 1e-4. Solvers that
-            the processes hold are not used.
+        accuracy: of the simulations, as in `refine`. By default it follows the noise, from 1e-3 to 1e-4. A solver that
+            a process holds serves only as a start.
         callback: called with a `Progress` after each step. Progress is also logged to the "gprjax" logger.
         throw: raise `EstimationError` if the search does not converge. An interrupted search always returns.
     """
@@ -91,23 +91,24 @@ def _minimise(search: Search) -> tuple[bool, str]:
             break
         search.descend("rough grid", 0.005 * len(search.observations))
     bearable = max(1.0, len(search.unknowns) / 4)
-    while True:
-        weights, observations = search.weights(), search.observations
-        noise = search.learn_noise(search.jacobian(), search.unknowns.prior_precision + WIDEST**-2, weights)
+    for passes in range(search.max_iterations + 10):
+        weights = search.weights()
+        if not search.grid_suffices:
+            search.check_grid()
         # Misfit that the next steps will remove is not yet known to be noise.
-        left = search.observations.means((search.residuals / observations.unit) ** 2)
-        search.dependence = np.maximum(noise.equivalent / np.maximum(left, search.floors), 1)
-        if not search.grid_suffices(noise.equivalent):
-            search.check_grid(noise.equivalent)
+        if passes:
+            noise = search.learn_noise(search.jacobian(), search.unknowns.prior_precision + WIDEST**-2, weights)
+            search.dependence = np.maximum(noise.equivalent / search.variances, 1)
         promised = search.descend("fine grid", _TOLERANCE / search.dependence.max())
         settled = np.abs(np.log(search.weights() / weights)).max() < 0.2
-        if not (search.grid_is_checked and settled):
+        if not (passes and search.grid_suffices and (settled or passes > 8)):
             continue
         if promised < bearable:
             return CONVERGED
         if search.rough is search.fine:
             return STALLED
         search.rough = search.fine
+    return STALLED
 
 
 def _leave_plateau(search: Search) -> bool:
@@ -141,4 +142,4 @@ def _posterior(search: Search) -> Posterior:
     noise, weighted = search.learn_noise(jacobian, precision, weights), weights[:, None] * jacobian
     inverse = np.linalg.inv(weighted.T @ weighted + np.diag(precision))
     root = inverse @ covariance_root(noise.scatter(jacobian, weights) + np.diag(precision))
-    return Posterior(root, np.linalg.norm(jacobian @ root, axis=1), noise)
+    return Posterior([Member(1.0, search.point.u, root)], np.linalg.norm(jacobian @ root, axis=1), noise)

@@ -69,8 +69,8 @@ class Experiment(Summarised):
         weights, count = _weights(detector, known), table.shape[1]
         if len(weights) != count:
             raise InputError(
-                f"measured has {count} column(s), but the detector gives {len(weights)} signal(s). Say what each column "
-                'sees, as in detector="name" for one component or detector=[1, 1] for a sum.'
+                f"measured has {count} column(s), but the detector gives {len(weights)} signal(s). Say what each "
+                'column sees, as in detector="name" for one component or detector=[1, 1] for a sum.'
             )
         self.process, self.times, self.measured = process, on_device(times), on_device(table)
         self.detector, self.name = on_device(weights), None if name is None else str(name)

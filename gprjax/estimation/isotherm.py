@@ -1,5 +1,6 @@
 """A whole isotherm from chromatograms."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,13 +20,13 @@ from gprjax.core.labels import Label, Labels
 from gprjax.estimation.estimator import finish
 from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.first_guess import bound_states, concentration_range, mean_slopes, rates, with_isotherm
-from gprjax.estimation.result import Estimate, Posterior, conclude, covariance_root
-from gprjax.estimation.search import Progress, Search
+from gprjax.estimation.result import Estimate, Member, Posterior, conclude, covariance_root, mixed
+from gprjax.estimation.runs import TANGENTS, Runs
+from gprjax.estimation.search import Point, Progress, Search
 from gprjax.estimation.shaping import Shaping, stacked_prior
 from gprjax.estimation.unknowns import Free, FreeValues, Unknowns, as_free
 
 _COEFFICIENTS = "process.column.binding.isotherm.coefficients"
-_TANGENTS = 8  # in one sweep, so that every stage runs the same compiled code
 _LOWEST = 2e-3  # of the highest concentration: what a chromatogram is taken to resolve
 
 
@@ -78,7 +79,7 @@ def estimate_isotherm(
     if any(rates(process, limits[1])[2] for process in processes) and not any("kkin" in each.path for each in free):
         free += [Free(f"kkin[{i}]") for i in np.flatnonzero(rates(processes[0], limits[1])[1])]
     unknowns = Unknowns(working, [Free(_COEFFICIENTS), *free])
-    search = Search(working, unknowns, accuracy, max_iterations, callback, _TANGENTS)
+    search = Search(working, unknowns, accuracy, max_iterations, callback, TANGENTS)
     shaping = Shaping(search, frame, nbound, [kernel] if kernel else names, data, std)
 
     def work() -> tuple[bool, str]:
@@ -89,9 +90,15 @@ def estimate_isotherm(
         return shaping.run()
 
     def result(ending: tuple[bool, str]) -> Estimate:
-        isotherm, posterior = _posterior(shaping, labels)
-        fitted = unknowns.rebuild(working, search.point.u)
+        posterior, evidence = Posterior.unknown(search), None
+        with contextlib.suppress(KeyboardInterrupt):
+            posterior, evidence = _posterior(shaping)
+        isotherm, u = _isotherm(shaping, posterior.members, evidence, labels), mixed(posterior.members)[0]
+        fitted = unknowns.rebuild(working, u)
         fitted = [each.replace(process=with_isotherm(each.process, isotherm, limits[1])) for each in fitted]
+        if len(posterior.members) > 1:  # what is reported is the fit of the isotherm that is returned
+            outputs = Runs(fitted, unknowns.only(range(len(fitted)), set())).outputs(u, search.fine)
+            search.point = Point(u, search.observations.flatten(outputs.signals), outputs)
         return conclude(search, posterior, ending, np.arange(len(unknowns)) >= start.size, fitted)
 
     return finish(search, work, result, throw)
@@ -145,37 +152,31 @@ def _frame(
     return jax.tree.map(lambda *leaves: np.stack(leaves), *frames(Measurements(*rows), nbound))
 
 
-def _posterior(shaping: Shaping, labels: Labels | None) -> tuple[ShapedIsotherm, Posterior]:
-    """The likeliest variants as the members of one isotherm, and the joint uncertainty of the best."""
-    search, line, states, size = shaping.search, shaping.line, sum(shaping.nbound), shaping.size
-    names, evidence = list(shaping.modes), None
-    if line is None or not np.array_equal(search.point.u, shaping.modes[shaping.leader].coefficients):
-        vectors, roots, weights = search.point.u[None], np.full((1, len(search.point.u), 2), np.nan), np.ones(1)
-        posterior = Posterior.unknown(search)
-    else:
-        members = shaping.members()
-        kept, weights = np.array([names.index(name) for name in members]), np.array(list(members.values()))
-        vectors = np.stack([shaping.modes[names[i]].coefficients for i in kept])
-        roots = np.stack([shaping.root(names[i]) for i in kept])
-        root = shaping.root(shaping.leader)
-        slopes = line.jacobian @ shaping.position(line, search.point.u)[1]
-        posterior = Posterior(root, np.linalg.norm(slopes @ root, axis=1), line.noise)
-        found = np.bincount(kept, weights, len(names)), [shaping.modes[name].log_evidence for name in names]
-        tables: Any = [np.tile(row, (states, 1)) for row in (*found, np.full(len(names), np.nan), np.zeros(2))]
-        evidence = tuple(names), *tables
+def _posterior(shaping: Shaping) -> tuple[Posterior, tuple | None]:
+    """The joint uncertainty, and the variants' names, probabilities and log evidences."""
+    line = shaping.line
+    if line is None:
+        return Posterior.unknown(shaping.search), None
+    noise = shaping.noise()
+    members, probability = shaping.members(noise)
+    moves = [(weight, *shaping.position(line, u), root) for weight, u, root in members]
+    root = mixed([Member(weight, along, by_u @ root) for weight, along, by_u, root in moves])[1]
+    evidence = tuple(shaping.modes), probability, [mode.log_evidence for mode in shaping.modes.values()]
+    return Posterior(members, np.linalg.norm(line.jacobian @ root, axis=1), noise), evidence
 
-    def by_state(table: np.ndarray) -> np.ndarray:
-        return table[:, :size].reshape(len(table), states, size // states, *table.shape[2:]).swapaxes(0, 1)
 
-    own = by_state(roots)
-    if evidence:
-        own = np.array([[covariance_root(root @ root.T) for root in members] for members in own])
-    anchors = shaping.anchors()
+def _isotherm(shaping: Shaping, members: list[Member], evidence: Any, labels: Labels | None) -> ShapedIsotherm:
+    """Each state with its own part of the posterior. The data span what the experiments probed."""
+    states, size, anchors = sum(shaping.nbound), shaping.size, shaping.anchors()
+    weights, vectors, roots = map(np.array, zip(*members, strict=True))
+    vectors = vectors[:, :size].reshape(len(members), states, -1).swapaxes(0, 1)
+    roots = roots[:, :size].reshape(len(members), states, size // states, -1).swapaxes(0, 1)
     c = np.vstack([shaping.batch.c, anchors[np.lexsort(anchors.T)]])
     q = np.vstack([shaping.batch.q, np.full((len(anchors), states), np.nan)])
     data, weights = Measurements(c, q, np.zeros((len(c), 0))), np.tile(weights, (states, 1))  # pyright: ignore
-    record = evidence and Evidence(*evidence, np.full_like(q, np.nan))  # pyright: ignore
-    isotherm = ShapedIsotherm(
-        by_state(vectors), own, weights, 0 * weights, shaping.frame, data, record, shaping.nbound, labels
-    )
-    return isotherm, posterior
+    if evidence:
+        roots = np.array([[covariance_root(root @ root.T) for root in own] for own in roots])
+        names, *found = evidence
+        tables: Any = [np.tile(row, (states, 1)) for row in (*found, np.full(len(names), np.nan), np.zeros(2))]
+        evidence = Evidence(names, *tables, np.full_like(q, np.nan))  # pyright: ignore
+    return ShapedIsotherm(vectors, roots, weights, 0 * weights, shaping.frame, data, evidence, shaping.nbound, labels)

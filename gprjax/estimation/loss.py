@@ -1,6 +1,7 @@
 """The estimator's misfit as a pure function, for optimisers of one's own."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +31,8 @@ def loss_function(
     unknowns, observations = Unknowns(experiments, free), Observations(experiments)
     runs = Runs(experiments, unknowns)
     started = zip(experiments, unknowns.rebuild(runs.padded, unknowns.start), strict=True)
-    solvers = runs.in_common([own.process.solver or refine(padded.process, accuracy).solver for own, padded in started])  # pyright: ignore
+    solvers: Any = [own.process.solver or refine(padded.process, accuracy).solver for own, padded in started]
+    solvers = runs.in_common(solvers)
     experiments = [
         each.replace(process=each.process.replace(solver=own)) for each, own in zip(experiments, solvers, strict=True)
     ]

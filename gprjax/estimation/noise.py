@@ -60,7 +60,7 @@ def _restricted(gram: np.ndarray, log_determinant: np.ndarray, freedom: int) -> 
 
 
 def fit_noise(times: np.ndarray, residuals: np.ndarray, fitted: np.ndarray) -> tuple[Noise, float]:
-    """The noise, and the variance of white noise that would disturb the fit as much.
+    """The noise, and the variance of white noise under which the signal would count as much in a fit.
 
     `fitted` (rows, directions) is a square root of this signal's block of the fit's hat matrix.
     """
@@ -73,11 +73,15 @@ def fit_noise(times: np.ndarray, residuals: np.ndarray, fitted: np.ndarray) -> t
 
     noise = _likeliest(times, table)
     # A misfit that is smooth has tiny steps, from which this drift would infer too little at long range.
-    if noise.variances and (stride := min(_half_life(residuals) // 2, len(times) // (16 + 2 * len(kept)))) > 1:
+    covariances = _autocovariances(residuals)
+    half_life = 1 + int(np.argmax(covariances[1:] < covariances[1] / 2))
+    if noise.variances and (stride := min(half_life // 2, len(times) // (16 + 2 * len(kept)))) > 1:
         thinned = _likeliest(times[stride // 2 :: stride], table[stride // 2 :: stride])._replace(times=times)
         noise = thinned if equivalent(thinned) > _SMOOTH_MARGIN * equivalent(noise) else noise
-    noise = noise.times_as_large(_concentration(residuals, np.sum(fitted**2, axis=1)))
-    return noise, equivalent(noise)
+    # Drift that the fit may have absorbed widens the intervals. Only what the residuals show may loosen the fit itself.
+    shown = 2 * covariances[: np.argmax(covariances <= 0)].sum() - covariances[0]
+    variance = min(equivalent(noise), shown * len(times) / max(len(times) - len(kept), 1))
+    return noise.times_as_large(_concentration(residuals, np.sum(fitted**2, axis=1))), variance
 
 
 def _concentration(residuals: np.ndarray, leverage: np.ndarray) -> float:
@@ -89,10 +93,10 @@ def _concentration(residuals: np.ndarray, leverage: np.ndarray) -> float:
     return float(ratio) if ratio > 1 + 2.5 * chance else 1.0
 
 
-def _half_life(residuals: np.ndarray) -> int:
-    """The lag at which the autocorrelation has fallen to half that of neighbours."""
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(residuals, 2 * len(residuals))) ** 2)[1 : len(residuals)]
-    return 1 + int(np.argmax(covariances < covariances[0] / 2))
+def _autocovariances(residuals: np.ndarray) -> np.ndarray:
+    """For each lag from zero, and then a zero."""
+    sums = np.fft.irfft(np.abs(np.fft.rfft(residuals, 2 * len(residuals))) ** 2)
+    return np.append(sums[: len(residuals)] / len(residuals), 0)
 
 
 def _likeliest(times: np.ndarray, table: np.ndarray) -> Noise:
@@ -139,11 +143,6 @@ class NoiseModel(NamedTuple):
             noises.append(noise._replace(white=noise.white + max(floor - variance, 0)))
             equivalent.append(max(variance, floor))
         return cls(observations, noises, np.array(equivalent))
-
-    @property
-    def weights(self) -> np.ndarray:
-        """What residuals are multiplied by."""
-        return 1 / (self.observations.unit * self.observations.spread(np.sqrt(self.equivalent)))
 
     def scatter(self, jacobian: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The covariance of the gradient of a least-squares loss with these weights."""

@@ -80,8 +80,8 @@ def plan_batch(
         candidates = as_columns(as_numpy(candidates, "candidates"), "candidates")
         if candidates.shape[1] != len(isotherm.names.inputs) or not 0 < len(candidates) <= MOST_CANDIDATES:
             raise InputError(
-                f"candidates has the shape {candidates.shape}. Give up to {MOST_CANDIDATES:,} rows, with one column per "
-                f"input ({len(isotherm.names.inputs)})."
+                f"candidates has the shape {candidates.shape}. Give up to {MOST_CANDIDATES:,} rows, with one column "
+                f"per input ({len(isotherm.names.inputs)})."
             )
     seen = [] if candidates is None else [candidates]
     region = _region(isotherm, upper, seen + ([] if outlet_of is None else [_fed(outlet_of, isotherm)]))
@@ -220,7 +220,7 @@ class _Towards(AbstractIsotherm):
 def _outlet_changes(
     run: Experiment, isotherm: AbstractIsotherm, samples: AbstractIsotherm
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The outlet, and its linearised change for each draw. A draw's own outlet would carry information in its ripples."""
+    """The outlet, and its linearised change for each draw: nonlinear parts would pass for information."""
     process = with_isotherm(run.process, isotherm, feed_points(run.process).max(axis=0)).replace(times=run.times)
     outlets, changes = jax.device_get(map_members(_towards, samples, refine(process, _ACCURACY)))
     if not np.isfinite(changes).all():

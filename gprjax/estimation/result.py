@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprjax.column import Process, refine, simulate
+from gprjax.column import Process, refine
 from gprjax.core.errors import ConvergenceError, InputError, suggestion
-from gprjax.core.parameters import values
 from gprjax.estimation.experiment import Experiment, titles
 from gprjax.estimation.noise import NoiseModel
-from gprjax.estimation.runs import Runs
+from gprjax.estimation.runs import TANGENTS, Runs
 from gprjax.estimation.search import COARSEST, Search
 from gprjax.estimation.unknowns import Unknowns
 
@@ -52,16 +51,31 @@ class Prediction(NamedTuple):
     std: np.ndarray
 
 
-class Posterior(NamedTuple):
-    """The coordinates' covariance is `root @ root.T`. `bands` is the model's standard deviation at each observation."""
+class Member(NamedTuple):
+    """One normal part of a posterior over the coordinates, with the covariance `root @ root.T`."""
 
+    weight: float
+    u: np.ndarray
     root: np.ndarray
+
+
+class Posterior(NamedTuple):
+    """`bands` is the model's standard deviation at each observation."""
+
+    members: list[Member]
     bands: np.ndarray
     noise: NoiseModel | None
 
     @classmethod
     def unknown(cls, search: Search) -> "Posterior":
-        return cls(np.full((len(search.unknowns), 1), np.nan), np.full(len(search.observations), np.nan), None)
+        root = np.full((len(search.unknowns), 2), np.nan)
+        return cls([Member(1.0, search.point.u, root)], np.full(len(search.observations), np.nan), None)
+
+
+def mixed(members: list[Member]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of a mixture, and a root of its covariance."""
+    mean = np.average([each.u for each in members], axis=0, weights=[each.weight for each in members])
+    return mean, np.hstack([np.sqrt(weight) * np.column_stack([root, u - mean]) for weight, u, root in members])
 
 
 def covariance_root(covariance: np.ndarray) -> np.ndarray:
@@ -89,7 +103,7 @@ class Estimate:
     message: str
     iterations: int
     grid_error: float
-    _search: tuple[list[Experiment], Unknowns, np.ndarray, np.ndarray]
+    _search: tuple[list[Experiment], Unknowns, list[Member]]
 
     def __getitem__(self, name: str) -> Parameter:
         found = [own for own in self.parameters if own == name]
@@ -126,18 +140,24 @@ class Estimate:
 
         These are linearised, and include how the estimated values vary together.
         """
-        working, unknowns, u, root = self._search
-        if any(path.startswith(f"process.{name}.") for path in unknowns.layouts[experiment].paths for name in changes):
-            raise InputError(
-                f"Part of {' or '.join(changes)} was estimated, so it cannot be replaced here. Use simulate."
-            )
-        process = refine(self.processes[experiment].replace(**changes))
-        solution = simulate(process)
-        times, outlet = np.asarray(solution.times), np.asarray(solution.outlet)
-        ideal = Experiment(working[experiment].process.replace(**changes), times, outlet)
-        own = unknowns.only(experiment, {value.path for value in values(ideal) if value.path.startswith("process.")})
-        slopes = Runs([ideal], own, 8).slopes(u, [process.solver], np.nan_to_num(root))[0]  # pyright: ignore
-        return Prediction(times, outlet, np.linalg.norm(slopes, axis=-1) + 0 * root.sum())
+        working, unknowns, members = self._search
+        if not 0 <= experiment < len(working):
+            raise InputError(f"experiment must be from 0 to {len(working) - 1}, but is {experiment}.")
+        paths = {path for path in unknowns.layouts[experiment].paths if path.startswith("process.")}
+        for name in (name for name in changes if any(path.startswith(f"process.{name}.") for path in paths)):
+            raise InputError(f"Part of the {name} was estimated, so it cannot be replaced here. Use simulate.")
+        process, own = working[experiment].process.replace(**changes), unknowns.only([experiment], paths)
+        times = np.asarray(process.times)
+        runs = Runs([Experiment(process, times, np.zeros((len(times), process.feed.components)))], own, TANGENTS)
+        solvers: Any = [refine(own.rebuild(runs.padded, members[0].u)[0].process, 3e-4).solver]
+        parts = []
+        for weight, u, root in members:
+            outlet, slopes = runs.outputs(u, solvers).outlets[0], runs.slopes(u, solvers, np.nan_to_num(root))[0]
+            parts.append(Member(weight, outlet.ravel(), slopes.reshape(outlet.size, -1) + 0 * root.sum()))
+        mean, root = mixed(parts)
+        if not np.isfinite(mean).all():
+            raise ConvergenceError("That process cannot be simulated with every likely isotherm. Use band instead.")
+        return Prediction(times, mean.reshape(len(times), -1), np.linalg.norm(root, axis=1).reshape(len(times), -1))
 
     def summary(self) -> str:
         lines = [f"{self.message} ({self.iterations} steps)"]
@@ -156,10 +176,9 @@ class Estimate:
             i, j = divmod(int(cell), len(names))
             lines.append(f"Correlation of {names[i]} and {names[j]}: {self.correlation[i, j]:+.3f}")
         for fit in self.fits:
+            error = f"NRMSE {fit.nrmse:.3g}, autocorrelation {fit.autocorrelation:.3f}"
             worth = "" if np.isnan(fit.independent) else f", worth {fit.independent:.0f} independent values"
-            lines.append(
-                f"{fit.experiment}, {fit.signal}: NRMSE {fit.nrmse:.3g}, autocorrelation {fit.autocorrelation:.3f}{worth}"
-            )
+            lines.append(f"{fit.experiment}, {fit.signal}: {error}{worth}")
         if getattr(self.isotherm, "evidence", None) is not None:
             lines.append(self.isotherm.summary())
         return "\n".join(lines)
@@ -172,7 +191,8 @@ def conclude(
 ) -> Estimate:
     """The result for the unknowns in `shown`."""
     unknowns, observations, point = search.unknowns, search.observations, search.point
-    deviations = np.linalg.norm(posterior.root, axis=1)
+    root = mixed(posterior.members)[1]
+    deviations = np.linalg.norm(root, axis=1)
     ends = (np.clip(point.u + side * Z95 * deviations, unknowns.lower, unknowns.upper) for side in (-1, 1))
     determined = Z95 * deviations < [_UNDETERMINED[kind] for kind in unknowns.kind]
     at_bound = (point.u < unknowns.lower + 1e-9) | (point.u > unknowns.upper - 1e-9)
@@ -180,7 +200,7 @@ def conclude(
     parameters = {
         unknowns.items[i].name: Parameter(*(each[i].item() for each in columns)) for i in np.flatnonzero(shown)
     }
-    directions = posterior.root[shown] / np.maximum(deviations[shown], 1e-300)[:, None]
+    directions = root[shown] / np.maximum(deviations[shown], 1e-300)[:, None]
 
     bands, fits, names = [np.full_like(table, np.nan) for table in point.outputs.signals], [], titles(experiments)
     for i, signal in enumerate(observations.signals):
@@ -207,8 +227,8 @@ def conclude(
         ending = (
             False,
             (
-                "The best fit found does not resemble the data. Check the units of time and concentration, the detector "
-                "and the bounds, or free other values."
+                "The best fit found does not resemble the data. Check the units of time and concentration, the "
+                "detector and the bounds, or free other values."
             ),
         )
     if search.grid_error > (search.accuracy or COARSEST):
@@ -218,7 +238,7 @@ def conclude(
         for each, solver in zip(experiments, search.fine, strict=True)
     ]
     grid_error = search.grid_error if search.grid_is_checked else np.nan
-    state = list(search.experiments), unknowns, point.u, posterior.root
+    state = list(search.experiments), unknowns, posterior.members
     signals = point.outputs.signals
     return Estimate(
         parameters,

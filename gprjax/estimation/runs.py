@@ -16,6 +16,7 @@ from gprjax.core.devices import batch_map
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.unknowns import Unknowns, with_values
 
+TANGENTS = 8  # in one sweep where their number varies, so that the same compiled code serves
 _MOST_TANGENTS = 24  # in one sweep; more only leave the cache
 
 
@@ -88,7 +89,8 @@ class Runs:
         return common
 
     def outputs(self, u: np.ndarray, solvers: Sequence[Solver]) -> Outputs:
-        flats, outputs = self.unknowns.flats(u), Outputs([None] * len(solvers), [None] * len(solvers))  # pyright: ignore
+        blank: Any = [None] * len(solvers)
+        flats, outputs = self.unknowns.flats(u), Outputs(list(blank), list(blank))
         batches = self._batches(solvers)
         results = [self._launch(members, solvers, flats, None) for members in batches]
         results = results if is_traced(u) else jax.device_get(results)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprjax.column import Process, Solver, refine
+from gprjax.column import Galerkin, Process, Solver, refine
 from gprjax.column.refinement import converged
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.estimation.experiment import Experiment, titles
@@ -78,12 +78,15 @@ class Search:
         solver = self.observations.counts * (0.25 * (accuracy or FINEST) * heights) ** 2
         self.floors = np.maximum(solver, [signal.std_given for signal in signals])
         _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))
-        self.fine = self.rough = self._rough_solvers(unknowns.start)
-        self.point = self.visit(unknowns.start)
+        own: Any = [each.process.solver for each in experiments]
+        if suited := all(map(_is_small, own)):
+            self.fine = self.rough = self.runs.in_common(own)
+            self.point = self.visit(unknowns.start)
+        if not (suited and np.isfinite(self.point.model).all()):
+            self.fine = self.rough = self._rough_solvers(unknowns.start)
+            self.point = self.visit(unknowns.start)
         if not np.isfinite(self.point.model).all():
-            raise ConvergenceError(
-                "The simulation fails at the starting values. Run simulate on each process to see why."
-            )
+            raise ConvergenceError("The simulation fails at the starting values. Run simulate to see why.")
 
     def visit(self, u: np.ndarray) -> Point:
         outputs = self.runs.outputs(u, self.fine)
@@ -109,11 +112,15 @@ class Search:
             self._slopes = key[:2], self.rough, matrix
         return self._slopes[2]
 
-    def weights(self) -> np.ndarray:
-        """Each signal counts by the size of its residuals now, and by how many of them are independent."""
-        observations = self.observations
-        variances = observations.means((self.residuals / observations.unit) ** 2) * self.dependence
-        return 1 / (observations.unit * observations.spread(np.sqrt(np.maximum(variances, self.floors))))
+    @property
+    def variances(self) -> np.ndarray:
+        """Of each signal's residuals now, in the observations' units."""
+        return np.maximum(self.observations.means((self.residuals / self.observations.unit) ** 2), self.floors)
+
+    def weights(self, variances: np.ndarray | None = None) -> np.ndarray:
+        """By default each signal counts by the size of its residuals now, and by how many are independent."""
+        variances = self.variances * self.dependence if variances is None else variances
+        return 1 / (self.observations.unit * self.observations.spread(np.sqrt(variances)))
 
     def learn_noise(self, jacobian: np.ndarray, precision: np.ndarray, weights: np.ndarray) -> NoiseModel:
         """The noise left beside these directions, each of which has a prior with this precision."""
@@ -140,7 +147,7 @@ class Search:
             raise OutOfIterations
 
     def descend(self, stage: str, tolerance: float, integrated: bool = False, most_steps: int | None = None) -> float:
-        """Step until less than `tolerance` (nats) is to be gained. Returns what the last linearisation still promised."""
+        """Step until less than `tolerance` (nats) is to be gained. Returns what the last slope still promised."""
         unknowns, observations, moving = self.unknowns, self.observations, self.moving
         precision, radius, promised, small = unknowns.prior_precision, _RADIUS / 2, np.inf, 0
         for _ in range(most_steps or self.max_iterations):
@@ -220,29 +227,32 @@ class Search:
     @property
     def grid_is_checked(self) -> bool:
         """Whether the outlets are still close to those for which the grid was chosen."""
-        return self._checked is not None and max(map(_error, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
+        if self._checked is None:
+            return False
+        return max(map(_error, self.experiments, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
 
-    def _accuracies(self, variances: np.ndarray) -> np.ndarray:
-        """For each experiment, an error that is small beside noise of these variances. Few levels mean few compiles."""
+    def _accuracies(self) -> np.ndarray:
+        """For each experiment, an error that is small even if the residuals are white. Few levels mean few compiles."""
         observations, wanted = self.observations, np.full(len(self.experiments), COARSEST)
-        bearable = (
-            0.5 * observations.means(observations.unit / observations.peaks) * np.sqrt(variances / observations.counts)
-        )
+        averaged = np.sqrt(self.variances / observations.counts)
+        bearable = 0.5 * averaged * observations.means(observations.unit / observations.peaks)
         levels = np.select([bearable >= COARSEST, bearable >= 3e-4], [COARSEST, 3e-4], FINEST)
         np.minimum.at(wanted, [signal.experiment for signal in observations.signals], levels)
         return np.full_like(wanted, self.accuracy) if self.accuracy else wanted
 
-    def grid_suffices(self, variances: np.ndarray) -> bool:
-        return self.grid_is_checked and bool(np.all(self._accuracies(variances) >= self._asked))
+    @property
+    def grid_suffices(self) -> bool:
+        return self.grid_is_checked and bool(np.all(self._accuracies() >= self._asked))
 
-    def check_grid(self, variances: np.ndarray) -> None:
+    def check_grid(self) -> None:
         """Choose a grid whose error is small beside the noise, by comparing with converged runs."""
-        point, wanted = self.point, self._accuracies(variances)
+        point, wanted = self.point, self._accuracies()
         solvers, errors, rough_errors = [], [], []
         rough = point.outputs if self.rough is self.fine else self.runs.outputs(point.u, self.rough)
         for number, experiment in enumerate(self.unknowns.rebuild(self.runs.padded, point.u)):
             solver, solution, reached = self._converged(experiment.process, float(wanted[number]), number)
-            rough_errors.append(_error(rough.outlets[number], self.runs.measured_rows(number, solution.outlet)))
+            reference = self.runs.measured_rows(number, solution.outlet)
+            rough_errors.append(_error(experiment, rough.outlets[number], reference))
             solvers.append(solver)
             errors.append(reached)
         if all(map(float.__lt__, rough_errors, errors)):
@@ -276,7 +286,17 @@ class Search:
         return self.runs.in_common(solvers)
 
 
-def _error(outlet: np.ndarray, reference: np.ndarray) -> float:
-    peaks = np.abs(reference).max(axis=0)
+def _is_small(solver: Solver | None) -> bool:
+    """Whether a process's own solver is worth starting with, as one from `refine` usually is."""
+    grids = [] if solver is None else list(filter(None, solver.grids))
+    sizes = [grid.axial.points * (grid.radial.points if grid.radial else 1) for grid in grids]
+    polynomial = all(isinstance(grid.axial, Galerkin) and grid.axial.degree > 2 for grid in grids)
+    return solver is not None and polynomial and sum(sizes) <= 400 and 1e-5 <= float(solver.tolerance) <= ROUGH
+
+
+def _error(experiment: Experiment, outlet: np.ndarray, reference: np.ndarray) -> float:
+    """The worst component's RMS difference over its peak, or over 1% of its feed if it hardly leaves the column."""
+    peaks = np.maximum(np.abs(reference), 0.01 * np.abs(np.asarray(experiment.process.feed.concentrations)).max(axis=0))
+    peaks = peaks.max(axis=0)
     errors = np.sqrt(np.mean((outlet - reference) ** 2, axis=0)) / (np.maximum(peaks, 1e-6 * peaks.max()) + 1e-300)
     return float(np.nan_to_num(errors.max(), nan=np.inf))

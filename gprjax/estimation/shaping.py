@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from scipy.linalg import block_diag
 
 from gprjax.binding.curve import Frame
 from gprjax.binding.laplace import Mode
@@ -14,8 +15,8 @@ from gprjax.binding.variants import VARIANTS, Prior, prior, starts
 from gprjax.estimation.estimator import CONVERGED, STALLED
 from gprjax.estimation.first_guess import feed_points
 from gprjax.estimation.noise import NoiseModel
-from gprjax.estimation.result import covariance_root
-from gprjax.estimation.search import Search
+from gprjax.estimation.result import Member, covariance_root
+from gprjax.estimation.search import Point, Search
 from gprjax.estimation.surrogate import Changes, Observed, Points, curves, fit_variant, leading_changes, probed_points
 
 _log = logging.getLogger("gprjax")
@@ -25,6 +26,8 @@ _OTHER_DAMPING = 0.03
 _BATCH_NOISE = 0.01  # of the largest loading, worth two rows
 _CONTENDER = 12.0  # nats behind the best variant
 _REJECTIONS = 8
+_SLACK = 2.0  # nats, for changes of the curve outside the linearised ones
+_FRESH_ROUNDS = (0, 3, 10)  # in which every variant is fitted from all its starts
 _NEGLIGIBLE = 0.02  # a member's weight; each member slows every later simulation
 _OPEN, _DOUBT = "flexible", 0.06  # the variant that always stays a member, and its least weight
 
@@ -37,9 +40,10 @@ class Linearisation(NamedTuple):
     values: np.ndarray
     changes: Changes
     jacobian: np.ndarray
-    noise: NoiseModel
+    weights: np.ndarray
     residuals: np.ndarray
     batch_weights: np.ndarray
+    damping: float = 0.0  # under which the variants were last fitted to it
 
 
 def for_all_states(frame: Frame, function: Any) -> list[Any]:
@@ -57,22 +61,16 @@ class Shaping:
         self, search: Search, frame: Frame, nbound: tuple[int, ...], names: list[str], batch: Measurements, std: Any
     ) -> None:
         self.search, self.frame, self.nbound, self.batch, self.batch_std = search, frame, nbound, batch, std
-        unknowns, own = (
-            search.unknowns,
-            {name: stacked_prior(name, frame) for name in VARIANTS if not VARIANTS[name].may_fall},
-        )
+        own = {name: stacked_prior(name, frame) for name in VARIANTS if not VARIANTS[name].may_fall}
         self.size = size = len(own[names[0]].mean)
         self.spread = np.max([each.std for each in own.values()], axis=0).reshape(sum(nbound), -1)
-        precision = unknowns.prior_precision[size:]
-        others = (
-            unknowns.prior_mean[size:],
-            np.where(precision > 0, precision, _OTHER_SPREAD**-2) ** -0.5,
-            0 * precision,
-        )
+        mean, precision = search.unknowns.prior_mean[size:], search.unknowns.prior_precision[size:]
+        others = mean, np.where(precision > 0, precision, _OTHER_SPREAD**-2) ** -0.5, 0 * precision
         self.priors = {name: Prior(*map(np.append, own[name], others)) for name in names}
         self.modes: dict[str, Mode] = {}
         self.line: Linearisation | None = None
         self.damping, self.leader = 0.0, names[0]
+        self.variances: np.ndarray | None = None  # of white noise that is worth as little as each signal's own
 
     def anchors(self) -> np.ndarray:
         feeds = [feed_points(each.process) for each in self.search.experiments]
@@ -84,16 +82,15 @@ class Shaping:
         values, slopes = jax.device_get(curves(u[: self.size], points))
         weights = np.append(np.full(len(anchors), len(anchors) ** -0.5), np.zeros(len(self.batch.c)))
         changes = leading_changes(slopes, weights, self.spread, 16 if len(self.nbound) == 1 else 24)
-        others = len(u) - self.size
-        basis = np.zeros((len(u), len(changes.sizes) + others))
-        basis[: self.size, : len(changes.sizes)], basis[self.size :, len(changes.sizes) :] = (
-            changes.basis,
-            np.eye(others),
-        )
-        jacobian = search.jacobian(basis)
-        precision = np.append(changes.sizes, self.priors[self.leader].std[self.size :]) ** -2
-        noise = search.learn_noise(jacobian, precision, self.line.noise.weights if self.line else search.weights())
-        return Linearisation(u, points, values, changes, jacobian, noise, search.residuals, self._batch_weights(values))
+        jacobian = search.jacobian(block_diag(changes.basis, np.eye(len(u) - self.size)))
+        noise = search.weights(self.variances), search.residuals, self._batch_weights(values)
+        return Linearisation(u, points, values, changes, jacobian, *noise)
+
+    def noise(self) -> NoiseModel:
+        line = self.line
+        assert line is not None
+        precision = np.append(line.changes.sizes, self.priors[self.leader].std[self.size :]) ** -2
+        return self.search.learn_noise(line.jacobian, precision, line.weights)
 
     def _batch_weights(self, values: np.ndarray) -> np.ndarray:
         """(states, rows). Noise that was not given is that of the residuals so far."""
@@ -117,10 +114,10 @@ class Shaping:
         return np.where(np.arange(line.jacobian.shape[1]) < len(line.changes.sizes), 1, _OTHER_DAMPING)
 
     def _observed(self, line: Linearisation) -> Observed:
-        weighted, count = line.noise.weights[:, None] * line.jacobian, len(line.changes.sizes)
+        weighted, count = line.weights[:, None] * line.jacobian, len(line.changes.sizes)
         curvatures, turn = np.linalg.eigh(weighted.T @ weighted + np.diag(self.damping * self._dampings(line)))
         strength = np.sqrt(np.maximum(curvatures, 1e-12 * curvatures.max() + 1e-12))
-        rows, y = strength[:, None] * turn.T, turn.T @ (weighted.T @ (line.noise.weights * line.residuals)) / strength
+        rows, y = strength[:, None] * turn.T, turn.T @ (weighted.T @ (line.weights * line.residuals)) / strength
         on_curves, on_others = np.tensordot(rows[:, :count], line.changes.reading, 1), rows[:, count:]
         y = y + np.einsum("rsp,sp->r", on_curves, line.values) + on_others @ line.u[self.size :]
         loadings = np.nan_to_num(self.batch.q).T / np.asarray(self.frame.largest_q)[:, None]
@@ -166,103 +163,109 @@ class Shaping:
             modes[name] = mode
         return modes
 
-    @property
-    def scores(self) -> dict[str, float]:
-        return {name: float(mode.log_evidence) + VARIANTS[name].log_odds for name, mode in self.modes.items()}
-
-    def try_out(self, line: Linearisation, mode: Mode) -> tuple[Any, float, float, np.ndarray]:
-        """The simulated point, the change in misfit that was predicted, the excess over that, and the move."""
-        u, weights = np.asarray(mode.coefficients), line.noise.weights
+    def try_out(self, line: Linearisation, mode: Mode) -> tuple[Point, float, float, float]:
+        """The simulated point, the predicted change in misfit, the excess over that, and the move's squared length."""
+        u = np.asarray(mode.coefficients)
         point, along = self.search.visit(u), self.position(line, u)[0]
-        now, predicted, actual = (
-            np.sum((weights * residuals) ** 2) / 2
-            for residuals in (
-                line.residuals,
-                line.residuals - line.jacobian @ along,
-                self.search.observations.values - point.model,
-            )
-        )
-        return point, predicted - now, np.nan_to_num(actual - predicted, nan=np.inf), along
+
+        def misfit(residuals: np.ndarray) -> float:
+            return np.sum((line.weights * residuals) ** 2) / 2
+
+        predicted = misfit(line.residuals - line.jacobian @ along)
+        excess = np.nan_to_num(misfit(self.search.observations.values - point.model) - predicted, nan=np.inf)
+        return point, predicted - misfit(line.residuals), excess, self._dampings(line) @ along**2
 
     def run(self) -> tuple[bool, str]:
+        """Fit as if the noise were white, learn what it is from that fit, and let the evidence choose again under it.
+
+        Noise learned any earlier would take the misfit of a poor start for drift, and then excuse it.
+        """
+        ending = self._settle(_FRESH_ROUNDS)
+        if self.line is None:
+            return ending
+        self.variances = self.noise().equivalent
+        if np.any(self.variances > 1.3 * self.search.variances):
+            self.damping = 0.0
+            return self._settle(_FRESH_ROUNDS[:1])
+        return ending
+
+    def _settle(self, fresh_rounds: tuple[int, ...]) -> tuple[bool, str]:
+        """Linearise, fit the variants that are still in the running, and move to the best, until nothing changes."""
         search, rounds, quiet = self.search, 0, 0
         while True:
+            if (not rounds or quiet or (search.grid_is_checked and not self.damping)) and not search.grid_suffices:
+                search.check_grid()
+                quiet = 0
             line = self.linearise()
-            if not search.grid_suffices(line.noise.equivalent) and (
-                not rounds or quiet or (search.grid_is_checked and self.damping == 0)
-            ):
-                search.check_grid(line.noise.equivalent)
-                line, quiet = line._replace(residuals=search.residuals), 0
-            fresh = rounds in (0, 4, 10)
-            scores = self.scores
-            names = [
-                name
-                for name in self.priors
-                if fresh or scores[name] > max(scores.values()) - _CONTENDER * (1 + 3 * quiet)
-            ]
-            found = self.survey(line, names, fresh)
-            self.line, self.modes = (
-                line,
-                {name: mode._replace(log_evidence=-np.inf) for name, mode in self.modes.items()} | found,
-            )
-            leader = max(self.modes, key=self.scores.__getitem__)
-            _log.debug("%s", {name: round(score, 1) for name, score in self.scores.items()})
+            fresh, scores = rounds in fresh_rounds, _scores(self.modes)
+            behind = max(scores.values(), default=0) - _CONTENDER * (1 + 3 * quiet)
+            names = [name for name in self.priors if fresh or scores[name] > behind]
+            modes = {name: mode._replace(log_evidence=-np.inf) for name, mode in self.modes.items()}
+            modes |= self.survey(line, names, fresh)
+            leader = max(modes, key=_scores(modes).__getitem__)
+            _log.debug("Log posteriors: %s", {name: round(score, 1) for name, score in _scores(modes).items()})
             for _ in range(_REJECTIONS):
-                point, predicted, excess, along = self.try_out(line, self.modes[leader])
-                length = self._dampings(line) @ along**2
-                _log.debug(
-                    "%s: predicted %.3g, excess %.3g, damping %.3g, %.3g",
-                    leader,
-                    predicted,
-                    excess,
-                    self.damping,
-                    self.damping * length,
-                )
-                if excess < 0.7 * abs(predicted) + 0.5:
+                point, predicted, excess, length = self.try_out(line, modes[leader])
+                _log.debug("%s: predicted %.3g, excess %.3g, damping %.3g", leader, predicted, excess, self.damping)
+                if excess < 0.7 * abs(predicted) + _SLACK:
                     break
                 self.damping = max(8 * self.damping, 0.5 * (abs(predicted) + 1) / max(length, 1e-12))
-                self.modes |= self.survey(line, [leader], False)
+                modes |= self.survey(line, [leader], False)
             else:
+                self.damping = self.line.damping if self.line else 0.0
                 if search.rough is search.fine:
                     return STALLED
-                search.rough, self.damping = search.fine, 0.0
+                search.rough = search.fine
                 continue
-            moved = np.sum((line.noise.weights * (point.model - search.point.model)) ** 2) / 2
-            self.leader, rounds = leader, rounds + 1
+            moved = np.sum((line.weights * (point.model - search.point.model)) ** 2) / 2
+            self.line, self.modes, self.leader, search.point = line._replace(damping=self.damping), modes, leader, point
             search.advance(point, f"{leader} isotherm")
-            quiet = quiet + 1 if abs(predicted + excess) < 1 or moved < 3 else 0
-            if search.grid_suffices(line.noise.equivalent) and (
-                quiet > 2 or (moved < 10 and abs(excess) < 0.3 and self.damping * length < 0.3)
-            ):
+            rounds, quiet = rounds + 1, quiet + 1 if abs(predicted + excess) < _SLACK or moved < 3 else 0
+            steady = np.abs(np.log(search.weights(self.variances) / line.weights)).max() < 0.05
+            arrived = steady and moved < 10 and abs(excess) < 0.3 and self.damping * length < 0.3
+            if search.grid_suffices and (arrived or quiet > 2):
                 return CONVERGED
             if excess < 0.25 * abs(predicted) + 0.3:
                 self.damping = self.damping / 6 if self.damping * length > 0.1 else 0.0
 
-    def members(self) -> dict[str, float]:
-        """The variants that make up the result, and their weights. Rivals' misfits are simulated, not predicted."""
-        line, scores = self.line, self.scores
+    def members(self, noise: NoiseModel) -> tuple[list[Member], np.ndarray]:
+        """The variants that make up the result, and the probability of every variant."""
+        line = self.line
         assert line is not None
-        for name in (name for name in scores if name != self.leader and scores[name] > scores[self.leader] - 5):
-            scores[name] -= self.try_out(line, self.modes[name])[2]
+        self.damping = line.damping
+        # Rivals were fitted under the damping of their time, and their misfits were only predicted.
+        close = [name for name, score in _scores(self.modes).items() if score > _scores(self.modes)[self.leader] - 5]
+        again = [name for name in close if name != self.leader and self.damping]
+        modes = self.modes | self.survey(line, again, False)
+        scores = _scores(modes)
+        for name in scores:
+            scores[name] -= self.try_out(line, modes[name])[2] if name in close else np.inf
         kept, shares = variant_weights(np.array(list(scores.values())))
         weights = {list(scores)[i]: share for i, share in zip(kept, shares, strict=True) if share > _NEGLIGIBLE}
         # A formula that fits where the experiments went need not hold elsewhere, and no evidence can say that it does.
         if _OPEN in self.priors and self.leader != _OPEN and weights.get(_OPEN, 0) < _DOUBT:
-            self.modes |= self.survey(line, [_OPEN], True)
-            if self.try_out(line, self.modes[_OPEN])[2] < _CONTENDER:
+            modes |= self.survey(line, [_OPEN], True)
+            if self.try_out(line, modes[_OPEN])[2] < _CONTENDER:
                 weights[_OPEN] = _DOUBT
-        return {name: weight / sum(weights.values()) for name, weight in weights.items()}
+        total = sum(weights.values())
+        found = [
+            Member(weights[name] / total, modes[name].coefficients, self._root(line, noise, name, modes[name]))
+            for name in weights
+        ]
+        return found, np.bincount(kept, shares, len(scores))
 
-    def root(self, name: str) -> np.ndarray:
-        """Of the variant's covariance: without the damping, and with the noise as it is rather than white."""
-        line, mode = self.line, self.modes[name]
-        assert line is not None
-        along = self.position(line, np.asarray(mode.coefficients))[1] @ mode.root
-        slopes, weights = line.jacobian @ along, line.noise.weights
-        precision = np.eye(len(mode.root)) - self.damping * along.T @ (self._dampings(line)[:, None] * along)
-        scatter = (
-            precision
-            + line.noise.scatter(slopes, weights)
-            - (weights[:, None] * slopes).T @ (weights[:, None] * slopes)
-        )
-        return mode.root @ np.linalg.solve(precision, covariance_root(scatter))
+    def _root(self, line: Linearisation, noise: NoiseModel, name: str, mode: Mode) -> np.ndarray:
+        """Of a variant's covariance: without damping or bounds, and with the noise as it is rather than white."""
+        spread, weights = self.priors[name].std, line.weights
+        held = (spread > 0) & ~np.any(mode.root, axis=1)
+        root = mode.root + np.diag(held * spread)
+        along = self.position(line, np.asarray(mode.coefficients))[1] @ root
+        slopes = line.jacobian @ along
+        seen = (weights[:, None] * slopes).T @ (weights[:, None] * slopes)
+        damped = self.damping * along.T @ (self._dampings(line)[:, None] * along)
+        precision = np.eye(len(root)) + np.where(held | held[:, None], seen, -damped)
+        return root @ np.linalg.solve(precision, covariance_root(precision + noise.scatter(slopes, weights) - seen))
+
+
+def _scores(modes: dict[str, Mode]) -> dict[str, float]:
+    return {name: float(mode.log_evidence) + VARIANTS[name].log_odds for name, mode in modes.items()}

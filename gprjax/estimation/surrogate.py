@@ -72,7 +72,7 @@ class Observed(NamedTuple):
 @jax.jit
 def fit_variant(points: Points, observed: Observed, prior: Prior, start: Array) -> Mode:
     """The mode and the evidence. The vector holds every state's coefficients, and then the other unknowns."""
-    size, (states, rows) = len(start) - observed.on_others.shape[1], observed.on_batch.shape
+    size, rows = len(start) - observed.on_others.shape[1], observed.on_batch.shape[1]
 
     def linearised(vector: Array) -> tuple[Array, Array]:
         values, slopes = curves(vector[:size], points)

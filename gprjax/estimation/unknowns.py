@@ -137,10 +137,10 @@ class Unknowns:
         rows = zip(experiments, self.layouts, self.flats(u), strict=True)
         return [with_values(experiment, layout.paths, flat) for experiment, layout, flat in rows]
 
-    def only(self, number: int, paths: set[str]) -> "Unknowns":
-        """The same coordinates, as they act on the arrays at `paths` in one experiment."""
+    def only(self, numbers: Sequence[int], paths: set[str]) -> "Unknowns":
+        """The same coordinates, as they act on the arrays at `paths` in some of the experiments."""
         part = copy.copy(self)
-        part.layouts = [_layout({path: place for path, place in self._places[number].items() if path in paths})]
+        part.layouts = [_layout({path: own for path, own in self._places[i].items() if path in paths}) for i in numbers]
         return part
 
     def _add(self, free: Free, experiments: Sequence[Experiment]) -> None:

@@ -106,5 +106,5 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} is nested too deeply. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{Path(path)} is not valid TOML: {error}. Put text in straight quotes, write numbers as 0.5, and use / in paths."
+            f"{Path(path)} is not valid TOML: {error}. Put text in straight quotes, and write 0.5 and a/b.csv."
         ) from None

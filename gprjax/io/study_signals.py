@@ -65,8 +65,8 @@ def read_signals(path: Path, keys: dict[str, Any], process: Process, calibrated:
 def _as_concentration(curve: Curve, unit: str | None) -> Curve:
     if curve.label.unit.lower() in _NOT_CONCENTRATIONS:
         raise InputError(
-            f'"{curve.label.name}" is in {curve.label.unit}, which is no concentration. Give "gain", the signal per unit '
-            "of concentration, or list gain under [free]."
+            f'"{curve.label.name}" is in {curve.label.unit}, which is no concentration. Give "gain", the signal '
+            "per unit of concentration, or list gain under [free]."
         )
     if not (unit and curve.label.unit):
         return curve
@@ -96,8 +96,8 @@ def _on_clock(curve: Curve, keys: dict[str, Any], process: Process) -> tuple[np.
     inside, late = (times >= switches[0]) & (times <= end), np.sum(times > end)
     if inside.sum() < 2 or (late > inside.sum() and "window" not in keys):
         raise InputError(
-            f'Only {inside.sum()} of the {len(times)} rows of "{curve.label.name}" lie within the feed, from {switches[0]:g} '
-            f'to {switches[-1]:g} s. Check "axis_unit", "injection" and "window", or lengthen the feed.'
+            f'Only {inside.sum()} of the {len(times)} rows of "{curve.label.name}" lie within the feed, from '
+            f'{switches[0]:g} to {switches[-1]:g} s. Check "axis_unit", "injection" and "window", or lengthen the feed.'
         )
     if not inside.all():
         _log.warning('"%s": %d rows lie before or after the feed, and are left out.', curve.label.name, np.sum(~inside))

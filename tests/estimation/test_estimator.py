@@ -104,7 +104,7 @@ def test_experiments_of_different_lengths_share_one_program_and_agree_across_dev
         result = several()
     assert sum("Compiling jit(_map)" in record.getMessage() for record in caplog.records) == 2
     np.testing.assert_allclose(list(result.values.values()), [VOLUME, 1, 2, 3, 4, 5], rtol=0.03)
-    code = "from tests.estimation.test_estimator import *; assert jax.device_count() == 3; print(*several().values.values())"
+    code = f"from {__name__} import *; assert jax.device_count() == 3; print(*several().values.values())"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True

@@ -69,7 +69,7 @@ def test_a_unicorn_export_is_named_directly(read, shared):
     experiment, kept = read(text + "gain = 900").experiments[0], (minutes >= 10) & (minutes <= 40)
     np.testing.assert_allclose(experiment.times, 60 * (minutes[kept] - 10))
     np.testing.assert_array_equal(experiment.measured[:, 0], signal[kept])
-    with pytest.raises(gprjax.InputError, match='no concentration. Give "gain"'):
+    with pytest.raises(gprjax.InputError, match='Give "gain"'):
         read(text)
 
 
