@@ -88,7 +88,7 @@ def _over_tiles(visit: Callable[[Any, _Tiles], Any], start: Any, count: int) -> 
     """Fold `visit` over batches of tiles."""
     size = -(-count // _across(count))
     corners = np.array(np.triu_indices(-(-count // size))) * size
-    batches = -(-corners.shape[1] // (_TILES_AT_ONCE if jax.default_backend() == "cpu" else 4))
+    batches = -(-corners.shape[1] // (_TILES_AT_ONCE if jax.default_backend() == "cpu" else 5))
     corners = np.pad(corners, [(0, 0), (0, -corners.shape[1] % batches)], constant_values=count)  # these own nothing
     corners = corners.reshape(2, batches, -1, 1)
     indices = np.minimum(corners, count - size) + np.arange(size)

@@ -43,13 +43,19 @@ class Explorer:
         points = yield from self._screen(starts + self._given(), 1)
         if self.sparse:
             points = (yield from self.descend(self.scout, points, 30, 1e-3 * self.rows)).point[None]
-        return (yield from self.descend(self.problem, points))
+        found = yield from self.descend(self.problem, points)
+        rough = self.layout.under("kernel", "roughness") * self.axes.free
+        if rough.any() and (self._noise_share(found) < 1e-4 or not self.axes.free[self.noise].any()):
+            # Without noise, a rough part with a huge variance is a peak of its own, often far below the smooth one.
+            smooth = self.axes.coordinates(self._start(1, 1e-4) + rough * np.log(1e-7))
+            other = yield from self.descend(self.problem, np.where(self.inducing, found.point, smooth)[None])
+            found = _better(found, other)
+        return found
 
     def may_be_fooled(self, found: Minimum) -> bool:
         """Whether another peak is likely: with few rows, several lengths or a period, or much taken for noise."""
         lengths = sum(path.endswith(("lengthscale", "period")) for path in self.layout.slices)
-        excess = ((self.axes.levels(found.point) - self.axes.typical) * self.axes.free)[self.noise][0]
-        return self.rows <= _FEW_ROWS or lengths > 1 or excess > np.log(0.3 / NOISE_SHARE) or not found.converged
+        return self.rows <= _FEW_ROWS or lengths > 1 or self._noise_share(found) > 0.3 or not found.converged
 
     def again(self, found: Minimum, count: int) -> Search:
         """`found`, or a better minimum from `count` scattered starts and from short lengths with little noise."""
@@ -69,8 +75,7 @@ class Explorer:
         allowance = 0.1 * self.rows if self.sparse else 2.0  # what polishing may yet gain
         if found.converged and scout.value > found.value + allowance:
             return found
-        other = yield from self.descend(self.problem, scout.point[None])
-        return other if not found.converged or (other.converged and other.value < found.value - 1e-3) else found
+        return _better(found, (yield from self.descend(self.problem, scout.point[None])))
 
     def descend(self, problem: Problem, points: np.ndarray, evaluations: int = 0, tolerance: float = 0) -> Search:
         """The lowest end of descents from these points."""
@@ -100,6 +105,12 @@ class Explorer:
             doubt = (vectors / np.sqrt(np.maximum(curvature, _FLATTEST))).T @ steps, widening
         return self.local.model.altered(**_fitted(self.local, found.point, doubt)).solved()
 
+    def _noise_share(self, found: Minimum) -> float:
+        """The fitted noise, as a share of the targets' variance."""
+        return NOISE_SHARE * np.exp(
+            ((self.axes.levels(found.point) - self.axes.typical) * self.axes.free)[self.noise][0]
+        )
+
     def _start(self, length: Any, noise: float, base: np.ndarray | None = None) -> np.ndarray:
         """Typical values or logarithms, with lengths and the noise variance multiplied by these factors."""
         base = self.axes.typical if base is None else base
@@ -121,6 +132,10 @@ class Explorer:
     def _screen(self, starts: list[np.ndarray], keep: int) -> Search:
         found = yield Request(self.scout, self.axes.coordinates(np.array(starts)))
         return found.point[np.argsort(found.value, kind="stable")[:keep]]
+
+
+def _better(found: Minimum, other: Minimum) -> Minimum:
+    return other if not found.converged or (other.converged and other.value < found.value - 1e-3) else found
 
 
 @jax.jit

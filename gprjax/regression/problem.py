@@ -139,6 +139,10 @@ def pose(
         axes.free[layout.under(head)] = 0
     for name in [wishes.fixed] if isinstance(wishes.fixed, str) else wishes.fixed:
         axes.free[layout.indices(model, name)] = 0
+    if "noise_variance" not in held and not axes.free[layout.under("noise_variance")].all():
+        raise InputError("To hold the noise, give its value with noise_variance=, in place of listing it in `fixed`.")
+    if "noise_variance" in held and "noise_variance" in {*(wishes.bounds or ()), *(wishes.priors or ())}:
+        raise InputError("A given noise_variance is not fitted, so it takes no bounds or prior. Leave out one of them.")
     for name, pair in (wishes.bounds or {}).items():
         _bound(axes, layout.indices(model, name), name, pair)
     priors = []

@@ -49,7 +49,8 @@ def over_blocks(
     The rows are cut into `shards` equal runs that do not depend on each other, one for each device that holds them.
     """
     count = len(rows.X) // shards
-    blocks = -(-count // block_rows(-(-width // 8)))
+    # Matrix products need longer blocks than a CPU's cache would choose.
+    blocks = -(-count // (block_rows(width) * (8 if jax.default_backend() == "cpu" else 1)))
     size = -(-count // blocks)
 
     def run(rows: Rows) -> tuple[Any, Any]:

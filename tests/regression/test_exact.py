@@ -17,7 +17,7 @@ LENGTHS = np.array([0.4, 0.8, 1.1])
 KERNEL = Matern(2.0, LENGTHS)
 
 
-def test_agrees_with_scikit_learn_for_every_shared_kernel():
+def test_agrees_with_scikit_learn_for_every_shared_kernel(quick_compiles):
     pairs = [
         (RBF(2, LENGTHS), 2 * theirs.RBF(LENGTHS), 3),
         *((Matern(2, LENGTHS, nu), 2 * theirs.Matern(LENGTHS, nu=nu), 3) for nu in (0.5, 1.5, 2.5)),
@@ -59,7 +59,7 @@ def test_evidence_and_gradient_over_tiles_and_panels(tiles_at_once, monkeypatch)
     np.testing.assert_allclose([mean, np.sqrt(variance)], peer.predict(NEW, return_std=True), atol=1e-9)
 
 
-def test_every_leaf_has_the_gradient_of_finite_differences():
+def test_every_leaf_has_the_gradient_of_finite_differences(quick_compiles):
     gp = GP(KERNEL, X, Y, np.linspace(0.01, 0.1, 12), mean=LinearMean(0.3, [0.1, 0.2, 0.3]))
 
     @jax.jit
@@ -76,7 +76,7 @@ def test_every_leaf_has_the_gradient_of_finite_differences():
         assert np.vdot(slope, step) == pytest.approx((up - down) / 2, rel=1e-5, abs=1e-13)
 
 
-def test_hessian_of_the_evidence():
+def test_hessian_of_the_evidence(quick_compiles):
     def evidence(lengths):
         return GP(Matern(2.0, lengths), X, Y, 0.01).log_evidence()
 
@@ -123,7 +123,7 @@ def test_repeated_inputs_without_noise(gap):
     assert np.all((variance >= 0) & (variance < 1e-8))
 
 
-def test_gradients_are_finite_at_training_points():
+def test_gradients_are_finite_at_training_points(quick_compiles):
     def total(gp, points):
         return sum(map(jnp.sum, gp.band(points)))
 

@@ -120,6 +120,11 @@ def test_constant_targets_and_inputs(kernel):
     assert mean[0] == pytest.approx(Y.mean()) and std[0] == pytest.approx(Y.std(), rel=0.15)
 
 
+def test_a_smooth_function_without_noise_is_found_to_many_digits():
+    inside = X.min() + np.ptp(X) * GRID
+    assert np.abs(predicted(fit(X, np.sin(3 * X)), inside)[0] - np.sin(3 * inside)).max() < 2e-6
+
+
 def test_a_single_row():
     mean, std = predicted(fit([2.0], [5.0]), [2.0, 4.0])
     assert np.all(mean == 5) and 0 < std[0] < std[1] < np.inf
@@ -172,7 +177,7 @@ def test_fixed_bounded_and_known_values():
     assert fit(X, Y, RBF(), noise_variance=0.04).noise_variance == 0.04
 
 
-def test_priors_a_fitted_mean_and_noise_per_row():
+def test_priors_a_fitted_mean_and_noise_per_row(quick_compiles):
     class Parabola(eqx.Module):
         height: jax.Array
 
@@ -189,7 +194,7 @@ def test_priors_a_fitted_mean_and_noise_per_row():
     assert gp.mean.height == pytest.approx(weights @ y / (weights @ X**2), rel=1e-5)
 
 
-def test_a_period_and_a_linear_mean_are_found():
+def test_a_period_and_a_linear_mean_are_found(quick_compiles):
     gp = fit(X, np.sin(2 * np.pi * X / 0.137) + 3 * X + 0.1 * NOISE, Periodic(), mean="linear")
     assert gp.kernel.period == pytest.approx(0.137, rel=0.01)
     assert gp.mean.slope[0] == pytest.approx(3, abs=0.15)
@@ -256,6 +261,8 @@ def test_a_search_that_does_not_converge_raises(monkeypatch):
         ({"bounds": {"lengthscale": (2, 1)}}, "no room"),
         ({"bounds": {"lengthscale": 2}}, "a pair"),
         ({"priors": {"lengthscale": 2}}, "log density"),
+        ({"fixed": "noise_variance"}, "give its value"),
+        ({"noise_variance": 1, "bounds": {"noise_variance": (1, 2)}}, "not fitted"),
         ({"inducing": 0}, "whole number"),
         ({"inducing": np.ones((4, 2))}, "1 inputs each"),
         ({"noise_variance": [1, 2]}, "one per row"),

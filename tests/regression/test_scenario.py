@@ -8,6 +8,8 @@ from gprjax.kernels import RBF
 from gprjax.regression import Constraint, Surrogate, maximise, minimise, suggest
 from gprjax.regression.acquisition import log_improvement
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 X = np.random.default_rng(0).uniform(size=(12, 2))
 GAIN = GP(RBF(1, 0.3), X, np.sin(5 * X[:, 0]) * X[:, 1], 1e-4)
 LOAD = GP(RBF(1, 0.6), X, X.sum(axis=1), 1e-4)

@@ -7,7 +7,7 @@ from gprjax.sklearn import GPRegressor
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_passes_check_estimator():
+def test_passes_check_estimator(quick_compiles):
     results = check_estimator(GPRegressor())
     assert sum(result["status"] == "passed" for result in results) > 40
 

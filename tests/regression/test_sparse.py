@@ -30,8 +30,8 @@ def by_the_book(kernel, X, y, noise, inducing):
     return bound, (*predictions, precision @ y / jnp.diag(precision))
 
 
-def test_bound_gradient_and_predictions_over_blocks(monkeypatch):
-    monkeypatch.setattr(titsias, "block_rows", lambda width: 40)
+def test_bound_gradient_and_predictions_over_blocks(monkeypatch, quick_compiles):
+    monkeypatch.setattr(titsias, "block_rows", lambda width: 5)
 
     def ours(*arguments):
         gp = SparseGP(*arguments)
