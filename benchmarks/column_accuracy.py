@@ -42,7 +42,7 @@ def rows():
     for kinetic in (True, False):
         tank = Tank(1e-6, solid_volume=1e-6, binding=LangmuirBinding(0.02, 0.02, 2.0, kinetic=kinetic))
         process = checks.smooth_process(0.0).replace(column=tank, solver=Solver(None))
-        yield Row(f"order in time, {kinetic=}", checks.temporal_order(process, 64), "designed", 4, unit="")
+        yield Row(f"order in time, {kinetic=}", checks.temporal_order(process), "designed", 4, unit="")
 
     process = random_process("general rate", "Langmuir", True, seed=0, extras=False)
     for name, wrong in checks.sensitivity_errors(on_grid(process, Grid(FiniteVolumes(6, 1), Shells(3)), 1e-9)).items():

@@ -105,8 +105,8 @@ def radau_errors():
     return [error(result, reference) for result in results]
 
 
-def temporal_order(process, steps=16):
-    """From even steps through the first section of a process that has a solver."""
+def temporal_order(process, steps=128):
+    """From even steps through the first section of a process that has a solver, compared at eight times."""
     meshes = tuple(map(mesh, process.units, process.solver.grids))
 
     @eqx.filter_jit
@@ -114,11 +114,14 @@ def temporal_order(process, steps=16):
         system = System.of(process, meshes, process.times, False)
 
         def advance(n, y):
-            return rosenbrock.advanced(
-                y, rosenbrock.Step(system, y, jnp.array(0), n / count, (n + 1) / count).changes()
-            )
+            step = rosenbrock.Step(system, y, jnp.array(0), n / count, (n + 1) / count)
+            return rosenbrock.advanced(y, step.changes())
 
-        return jax.lax.fori_loop(0, count, advance, system.initial).beds[-1].c.T
+        def eighth(y, i):
+            y = jax.lax.fori_loop(i * count // 8, (i + 1) * count // 8, advance, y)
+            return y, system.observe(y)
+
+        return jax.lax.scan(eighth, system.initial, jnp.arange(8))[1]
 
     return observed_order([final(process, np.array(count)) for count in (steps, 2 * steps, 4 * steps)])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gprjax.column import Galerkin, Grid, Radau, Shells, Solver
+from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
 from gprjax.io.cadet.process_writer import process_tree
 from gprjax.io.cadet.tree import write_tree
 
@@ -47,22 +47,21 @@ def error(outlet, reference):
 
 def converged_cadet(process, within, timeout=120):
     """CADET's outlet on ever finer grids, until it changes by less than `within`."""
-    # CADET's Galerkin particles do not run with two types of site, so these get shells, extrapolated to zero width.
-    shells = (
-        getattr(process.column, "pore_diffusion", None) is not None and max(getattr(process.binding, "nbound", [0])) > 1
-    )
+    # CADET's Galerkin schemes fail with two types of site, so these get finite volumes, extrapolated to zero width.
+    cells = max(getattr(process.binding, "nbound", [0])) > 1
 
-    def run(elements, radial):
-        tree = process_tree(on_grid(process, Grid(Galerkin(elements, 4), radial), within / 100))
-        tree["solver"]["time_integrator"] |= {"RELTOL": within / 100, "USE_MODIFIED_NEWTON": 1}
+    def run(grid):
+        tree = process_tree(on_grid(process, grid, within / 100))
+        tree["solver"]["time_integrator"] |= {"RELTOL": within / 100, "USE_MODIFIED_NEWTON": int(not cells)}
         return run_tree(tree, timeout)[0]
 
     previous = None
     for elements, nodes in ((4, 5), (6, 7), (9, 9), (14, 12), (22, 15), (34, 19), (52, 24)):
-        if shells:
-            outlet = (4 * run(elements, Shells(2 * nodes)) - run(elements, Shells(nodes))) / 3
+        if cells:
+            coarse, fine = (run(Grid(FiniteVolumes(8 * n * elements), Shells(n * nodes))) for n in (1, 2))
+            outlet = (4 * fine - coarse) / 3
         else:
-            outlet = run(elements, Radau(nodes))
+            outlet = run(Grid(Galerkin(elements, 4), Radau(nodes)))
         if previous is not None and error(previous, outlet) < within:
             return outlet
         previous = outlet
