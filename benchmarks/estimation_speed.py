@@ -82,6 +82,8 @@ def rows():
     theirs, runs, reached = min(tries, key=lambda each: (each[2] > 1.001 * loss, each[0]))
     note = f"{result.iterations} steps; CADET took {runs} runs, to {reached / loss:.4f} times the loss"
     yield Row(f"{TARGETS} GP targets, general rate model", ours, "CADET + SciPy", theirs, note=note)
+    refined = experiment.replace(process=gprjax.refine(experiment.process))
+    yield Row("the same, from a refined process", best(lambda: gprjax.estimate(refined, free)), "CADET + SciPy", theirs)
     yield Row("the same, first call", first, "CADET + SciPy", theirs, note="with compiling")
 
     def tracers(count):

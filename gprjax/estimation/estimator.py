@@ -92,16 +92,15 @@ def _minimise(search: Search) -> tuple[bool, str]:
         search.descend("rough grid", 0.005 * len(search.observations))
     bearable = max(1.0, len(search.unknowns) / 4)
     for passes in range(search.max_iterations + 10):
-        weights = search.weights()
         if not search.grid_suffices:
             search.check_grid()
-        # Misfit that the next steps will remove is not yet known to be noise.
-        if passes:
-            noise = search.learn_noise(search.jacobian(), search.unknowns.prior_precision + WIDEST**-2, weights)
-            search.dependence = np.maximum(noise.equivalent / search.variances, 1)
         promised = search.descend("fine grid", _TOLERANCE / search.dependence.max())
-        settled = np.abs(np.log(search.weights() / weights)).max() < 0.2
-        if not (passes and search.grid_suffices and (settled or passes > 8)):
+        # Only now is the misfit known to be noise.
+        before = search.weights()
+        noise = search.learn_noise(search.jacobian(), search.unknowns.prior_precision + WIDEST**-2, before)
+        search.dependence = np.maximum(noise.equivalent / search.variances, 1)
+        settled = np.abs(np.log(search.weights() / before)).max() < 0.1 or passes > 8
+        if not (search.grid_suffices and settled):
             continue
         if promised < bearable:
             return CONVERGED

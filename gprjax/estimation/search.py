@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprjax.column import Galerkin, Process, Solver, refine
-from gprjax.column.refinement import converged
+from gprjax.column import Process, Solver
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.estimation.experiment import Experiment, titles
+from gprjax.estimation.grids import ROUGH, TOO_ROUGH, fine_solver, is_small, outlet_distance, rough_solver
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.observations import Observations
 from gprjax.estimation.runs import Outputs, Runs
@@ -22,9 +22,9 @@ from gprjax.estimation.unknowns import Unknowns
 
 _log = logging.getLogger("gprjax")
 
-ROUGH, TOO_ROUGH = 5e-3, 1.5e-2
 FINEST, COARSEST = 1e-4, 1e-3
 _RADIUS = 2.0
+_NEGLIGIBLE = 0.05  # nats
 
 
 class Progress(NamedTuple):
@@ -79,7 +79,7 @@ class Search:
         self.floors = np.maximum(solver, [signal.std_given for signal in signals])
         _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))
         own: Any = [each.process.solver for each in experiments]
-        if suited := all(map(_is_small, own)):
+        if suited := all(map(is_small, own)):
             self.fine = self.rough = self.runs.in_common(own)
             self.point = self.visit(unknowns.start)
         if not (suited and np.isfinite(self.point.model).all()):
@@ -182,6 +182,8 @@ class Search:
                     radius = length / (2 if gained > 0 else 4)
                 if gained > 0:
                     break
+                if promised < _NEGLIGIBLE / self.dependence.max():  # as little as rough derivatives can resolve
+                    return promised
             self.advance(point, stage)
             small = small + 1 if gained < tolerance else 0
             if small == 2:
@@ -229,7 +231,7 @@ class Search:
         """Whether the outlets are still close to those for which the grid was chosen."""
         if self._checked is None:
             return False
-        return max(map(_error, self.experiments, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
+        return max(map(outlet_distance, self.experiments, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
 
     def _accuracies(self) -> np.ndarray:
         """For each experiment, an error that is small even if the residuals are white. Few levels mean few compiles."""
@@ -252,7 +254,7 @@ class Search:
         for number, experiment in enumerate(self.unknowns.rebuild(self.runs.padded, point.u)):
             solver, solution, reached = self._converged(experiment.process, float(wanted[number]), number)
             reference = self.runs.measured_rows(number, solution.outlet)
-            rough_errors.append(_error(experiment, rough.outlets[number], reference))
+            rough_errors.append(outlet_distance(experiment, rough.outlets[number], reference))
             solvers.append(solver)
             errors.append(reached)
         if all(map(float.__lt__, rough_errors, errors)):
@@ -271,7 +273,7 @@ class Search:
         failure = None
         for accuracy in [wanted] if self.accuracy else dict.fromkeys([wanted, COARSEST, ROUGH]):
             try:
-                return *converged(process, process.times, accuracy), float(accuracy)
+                return *fine_solver(process, accuracy), float(accuracy)
             except ConvergenceError as error:
                 failure = error
         raise ConvergenceError(f"{titles(self.experiments)[number]}, at the values reached so far: {failure}")
@@ -280,23 +282,7 @@ class Search:
         solvers = []
         for title, experiment in zip(titles(self.experiments), self.unknowns.rebuild(self.runs.padded, u), strict=True):
             try:
-                solvers.append(refine(experiment.process, ROUGH).solver)
+                solvers.append(rough_solver(experiment.process))
             except ConvergenceError as error:
                 raise ConvergenceError(f"{title} cannot be simulated. Try other starting values. {error}") from None
         return self.runs.in_common(solvers)
-
-
-def _is_small(solver: Solver | None) -> bool:
-    """Whether a process's own solver is worth starting with, as one from `refine` usually is."""
-    grids = [] if solver is None else list(filter(None, solver.grids))
-    sizes = [grid.axial.points * (grid.radial.points if grid.radial else 1) for grid in grids]
-    polynomial = all(isinstance(grid.axial, Galerkin) and grid.axial.degree > 2 for grid in grids)
-    return solver is not None and polynomial and sum(sizes) <= 400 and 1e-5 <= float(solver.tolerance) <= ROUGH
-
-
-def _error(experiment: Experiment, outlet: np.ndarray, reference: np.ndarray) -> float:
-    """The worst component's RMS difference over its peak, or over 1% of its feed if it hardly leaves the column."""
-    peaks = np.maximum(np.abs(reference), 0.01 * np.abs(np.asarray(experiment.process.feed.concentrations)).max(axis=0))
-    peaks = peaks.max(axis=0)
-    errors = np.sqrt(np.mean((outlet - reference) ** 2, axis=0)) / (np.maximum(peaks, 1e-6 * peaks.max()) + 1e-300)
-    return float(np.nan_to_num(errors.max(), nan=np.inf))
