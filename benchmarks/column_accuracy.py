@@ -4,6 +4,7 @@ It takes about a quarter of an hour. In each row the first figure is measured an
 """
 
 import itertools
+import subprocess
 
 import numpy as np
 
@@ -25,11 +26,15 @@ def random_cases():
 
 def against_cadet(case, seed):
     process = random_process(*case, seed, extras=seed % 3 == 0)
-    reference = converged_cadet(process, 3e-5)
+    name = f"{case[0]}, {case[1]}, {'kinetic' if case[2] else 'equilibrium'}"
+    try:
+        reference = converged_cadet(process, 3e-5)
+    except (RuntimeError, subprocess.TimeoutExpired) as failure:
+        yield Row(name, np.nan, unit="", note=f"no reference from CADET: {type(failure).__name__}")
+        return
     for accuracy in ACCURACIES:
         refined = gprjax.refine(process, accuracy)
         solution = gprjax.simulate(refined)
-        name = f"{case[0]}, {case[1]}, {'kinetic' if case[2] else 'equilibrium'}"
         note = f"mass balance {np.abs(solution.balance.error).max():.0e}; {refined.solver.summary()}"
         yield Row(name, error(solution.outlet, reference), "asked for", accuracy, unit="of the peak", note=note)
 
