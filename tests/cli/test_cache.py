@@ -15,7 +15,7 @@ def predict(tmp_path):
 
     def run(cache):
         command = [sys.executable, "-m", "gprjax", "predict", "m.gprjax", "c.csv"]
-        env = os.environ | {"GPRJAX_CACHE_DIR": str(cache)}
+        env = os.environ | {"GPRJAX_CACHE_DIR": str(cache), "PYTHONPATH": os.path.dirname(gprjax.__path__[0])}
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=True)
         assert (done.stdout, done.stderr) == ("c,q,q_std\n1.0,7.5,0.0\n", "Read c.csv: 1 row\n")
 

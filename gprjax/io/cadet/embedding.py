@@ -38,6 +38,9 @@ class Embedded(AbstractIsotherm):
     q_scale: Float[Array, " components"]
     order: tuple[int, ...] = eqx.field(static=True)
 
+    def __init__(self, isotherm: AbstractIsotherm, c_scale: Any, q_scale: Any, order: tuple[int, ...]) -> None:
+        self.isotherm, self.c_scale, self.q_scale, self.order = isotherm, c_scale, q_scale, order
+
     @property
     def nbound(self) -> tuple[int, ...]:
         return tuple(self.isotherm.nbound[i] if i >= 0 else 0 for i in self.order)

@@ -199,7 +199,7 @@ def _in_units(
 
 
 def _unchanged(isotherm: AbstractIsotherm) -> Embedded:
-    ones: Any = np.ones(len(isotherm.nbound))
+    ones = np.ones(len(isotherm.nbound))
     return Embedded(isotherm, ones, ones, tuple(range(len(ones))))
 
 
