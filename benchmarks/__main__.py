@@ -23,7 +23,8 @@ def amount(value, unit):
 
 def line(row):
     ratio = f"{row.theirs / row.ours:.1f}x" if row.theirs and row.ours > 0 and row.theirs > 0 else ""
-    return f"| {row.case} | {amount(row.ours, row.unit)} | {row.peer} | {amount(row.theirs, row.unit)} | {ratio} | {row.note} |"
+    cells = row.case, amount(row.ours, row.unit), row.peer, amount(row.theirs, row.unit), ratio, row.note
+    return f"| {' | '.join(cells)} |"
 
 
 def run(name, record):
@@ -44,13 +45,22 @@ def main():
     if unknown := set(args.names) - set(MODULES):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; choose from {', '.join(MODULES)}")
     # A process each keeps first calls honest. These two variables would hold the peers' BLAS back.
-    environment = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    environment = {
+        key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
     failed = False
     for name in args.names or [name for name in MODULES if name not in STUDIES]:
         if args.here:
             run(name, args.record)
         else:
-            command = [sys.executable, "-m", "benchmarks", "--here", name, *(["--record", args.record] if args.record else [])]
+            command = [
+                sys.executable,
+                "-m",
+                "benchmarks",
+                "--here",
+                name,
+                *(["--record", args.record] if args.record else []),
+            ]
             failed |= subprocess.run(command, env=environment, check=False).returncode != 0
     return int(failed)
 

@@ -91,7 +91,9 @@ def fit_true_formula(family, case):
     """Predictions of a fit that knows the formula and the noise, and starts at the true parameters."""
     truth = family.formula(case.c, case.parameters)
     noise = np.hypot(RELATIVE_NOISE * truth, ABSOLUTE_NOISE * truth.max(axis=0))
-    found = least_squares(lambda x: ((family.formula(case.c, np.exp(x)) - case.q) / noise).ravel(), np.log(case.parameters))
+    found = least_squares(
+        lambda x: ((family.formula(case.c, np.exp(x)) - case.q) / noise).ravel(), np.log(case.parameters)
+    )
     return family.formula(case.test_c, np.exp(found.x))
 
 

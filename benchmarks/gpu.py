@@ -17,7 +17,13 @@ def loadings():
         ours = best(lambda single=single: isotherm(c, single_precision=single))
         note = f"{entries / ours / 1e9:.0f} billion kernel entries a second"
         note += f"; error {gprjax.single_precision_error(isotherm):.1e}" * single
-        yield Row(f"loadings, mlp, 121 x 2 table, 8 million points{', single precision' * single}", ours, "jax.numpy", theirs, note=note)
+        yield Row(
+            f"loadings, mlp, 121 x 2 table, 8 million points{', single precision' * single}",
+            ours,
+            "jax.numpy",
+            theirs,
+            note=note,
+        )
 
 
 def outlet(porosity, process):

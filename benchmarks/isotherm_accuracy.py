@@ -25,7 +25,10 @@ def in_parallel(function, tasks):
 
 def gpy_errors(case):
     """GPy's least error on the table as it is, and on the table with the origin added."""
-    return [min(error(way, case.test_q) for way in gpy_peer.loadings(case.c, case.q, case.test_c, origin)) for origin in (False, True)]
+    return [
+        min(error(way, case.test_q) for way in gpy_peer.loadings(case.c, case.q, case.test_c, origin))
+        for origin in (False, True)
+    ]
 
 
 def synthetic():
@@ -59,7 +62,9 @@ def measured_tables():
 def cross_validated(c, q, predict):
     """The least error of the ways in which `predict` answers, leaving out every fifth interior row in turn."""
     folds = [fold for start in range(1, 6) if len(fold := np.arange(start, len(c) - 1, 5))]
-    misses = [np.reshape(predict(np.delete(c, f, 0), np.delete(q, f, 0), c[f]), (-1, *q[f].shape)) - q[f] for f in folds]
+    misses = [
+        np.reshape(predict(np.delete(c, f, 0), np.delete(q, f, 0), c[f]), (-1, *q[f].shape)) - q[f] for f in folds
+    ]
     return 100 * np.sqrt(np.mean((np.concatenate(misses, axis=1) / q.max(axis=0)) ** 2, axis=(1, 2))).min()
 
 
@@ -93,7 +98,9 @@ def levels_left_out():
             out = levels == level
             isotherm = gprjax.fit_isotherm(c[~out], q[~out], conditions=levels[~out]).at(level)
             misses = np.abs(isotherm(c[out])[:, 0] - q[out])
-            note = f"of that level's largest; {np.mean(misses <= 1.96 * isotherm.std(c[out])[:, 0]):.0%} inside the band"
+            note = (
+                f"of that level's largest; {np.mean(misses <= 1.96 * isotherm.std(c[out])[:, 0]):.0%} inside the band"
+            )
             yield Row(f"{name}: level {level:g} left out", error(isotherm(c[out])[:, 0], q[out]), unit="%", note=note)
 
 

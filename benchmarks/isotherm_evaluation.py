@@ -44,7 +44,10 @@ def loadings(name, points, components, count):
     jitted, on_device = jax.jit(lambda *arrays: plain_loadings(jnp, name, *arrays)), jax.device_put((*constants, c))
     first, values = once(lambda: isotherm(on_device[-1]))
     np.testing.assert_allclose(values, jitted(*on_device), atol=1e-9)
-    peers = {"NumPy": best(lambda: plain_loadings(np, name, *constants, c), 0.2), "jax.numpy": best(lambda: jitted(*on_device), 0.2)}
+    peers = {
+        "NumPy": best(lambda: plain_loadings(np, name, *constants, c), 0.2),
+        "jax.numpy": best(lambda: jitted(*on_device), 0.2),
+    }
     case = f"loadings, {name}, {points} x {components} table, {count:,} points"
     return Row(case, best(lambda: isotherm(on_device[-1]), 0.2), *fastest(peers), note=f"first call {first:.2f} s")
 
@@ -53,13 +56,17 @@ def beside_gpy(points, count):
     import GPy
 
     isotherm, c = example("mlp", points, 1), np.random.default_rng(1).uniform(0, 1, (count, 1))
-    peer = GPy.models.GPRegression(np.asarray(isotherm.c), np.asarray(isotherm.q), GPy.kern.MLP(1, 2.0, 3.0, 0.5), noise_var=1e-3)
+    peer = GPy.models.GPRegression(
+        np.asarray(isotherm.c), np.asarray(isotherm.q), GPy.kern.MLP(1, 2.0, 3.0, 0.5), noise_var=1e-3
+    )
     binding, size = gprjax.Binding(isotherm, 1.0), f"mlp, {points} x 1 table, {count:,} points"
     weights = peer.posterior.woodbury_vector.T
     # New inputs each time, since GPy remembers the kernel matrix of the last ones.
     slopes = best(lambda: peer.kern.gradients_X(weights, c.copy(), peer.X), 0.2)
     yield Row(f"Jacobians, {size}", best(lambda: binding.jacobian(c, c), 0.2), "GPy", slopes)
-    yield Row(f"std, {size}", best(lambda: isotherm.std(c), 0.2), "GPy", best(lambda: peer.predict_noiseless(c.copy()), 0.2))
+    yield Row(
+        f"std, {size}", best(lambda: isotherm.std(c), 0.2), "GPy", best(lambda: peer.predict_noiseless(c.copy()), 0.2)
+    )
     if count <= 1000:
         at = jax.jit(lambda draws: jax.vmap(lambda draw: draw(c))(draws))
         theirs = best(lambda: peer.posterior_samples_f(c.copy(), size=100), 0.2)
@@ -67,7 +74,7 @@ def beside_gpy(points, count):
 
 
 def memory():
-    code = "from benchmarks.isotherm_evaluation import *; i = example('mlp', 121, 2); c = jnp.ones(({}, 2)); i(c).block_until_ready()"
+    code = "from benchmarks.isotherm_evaluation import *; example('mlp', 121, 2)(jnp.ones(({}, 2)))[0, 0].item()"
     beyond = peak_memory(code.format(10**7)) - 2 * 16 * 10**7 / 1e9
     return Row("memory of a whole process beyond inputs and outputs, 10 million points", beyond, unit="GB")
 

@@ -29,7 +29,15 @@ def fits(rows, components, kernel):
 
 
 def rows():
-    for case in [(12, 1, "mlp"), (12, 1, "rbf"), (12, 1, "linear"), (40, 1, "mlp"), (40, 1, "rbf+linear"), (40, 2, "mlp+linear"), (120, 2, "mlp")]:
+    for case in [
+        (12, 1, "mlp"),
+        (12, 1, "rbf"),
+        (12, 1, "linear"),
+        (40, 1, "mlp"),
+        (40, 1, "rbf+linear"),
+        (40, 2, "mlp+linear"),
+        (120, 2, "mlp"),
+    ]:
         yield from fits(*case)
     for size in [(120, 1), (1200, 1), (120, 10)]:
         c, q = table(*size)
@@ -40,4 +48,8 @@ def rows():
         isotherm = gprjax.fit_isotherm(*table(*size))
         first, found = once(lambda isotherm=isotherm: gprjax.distil(isotherm))
         later = once(lambda isotherm=isotherm: gprjax.distil(isotherm))[0]
-        yield Row(f"distil, default, {size[0]} x {size[1]}", later, note=f"first call {first:.1f} s; {len(found.isotherm.c)} points")
+        yield Row(
+            f"distil, default, {size[0]} x {size[1]}",
+            later,
+            note=f"first call {first:.1f} s; {len(found.isotherm.c)} points",
+        )

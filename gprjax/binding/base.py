@@ -99,7 +99,9 @@ class AbstractIsotherm(Summarised):
         else:
             chosen = dict(enumerate(checked(levels, "levels").reshape(-1)))
             if len(chosen) != self.nconditions:
-                raise InputError(f"The isotherm has {self.nconditions} conditions, but {len(chosen)} levels were given.")
+                raise InputError(
+                    f"The isotherm has {self.nconditions} conditions, but {len(chosen)} levels were given."
+                )
         isotherm = self
         for index in sorted(chosen, reverse=True):
             isotherm = AtLevel(isotherm, chosen[index], index)
@@ -152,7 +154,9 @@ def last_axis(value: Any, size: int, name: str, what: str) -> Any:
     if size == 1 and value.ndim < 2 and value.shape != (1,):
         return value[..., None]
     if value.shape[-1:] != (size,):
-        raise InputError(f"{name} has the shape {value.shape}, but its last axis must hold one value per {what} ({size}).")
+        raise InputError(
+            f"{name} has the shape {value.shape}, but its last axis must hold one value per {what} ({size})."
+        )
     return value
 
 
@@ -171,10 +175,14 @@ def broadcast_rows(**tables: Any) -> list[Any]:
     ]
 
 
-def over_rows(function: Callable[[Array], Any], x: Float[Array, "... columns"], row_cost: int, at_least: int = 256) -> Any:
+def over_rows(
+    function: Callable[[Array], Any], x: Float[Array, "... columns"], row_cost: int, at_least: int = 256
+) -> Any:
     """Apply a function of a table along the last axis of `x`, in blocks if there are many rows."""
     rows = x.reshape(-1, x.shape[-1])
-    result = function(rows) if len(rows) <= _UNBLOCKED_ROWS else map_blocks(function, rows, block_rows(row_cost, at_least))
+    result = (
+        function(rows) if len(rows) <= _UNBLOCKED_ROWS else map_blocks(function, rows, block_rows(row_cost, at_least))
+    )
     return jax.tree.map(lambda table: table.reshape(*x.shape[:-1], *table.shape[1:]), result)
 
 

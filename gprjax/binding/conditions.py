@@ -50,6 +50,12 @@ class _WithoutCondition(AbstractIsotherm):
     def draw(self, key: PRNGKeyArray) -> AbstractIsotherm:
         return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
 
+    def _levels(self, data: Measurements) -> tuple[Any, Any, Any]:
+        """The array module that suits this isotherm's leaves, this condition's column of the data, and the others."""
+        xp: Any = jnp if is_traced(self) else np
+        before, levels, after = xp.split(xp.asarray(data.conditions), [self.condition, self.condition + 1], axis=1)
+        return xp, levels, xp.hstack([before, after])
+
     def _supply(self, x: Inputs, level: Array) -> Inputs:
         column = jnp.broadcast_to(level, (len(x), 1))
         return jnp.concatenate([x[:, : self._column], column, x[:, self._column :]], axis=1)
@@ -86,9 +92,9 @@ class AtLevel(_WithoutCondition):
     def data(self) -> Measurements | None:
         """Every measured concentration, with the loadings of this level alone."""
         if data := self.isotherm.data:
-            here = np.isclose(np.asarray(data.conditions)[:, [self.condition]], self.level, rtol=1e-9, atol=0)
-            tables: Any = data.c, np.where(here, data.q, np.nan), np.delete(data.conditions, self.condition, axis=1)
-            return Measurements(*tables)
+            xp, levels, rest = self._levels(data)
+            here = xp.isclose(levels, xp.asarray(self.level), rtol=1e-9, atol=0)
+            return Measurements(data.c, xp.where(here, data.q, np.nan), rest)
 
     def summary(self) -> str:
         return f"At {self.isotherm.names.inputs[self._column]} = {self.level:g}: {self.isotherm.summary()}"
@@ -126,10 +132,9 @@ class Following(_WithoutCondition):
     @property
     def data(self) -> Measurements | None:
         if data := self.isotherm.data:
-            carrier = np.asarray(data.conditions)[:, self.condition] / np.asarray(self.scale)
-            c = np.insert(np.asarray(data.c), self.position, carrier, axis=1)
-            tables: Any = c, data.q, np.delete(data.conditions, self.condition, axis=1)
-            return Measurements(*tables)
+            xp, levels, rest = self._levels(data)
+            before, after = xp.split(xp.asarray(data.c), [self.position], axis=1)
+            return Measurements(xp.hstack([before, levels / xp.asarray(self.scale), after]), data.q, rest)
 
     def summary(self) -> str:
         name = self.isotherm.names.inputs[self._column]

@@ -1,7 +1,8 @@
 """The default isotherm's curve for one bound state: a latent GP that bends a two-site adsorption law.
 
     site_s = c / (C_s + e) * sigmoid(n_s t_s log(K_s (C_s + e)))^(1 / t_s),    C_s = c + sum_i ratio_si c_i
-    u      = a weighted mean of the two sites, each divided by its value at the largest c
+    u      = a weighted mean of the two sites, each divided by its value at the largest c; the second may grow as
+             1 / (1 - b C), as multilayers do
     q      = capacity * integral from 0 to u of exp(g),                         g a GP on [0, 1]
 
 `c` is the state's own component and `c_i` are its rivals. Further GPs on the rivals and the conditions shift the
@@ -26,7 +27,7 @@ WAVES = 4  # and cosines, which carry its GP
 
 
 class Coefficients(NamedTuple):
-    """All unconstrained. The first seven are logarithms or logits; the last six multiply features of the other inputs."""
+    """All unconstrained: six logarithms or logits, g's modes, and the weights of other inputs' features."""
 
     capacity: Any
     affinity: Any
@@ -88,7 +89,11 @@ def frame_for(c: np.ndarray, q: np.ndarray, others: np.ndarray, competes: np.nda
     arrays: Any = (
         largest_c,
         np.abs(q[useful]).max(),
-        np.clip(0.1 * (c / largest_c + np.maximum(levels, 0) @ competes)[useful].min(), 1e-7, 4e-3 if competes.any() else 5e-4),
+        np.clip(
+            0.1 * (c / largest_c + np.maximum(levels, 0) @ competes)[useful].min(),
+            1e-7,
+            4e-3 if competes.any() else 5e-4,
+        ),
         low,
         span,
         np.where(competes, 0.2, log_offset),
@@ -103,13 +108,18 @@ def _between(value: Array, low: float, high: float, depth: float) -> Array:
     return high - soft_floor(high - low - soft_floor(value - low, depth), depth)
 
 
-def _features(level: Float[Array, "others points"], log_offset: Float[Array, " others"]) -> Float[Array, "others 6 points"]:
+def _features(
+    level: Float[Array, "others points"], log_offset: Float[Array, " others"]
+) -> Float[Array, "others 6 points"]:
     """Bounded functions of each other input, which runs from 0 to 1 over the data."""
     offset = log_offset[:, None]
     linear = _between(level, -0.5, 2.0, 1.0)
     logarithmic = jnp.log1p(soft_floor(linear / offset + 0.5, 0.4) - 0.5) / jnp.log1p(1 / offset)
     phase = jnp.pi * (_between((linear + logarithmic) / 2, 0.0, 1.0, 0.5) + 0.5) / 2
-    return jnp.stack([linear, logarithmic, *(jnp.cos((wave + 2) * phase) for wave in range(WAVES))], axis=1)
+    waves = [1.0, jnp.cos(phase)]
+    for _ in range(WAVES):  # cos(k phase) by Chebyshev's recurrence, since cosines are slow
+        waves.append(2 * waves[1] * waves[-1] - waves[-2])
+    return jnp.stack([linear, logarithmic, *waves[2:]], axis=1)
 
 
 def _log_coverage(log_crowding: Array, log_affinity: Array, log_exponent: Array, heterogeneity: Array) -> Array:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -78,7 +78,7 @@ class _Fit(NamedTuple):
 def _kernel(setting: Setting, box: Box) -> MLP:
     """The kernel that bends at concentrations of about the range over the sharpness."""
     sharpness, bias = 10.0 ** np.array(setting)
-    return MLP(1.0, (1 + bias) * (sharpness / box.upper.max()) ** 2, bias)
+    return MLP(*np.array([1.0, (1 + bias) * (sharpness / box.upper.max()) ** 2, bias]))
 
 
 @jax.jit
@@ -97,14 +97,15 @@ def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
 
 def _triangle(design: np.ndarray, targets: _Targets, weights: np.ndarray) -> np.ndarray:
     """R of the QR factors of the weighted design, with a ridge below it and the targets as its last column."""
-    from scipy.linalg.lapack import dgeqrt  # slow to import, and only exports need it
+    from scipy.linalg.lapack import get_lapack_funcs  # slow to import, and only exports need it
 
     size = design.shape[1]
     rows = np.zeros((len(design) + size, size + 1), order="F")
     np.multiply(design, weights[:, None], out=rows[:-size, :size])
     rows[:-size, size] = targets.values * weights
     np.fill_diagonal(rows[-size:], _RIDGE * np.median(targets.weights))
-    return np.triu(dgeqrt(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
+    factorise: Any = get_lapack_funcs("geqrt", (rows,))
+    return np.triu(factorise(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
 
 
 def _solve(design: np.ndarray, targets: _Targets, setting: Setting, rounds: int = 1) -> _Fit:
@@ -141,7 +142,9 @@ class _Problem:
         bases = np.vstack([*self.box, self.box.scatter(count, seed)])[: 1 if self.binds.all() else count] * ~self.binds
         slopes = np.asarray(_slopes(settle(self.isotherm), bases))
         if not np.all(np.isfinite(slopes)):
-            raise InputError("The isotherm has no finite slope at c = 0. Write a power c**n as c * (c + small)**(n - 1).")
+            raise InputError(
+                "The isotherm has no finite slope at c = 0. Write a power c**n as c * (c + small)**(n - 1)."
+            )
         return bases, slopes, np.maximum(np.abs(slopes), _FLAT * self.largest / self.box.upper[self.own])
 
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray, list[_Targets]]:
@@ -152,13 +155,15 @@ class _Problem:
         inside, random = self.box.scatter(count, seed=2), np.random.default_rng(3)
         inside[: min(len(self.hard), count // 2)] = self.hard[-(count // 2) :]
         below, beyond = self.box.scatter(count // 10, seed=4), self.box.scatter(count // 20, seed=5)
-        dips = (random.random(below.shape) < 0.3) | (random.choice(self.own, (len(below), 1)) == np.arange(len(self.binds)))
+        dips = (random.random(below.shape) < 0.3) | (
+            random.choice(self.own, (len(below), 1)) == np.arange(len(self.binds))
+        )
         below = np.where(dips & self.binds, -self.box.upper * _DEPTH * 10 ** random.uniform(-3, 0, below.shape), below)
         x = np.vstack([inside, below, np.where(self.binds, 1.5 * beyond, beyond)])
         loadings = evaluate(self.isotherm, x)
         known, loadings = np.isfinite(loadings), np.nan_to_num(loadings, posinf=0, neginf=0) / self.largest
-        loadings[count:] = np.clip(loadings[count:], -0.5, 3)
-        allowed = np.where(np.arange(len(x))[:, None] < count, self.tolerances[0], 0.02 + 0.6 * np.abs(loadings))
+        loadings[count:] = np.minimum(loadings[count:], 3) / (1 - np.minimum(loadings[count:], 0))
+        allowed = np.where(np.arange(len(x))[:, None] < count, self.tolerances[0], 0.01 + 0.2 * np.abs(loadings))
         allowed[-len(beyond) :] = 0.15
         bases, slopes, sizes = self.bases(256, seed=6)
         values = np.vstack([loadings * self.largest, slopes])
@@ -292,7 +297,9 @@ def distil(
     `slope_tolerance` of its value. If that is out of reach, this raises `ConvergenceError`.
     """
     if isotherm.nconditions:
-        raise InputError("This isotherm has open conditions. Use isotherm.at(levels) or isotherm.following(name) first.")
+        raise InputError(
+            "This isotherm has open conditions. Use isotherm.at(levels) or isotherm.following(name) first."
+        )
     checked([tolerance, slope_tolerance], "tolerance and slope_tolerance", "positive")
     box = box_for(isotherm, upper, lower)
     problem = _Problem(isotherm, box, tolerance, slope_tolerance)
@@ -310,7 +317,9 @@ def distil(
             candidate = search.isotherm()
             error, slope_error = problem.errors(candidate)
             if error <= tolerance and slope_error <= slope_tolerance:
-                return Distilled(candidate, error, slope_error, box, check_shape(candidate, *box[::-1], 2 * error))
+                return Distilled(
+                    candidate, error, slope_error, box, check_shape(candidate, box.upper, box.lower, 2 * error)
+                )
             search.resample(size)
             excess = search.fit(moves=0)
         # Give up early where even a fourfold gain at each further size would not do.

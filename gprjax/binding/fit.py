@@ -8,7 +8,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
-from gprjax.binding.measurements import Measurements, checked_labels, checked_nbound, checked_tables, default_labels, owners
+from gprjax.binding.measurements import (
+    Measurements,
+    checked_labels,
+    checked_nbound,
+    checked_tables,
+    default_labels,
+    owners,
+)
 from gprjax.binding.plain import Isotherm, as_mean, kernel_inputs
 from gprjax.binding.plain_fit import NAMED_KERNELS, fit_state
 from gprjax.binding.shaped_fit import fit_shaped

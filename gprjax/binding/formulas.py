@@ -83,7 +83,11 @@ class Langmuir(_Formula):
     affinity: Float[Array, " states"] = positive()
 
     def __init__(
-        self, capacity: ArrayLike, affinity: ArrayLike, nbound: Sequence[int] | None = None, labels: Labels | None = None
+        self,
+        capacity: ArrayLike,
+        affinity: ArrayLike,
+        nbound: Sequence[int] | None = None,
+        labels: Labels | None = None,
     ) -> None:
         self.capacity, self.affinity = _constants((), capacity=capacity, affinity=affinity)
         self._describe(nbound, len(self.capacity), labels)
@@ -105,12 +109,18 @@ class BiLangmuir(_Formula):
     affinity: Float[Array, "2 states"] = positive()
 
     def __init__(
-        self, capacity: ArrayLike, affinity: ArrayLike, nbound: Sequence[int] | None = None, labels: Labels | None = None
+        self,
+        capacity: ArrayLike,
+        affinity: ArrayLike,
+        nbound: Sequence[int] | None = None,
+        labels: Labels | None = None,
     ) -> None:
         self.capacity, self.affinity = _constants((2,), capacity=capacity, affinity=affinity)
         self._describe(nbound, self.capacity.shape[1], labels)
         if max(self.nbound) > 1:
-            raise InputError("BiLangmuir adds both sites into one state. For a state per site, use Langmuir with nbound.")
+            raise InputError(
+                "BiLangmuir adds both sites into one state. For a state per site, use Langmuir with nbound."
+            )
 
     def mean_rows(self, x: Inputs) -> Loadings:
         bound = self.affinity * self._own(x)[:, None, :]

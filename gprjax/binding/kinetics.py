@@ -50,7 +50,9 @@ class Binding(Summarised):
             nbound = checked_nbound(nbound, components, states)
             if nbound != isotherm.nbound:
                 if not (isinstance(isotherm, Isotherm) and unassigned):
-                    raise InputError(f"nbound is {list(nbound)}, but the isotherm's is {list(isotherm.nbound)}. Omit it.")
+                    raise InputError(
+                        f"nbound is {list(nbound)}, but the isotherm's is {list(isotherm.nbound)}. Omit it."
+                    )
                 isotherm = isotherm.with_nbound(nbound)
         self.isotherm = isotherm
         self.kkin = on_device(one_each(checked(kkin, "kkin", "zero or positive"), components, "kkin", "component"))

@@ -49,7 +49,9 @@ class _State(NamedTuple):
     steps: Array
 
 
-def find_mode(linearised: Linearised, y: Points, used: Points, given: Points, learn: Array, prior: Prior, start: Vector) -> Mode:
+def find_mode(
+    linearised: Linearised, y: Points, used: Points, given: Points, learn: Array, prior: Prior, start: Vector
+) -> Mode:
     """Fit `linearised(coefficients)[0]` to the rows of y where `used` is 1, from `start` (in standard deviations).
 
     The noise variance is `given`, plus a learned absolute and relative part if `learn` is 1.
@@ -61,13 +63,15 @@ def find_mode(linearised: Linearised, y: Points, used: Points, given: Points, le
         return learn * jnp.exp(2 * hyper[:2, None]) * jnp.stack([jnp.ones_like(values), values**2])
 
     def deviations(hyper: Array) -> Vector:
-        return prior.std * jnp.exp(hyper[2:] @ members)
+        return jnp.exp(hyper[2:] @ members) * prior.std
 
     def whitened(coefficients: Vector, hyper: Array) -> Vector:
         return (coefficients - prior.mean) / jnp.where(prior.std > 0, deviations(hyper), 1)
 
     def misfit(coefficients: Vector, values: Points, state: _State) -> Array:
-        return (jnp.sum(used * (y - values) ** 2 / state.variance) + jnp.sum(whitened(coefficients, state.hyper) ** 2)) / 2
+        return (
+            jnp.sum(used * (y - values) ** 2 / state.variance) + jnp.sum(whitened(coefficients, state.hyper) ** 2)
+        ) / 2
 
     def posterior(state: _State) -> tuple[Array, Array, Array, Points]:
         weighted = state.jacobian * (used * lax.rsqrt(state.variance))[:, None] * deviations(state.hyper)
@@ -102,11 +106,13 @@ def find_mode(linearised: Linearised, y: Points, used: Points, given: Points, le
         gain = gradient @ move + score @ change
         return _State(*state[:3], hyper, variance, trial, damping, gain, state.steps + 1)
 
-    first = prior.mean + prior.std * start
+    first = start * prior.std + prior.mean
     # Starting from generous noise lets the prior steer the first steps.
     hyper = jnp.asarray(_TYPICAL).at[:2].set(np.log(0.05))
     blank = jnp.zeros((len(y), len(first)))
-    state = _State(first, y, blank, hyper, given + 0.05**2, first, jnp.full((), 5.0), jnp.full((), np.inf), jnp.zeros((), int))
+    state = _State(
+        first, y, blank, hyper, given + 0.05**2, first, jnp.full((), 5.0), jnp.full((), np.inf), jnp.zeros((), int)
+    )
     state = lax.while_loop(lambda state: (state.gain > _TOLERANCE) & (state.steps < _MOST_STEPS), step, state)
 
     _, _, root, leverage = posterior(state)

@@ -234,7 +234,9 @@ class Isotherm(_Expansion, Solved):
 
         keys = jax.random.split(key, len(self.kernels))
         weights = per_state(state, self.kernels, keys, self.solution, self._noise, ~jnp.isnan(self.q).T)
-        return PlainDraw(self.kernels, self.mean, self.condition_scale, self.nbound, self.labels, self.data, centres, weights)
+        return PlainDraw(
+            self.kernels, self.mean, self.condition_scale, self.nbound, self.labels, self.data, centres, weights
+        )
 
     def summary(self) -> str:
         noise, evidence = np.sqrt(np.asarray(self.noise_variance).reshape(-1, len(self.kernels))), self.log_evidence()

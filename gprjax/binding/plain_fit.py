@@ -19,12 +19,12 @@ from gprjax.regression.optimise import Minimum, minimise_from, spread
 MOST_ROWS = 5000
 
 # Each kernel at the centre of the search, for concentrations of size c and loadings of size q.
-NAMED_KERNELS: dict[str, Callable[[float, float], Kernel]] = {
+NAMED_KERNELS: dict[str, Callable[[Any, Any], Kernel]] = {
     "rbf": lambda c, q: RBF(q**2, c / 4),
     "linear": lambda c, q: Linear((q / c) ** 2),
-    "mlp": lambda c, q: MLP(q**2, 50 / c**2, 1.0),
+    "mlp": lambda c, q: MLP(q**2, 50 / c**2),
     "rbf+linear": lambda c, q: RBF(q**2, c / 4) + Linear((q / c) ** 2),
-    "mlp+linear": lambda c, q: MLP(q**2, 50 / c**2, 1.0) + Linear((q / c) ** 2),
+    "mlp+linear": lambda c, q: MLP(q**2, 50 / c**2) + Linear((q / c) ** 2),
 }
 
 _CANDIDATES = 128  # screened by one evaluation each
@@ -101,7 +101,11 @@ def fit_state(
     power = float(np.mean(y[measured] ** 2))
     centre = NAMED_KERNELS[kernel](size, np.sqrt(power)) if isinstance(kernel, str) else kernel
     if power == 0:
-        return centre.amplified(0.0) if not isinstance(kernel, str) else NAMED_KERNELS[kernel](size, 0.0), np.ones(len(x)), 0.0
+        return (
+            centre.amplified(0.0) if not isinstance(kernel, str) else NAMED_KERNELS[kernel](size, 0.0),
+            np.ones(len(x)),
+            0.0,
+        )
     least = noise_floor * power + (np.zeros(len(x)) if std is None else np.nan_to_num(std) ** 2)
     rows = padded_size(len(x))
     tables = pad_rows(x, rows), pad_rows(np.nan_to_num(y), rows, 0), pad_rows(measured, rows, 0), pad_rows(least, rows)

@@ -33,7 +33,9 @@ class Evidence(eqx.Module):
     residuals: Float[Array, "points states"]  # leave-one-out, in the loading's units
 
 
-def split_inputs(x: Any, nbound: tuple[int, ...]) -> tuple[Float[Array, "states points"], Float[Array, "states others points"]]:
+def split_inputs(
+    x: Any, nbound: tuple[int, ...]
+) -> tuple[Float[Array, "states points"], Float[Array, "states others points"]]:
     """Each state's own concentration, and its other inputs."""
     order = np.array([[own, *np.delete(np.arange(x.shape[1]), own)] for own in owners(nbound)])
     columns = x.T[None] if order.shape == (1, 1) else x.T[order]
@@ -111,11 +113,15 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
         return self._mixed(values).T * self.frame.largest_q
 
     def variance_rows(self, x: Inputs) -> Loadings:
-        def member(c: Array, others: Array, vector: Array, frame: Frame, falls: Array, root: Array) -> tuple[Array, Array]:
+        def member(
+            c: Array, others: Array, vector: Array, frame: Frame, falls: Array, root: Array
+        ) -> tuple[Array, Array]:
             values, jacobian = linearise(vector, frame, falls, c, others)
             return values, jnp.sum((jacobian @ root) ** 2, axis=1)
 
-        values, variances = self._over_members(member, x, self.coefficients, self.solution.frame, self.may_fall, self.root)
+        values, variances = self._over_members(
+            member, x, self.coefficients, self.solution.frame, self.may_fall, self.root
+        )
         disagreement = (values - self._mixed(values)[:, None]) ** 2
         return self._mixed(variances + disagreement).T * self.frame.largest_q**2
 
@@ -134,7 +140,9 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
 
         keys = jax.random.split(key, len(self.weights))
         members = self.coefficients, self.root, self.may_fall
-        vectors, may_fall = jax.vmap(state)(keys, self.weights, self.frame, *split_inputs(anchors, self.nbound), *members)
+        vectors, may_fall = jax.vmap(state)(
+            keys, self.weights, self.frame, *split_inputs(anchors, self.nbound), *members
+        )
         certain, whole = jnp.zeros((*vectors.shape, 1)), jnp.ones_like(may_fall)
         return type(self)(vectors, certain, whole, may_fall, self.frame, self.data, None, self.nbound, self.labels)
 
@@ -152,7 +160,9 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
         assert self.evidence is not None
         if np.asarray(self.frame.largest_q)[state] == 0:
             return ["zero, as every measured loading is"]
-        found = jax.tree.map(lambda array: np.asarray(array)[state], eqx.tree_at(lambda e: e.residuals, self.evidence, None))
+        found = jax.tree.map(
+            lambda array: np.asarray(array)[state], eqx.tree_at(lambda e: e.residuals, self.evidence, None)
+        )
         order = np.argsort(-found.probability)
         chosen = [f"{found.variants[i]} {found.probability[i]:.0%}" for i in order if found.probability[i] >= 0.005]
         lines = [f"kernel chosen by evidence: {', '.join(chosen)}"]
@@ -162,18 +172,24 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
             return lines
         absolute, relative = found.noise
         largest = np.asarray(self.frame.largest_q)[state]
-        lines.append(f"noise {absolute * largest:.3g} absolute and {relative:.2%} relative" if absolute else "noise as given")
+        lines.append(
+            f"noise {absolute * largest:.3g} absolute and {relative:.2%} relative" if absolute else "noise as given"
+        )
         error = np.sqrt(np.nanmean(np.asarray(self.evidence.residuals)[:, state] ** 2)) / largest
         lines.append(f"leave-one-out error {error:.2%} of the largest loading")
         if "langmuir" in found.variants and len(found.variants) > 1:
             index = found.variants.index("langmuir")
             behind = found.log_evidence[order[0]] - found.log_evidence[index]
-            verdict = "the simple formula is enough" if behind < 2 else f"the GP is better, by {behind:.1f} in log evidence"
+            verdict = (
+                "the simple formula is enough" if behind < 2 else f"the GP is better, by {behind:.1f} in log evidence"
+            )
             lines.append(f"Langmuir's is {found.leave_one_out[index]:.2%}: {verdict}")
         return lines
 
 
-def _along_the_data(linearised: Callable[[Array], tuple[Array, Array]], mode: Array, root: Array, white: Array) -> Array:
+def _along_the_data(
+    linearised: Callable[[Array], tuple[Array, Array]], mode: Array, root: Array, white: Array
+) -> Array:
     """The coefficients nearest `mode + root @ white` whose curve moves, at the data, as far as the linearised one.
 
     Poorly known coefficients trade off along curved valleys, which a normal draw would leave.
@@ -191,7 +207,9 @@ def _along_the_data(linearised: Callable[[Array], tuple[Array, Array]], mode: Ar
         misfit = jnp.sum(residuals**2) + jnp.sum((trial - white) ** 2)
         factor = gaussian.cholesky(jnp.eye(len(white)) + slopes.T @ slopes)
         onward = trial, misfit, gaussian.solve(factor, slopes.T @ residuals + white - trial), jnp.minimum(2 * length, 1)
-        return jax.tree.map(lambda new, old: jnp.where(misfit < least, new, old), onward, (best, least, move, length / 3))
+        return jax.tree.map(
+            lambda new, old: jnp.where(misfit < least, new, old), onward, (best, least, move, length / 3)
+        )
 
     # From the mode, the first step is the plain normal draw.
     start = (0 * white, jnp.full((), jnp.inf), 0 * white, jnp.ones(()))

@@ -25,8 +25,11 @@ _PLAIN_DROP = 0.05
 
 
 @jax.jit
-def _fit_variant(frame: Frame, c: Array, others: Array, noise: tuple, prior: Prior, start: Array, may_fall: Array) -> Mode:
-    return find_mode(lambda vector: linearise(vector, frame, may_fall, c, others), *noise, prior, start)
+def _fit_variant(
+    frame: Frame, c: Array, others: Array, noise: tuple, prior: Prior, start: Array, may_fall: Array
+) -> Mode:
+    y, used, given, learn = noise
+    return find_mode(lambda vector: linearise(vector, frame, may_fall, c, others), y, used, given, learn, prior, start)
 
 
 def frames(data: Measurements, nbound: tuple[int, ...]) -> list[Frame]:
@@ -83,7 +86,9 @@ def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray
         runs.append([_fit_variant(*table, belief, start, may_fall) for start in starts(variant, frame)])
     modes = [max(tries, key=lambda mode: mode.log_evidence) for tries in jax.device_get(runs)]
     if not any(np.isfinite(mode.log_evidence) and mode.converged for mode in modes):
-        raise ConvergenceError("The isotherm's fit did not converge. Look for outliers, or fit a plain kernel such as mlp.")
+        raise ConvergenceError(
+            "The isotherm's fit did not converge. Look for outliers, or fit a plain kernel such as mlp."
+        )
 
     may_fall = np.array([variant.may_fall for variant in variants])
     scores = np.array([mode.log_evidence + variant.log_odds for mode, variant in zip(modes, variants, strict=True)])
@@ -119,7 +124,11 @@ def _findings(state: _Fitted, may_fall: np.ndarray) -> dict[str, Any]:
 
 
 def fit_shaped(
-    data: Measurements, nbound: tuple[int, ...], std: np.ndarray | None, labels: Labels | None, variant: str | None = None
+    data: Measurements,
+    nbound: tuple[int, ...],
+    std: np.ndarray | None,
+    labels: Labels | None,
+    variant: str | None = None,
 ) -> ShapedIsotherm:
     """The default isotherm for checked data: all variants, or only the one named."""
     names = [variant] if variant else list(VARIANTS)
@@ -129,7 +138,9 @@ def fit_shaped(
     for state, frame in enumerate(frames(data, nbound)):
         if q.size * data.inputs.shape[1] > 2000:
             logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, sum(nbound))
-        states.append(_fit_state(frame, own[state], others[state], q[:, state], None if std is None else std[:, state], names))
+        states.append(
+            _fit_state(frame, own[state], others[state], q[:, state], None if std is None else std[:, state], names)
+        )
     rivals_only = set(nbound) == {1} and len(nbound) > 1 and all(np.all(state.frame.competes) for state in states)
     if rivals_only and "langmuir" in names:
         states = _with_shared_sites(states, names.index("langmuir"))

@@ -1,7 +1,6 @@
 """Competitive Langmuir proper: every state sees the same affinities, which pools their data."""
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from gprjax.binding.curve import Frame, shapes
 from gprjax.binding.laplace import Mode
@@ -9,9 +8,11 @@ from gprjax.binding.variants import VARIANTS, prior
 
 
 def _affinities(frame: Frame, own: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and offset that take one state's coefficients to every component's log affinity, in the data's units."""
+    """The matrix and offset from a state's coefficients to each component's log affinity, in the data's units."""
     others = len(frame.low)
-    first = dict(zip(shapes(others)._fields, np.cumsum([0, *(np.prod(s, dtype=int) for s in shapes(others))]), strict=False))
+    first = dict(
+        zip(shapes(others)._fields, np.cumsum([0, *(np.prod(s, dtype=int) for s in shapes(others))]), strict=False)
+    )
     matrix = np.zeros((others + 1, size))
     matrix[:, first["affinity"]] = 1
     matrix[np.delete(np.arange(others + 1), own), first["ratio"] + np.arange(others)] = 1
@@ -27,15 +28,20 @@ def share_sites(frames: list[Frame], modes: list[Mode]) -> tuple[list[Mode], flo
 
     The factor is the posterior's density where the affinities agree over the prior's (Savage and Dickey's ratio).
     """
+    from scipy.linalg import block_diag  # slow to import
+
     count, size = len(modes), len(modes[0].coefficients)
     matrices, offsets = zip(*(_affinities(frame, own, size) for own, frame in enumerate(frames)), strict=True)
     differences = np.kron(np.diff(np.eye(count), axis=0), np.eye(count))
-    matrix, offset = differences @ block_diag(*matrices), differences @ np.concatenate(offsets)
+    matrix, offset = differences @ np.asarray(block_diag(*matrices)), differences @ np.concatenate(offsets)
 
     priors = [prior(VARIANTS["langmuir"], frame) for frame in frames]
     before = matrix * np.concatenate([each.std for each in priors])
     expected = matrix @ np.concatenate([each.mean for each in priors]) + offset
-    mean, root = np.concatenate([mode.coefficients for mode in modes]), block_diag(*(mode.root for mode in modes))
+    mean, root = (
+        np.concatenate([mode.coefficients for mode in modes]),
+        np.asarray(block_diag(*(mode.root for mode in modes))),
+    )
     gaps, after = matrix @ mean + offset, matrix @ root
     log_factor = _log_density_at_zero(gaps, after @ after.T) - _log_density_at_zero(expected, before @ before.T)
 

@@ -41,10 +41,19 @@ VARIANTS = {
     "mass-action": Variant(affinity=(3.0, 2.5), heterogeneity=(-0.6, 0.4), bend=0.2, conditions=0.03, log_odds=-0.5),
     "power-law": Variant(affinity=(-30.0, 0.0), exponent=(-0.5, 0.7)),
     "multilayer": Variant(affinity=(3.0, 2.0), second_site=(0.5, 1.2), second_affinity=(-30.0, 0.0), growth=(0.3, 1.0)),
-    "s-shaped": Variant(affinity=(1.5, 2.0), second_site=(1.0, 1.5), second_affinity=(1.0, 1.0), second_exponent=(1.1, 0.6)),
+    "s-shaped": Variant(
+        affinity=(1.5, 2.0), second_site=(1.0, 1.5), second_affinity=(1.0, 1.0), second_exponent=(1.1, 0.6)
+    ),
     "flexible": Variant(exponent=(0.0, 0.5), heterogeneity=(-0.2, 0.5), bend=0.4, smooth_modes=3.0, log_odds=-1.0),
     "steps": Variant(
-        affinity=(3.0, 2.5), exponent=(0.0, 0.5), second_site=(0.0, 1.5), second_affinity=(1.0, 1.5), second_exponent=(0.5, 1.0), bend=0.3, smooth_modes=5.0, log_odds=-1.5
+        affinity=(3.0, 2.5),
+        exponent=(0.0, 0.5),
+        second_site=(0.0, 1.5),
+        second_affinity=(1.0, 1.5),
+        second_exponent=(0.5, 1.0),
+        bend=0.3,
+        smooth_modes=5.0,
+        log_odds=-1.5,
     ),
     "falling": Variant(second_site=(-0.5, 1.0), second_affinity=(-0.5, 1.0), bend=1.5, smooth_modes=2.5, may_fall=True),
 }

@@ -37,7 +37,9 @@ def _map_in_place(function: Callable[[Array], Any], rows: Array, size: int) -> A
     def fill(block: Array, result: Any) -> Any:
         # Slices are moved to fit, so the last block overlaps the one before it.
         part = function(jax.lax.dynamic_slice_in_dim(rows, block * size, size))
-        return jax.tree.map(lambda whole, new: jax.lax.dynamic_update_slice_in_dim(whole, new, block * size, 0), result, part)
+        return jax.tree.map(
+            lambda whole, new: jax.lax.dynamic_update_slice_in_dim(whole, new, block * size, 0), result, part
+        )
 
     shapes = jax.eval_shape(function, rows[:size])
     empty = jax.tree.map(lambda part: jnp.zeros((len(rows), *part.shape[1:]), part.dtype), shapes)

@@ -37,7 +37,11 @@ def to_host(tree: Any) -> Any:
 
 
 def batch_map(
-    function: Callable[..., Any], batch: Any, *shared: Any, devices: Sequence[Any] | None = None, block: int | None = None
+    function: Callable[..., Any],
+    batch: Any,
+    *shared: Any,
+    devices: Sequence[Any] | None = None,
+    block: int | None = None,
 ) -> Any:
     """`function(member, *shared)` for each member along the first axis of the pytree `batch`, on all devices.
 
@@ -68,7 +72,13 @@ def batch_map(
 def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, count: int, block: int | None) -> Any:
     arrays, rest = eqx.partition((function, shared), eqx.is_array)
 
-    @partial(jax.shard_map, mesh=mesh, in_specs=(PartitionSpec(AXIS), PartitionSpec()), out_specs=PartitionSpec(AXIS), check_vma=False)
+    @partial(
+        jax.shard_map,
+        mesh=mesh,
+        in_specs=(PartitionSpec(AXIS), PartitionSpec()),
+        out_specs=PartitionSpec(AXIS),
+        check_vma=False,
+    )
     def share(members: Any, arrays: Any) -> Any:
         function, shared = eqx.combine(arrays, rest)
 

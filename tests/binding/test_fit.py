@@ -16,7 +16,9 @@ AT = np.linspace(0, 5, 20)
 def test_a_named_kernel_reaches_the_evidence_of_scikit_learn(seed):
     q = Q + np.sin(3 * seed * C) + 0.1 * np.random.default_rng(seed).normal(size=12)
     isotherm = fit_isotherm(C, q, "rbf")
-    peer = GaussianProcessRegressor(1.0 * kernels.RBF() + kernels.WhiteKernel(), n_restarts_optimizer=20, random_state=0)
+    peer = GaussianProcessRegressor(
+        1.0 * kernels.RBF() + kernels.WhiteKernel(), n_restarts_optimizer=20, random_state=0
+    )
     peer.fit(np.asarray(isotherm.c), np.asarray(isotherm.q)[:, 0])
     assert isotherm.log_evidence()[0] > peer.log_marginal_likelihood_value_ - 1e-4
 

@@ -54,11 +54,13 @@ def test_the_slope_is_finite_and_continuous_through_zero():
 def test_competitive_langmuir_is_recognised():
     case, isotherm = fitted("competitive, two components")
     assert "langmuir with shared sites" in isotherm.summary()
-    assert error(isotherm(case.test_c), case.test_q) < 1.2 * error(fit_true_formula(FAMILIES["competitive, two components"], case), case.test_q)
+    assert error(isotherm(case.test_c), case.test_q) < 1.2 * error(
+        fit_true_formula(FAMILIES["competitive, two components"], case), case.test_q
+    )
 
 
 def test_draws_keep_the_shape_and_match_the_band():
-    case, isotherm = fitted("bi-Langmuir", 1)
+    _, isotherm = fitted("bi-Langmuir", 1)
     c, draws = np.linspace(0, 3, 301), isotherm.draws(0, 400)
     values = np.asarray(jax.jit(jax.vmap(lambda draw: draw(c)))(draws))[..., 0]
     assert np.all(values[:, 0] == 0) and np.all(np.diff(values) >= 0)
@@ -102,6 +104,8 @@ def test_conditions_interpolate_and_can_be_fixed_or_followed(kernel):
     following = isotherm.following("T", scale=10.0)
     assert following.nbound == (0, 1) and following.data.c[:, 0].max() == 33.5
     assert_allclose(following.std(np.column_stack([kelvin / 10, c])), isotherm.std(c, kelvin), atol=1e-6)
+    assert_allclose(jax.jit(lambda each: each.data.c)(following), following.data.c)
+    assert np.isfinite(jax.jit(lambda each: each.data.q)(isotherm.at(295.0))).sum() == 9
     for call in (lambda: isotherm(c), lambda: Binding(isotherm, 1.0), lambda: isotherm.at({"pH": 7})):
         with pytest.raises(InputError, match="condition"):
             call()

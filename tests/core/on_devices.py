@@ -10,7 +10,9 @@ jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", int(sys.argv[1]))
 if len(sys.argv) > 2:
     address = f"127.0.0.1:{sys.argv[2]}"
-    jax.distributed.initialize(address, 2, int(sys.argv[3]), coordinator_bind_address=address, cluster_detection_method="deactivate")
+    jax.distributed.initialize(
+        address, 2, int(sys.argv[3]), coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
 
 import gprjax  # noqa: E402
 
@@ -19,7 +21,9 @@ c = np.linspace(0, 1, 8)
 isotherm = gprjax.Isotherm(gprjax.kernels.MLP(1.0, 9.0, 0.1), c, 4 * c / (1 + 4 * c), 1e-4)
 points = np.random.default_rng(0).uniform(0, 1, (1001, 1))
 assert_allclose(gprjax.batch_map(isotherm, points), isotherm(points), atol=1e-12)
-assert_allclose(gprjax.batch_map(lambda c, model: model.std(c), points[:2], isotherm, block=1), isotherm.std(points[:2]), atol=1e-10)
+assert_allclose(
+    gprjax.batch_map(lambda c, model: model.std(c), points[:2], isotherm, block=1), isotherm.std(points[:2]), atol=1e-10
+)
 
 column = gprjax.Column(length=0.1, diameter=0.01, porosity=0.4, dispersion=2e-6, binding=gprjax.Binding(isotherm, 1.0))
 process = gprjax.Process(column, gprjax.Feed.pulse(0.5, 30.0, 600.0, 3e-8), times=np.linspace(0, 600, 31))
