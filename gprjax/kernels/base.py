@@ -15,7 +15,7 @@ from gprjax.core.checks import as_array, as_columns
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
 
-_MANY_POINTS = 4096
+MANY_POINTS = 4096
 _CENTRES_PER_PASS = 8
 
 
@@ -61,7 +61,7 @@ class Kernel(eqx.Module):
         self, weights: Float[Array, " n"], X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"]
     ) -> Float[Array, " m"]:
         """The function `sum_i weights[i] k(X[i], z)` at each row of Z."""
-        if len(Z) < _MANY_POINTS:
+        if len(Z) < MANY_POINTS:
             return weights @ self.matrix(X, Z)
 
         # A few centres at a time, added as they are made: no matrix is stored, and each pass is one fused loop.

@@ -5,7 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from gprjax.kernels.arcsine import arcsine
-from gprjax.kernels.base import Kernel, hyperparameter
+from gprjax.kernels.base import MANY_POINTS, Kernel, hyperparameter
 
 # Up to this many inputs, written-out products fuse with what follows and beat a matrix product.
 _FEW_INPUTS = 8
@@ -46,10 +46,19 @@ class MLP(Kernel):
     def _square(self, X: Array) -> Array:
         return self.weight_variance * jnp.sum(X**2, axis=1) + self.bias_variance
 
-    def matrix(self, X: Array, Z: Array) -> Array:
+    def _angles(self, X: Array, Z: Array) -> Array:
         left, right = lax.rsqrt(self._square(X) + 1), lax.rsqrt(self._square(Z) + 1)
         inner = _inner(X * (self.weight_variance * left)[:, None], Z) + (self.bias_variance * left)[:, None]
-        return self.variance * (2 / jnp.pi) * arcsine(inner * right[None, :])
+        return arcsine(inner * right[None, :])
+
+    def matrix(self, X: Array, Z: Array) -> Array:
+        return self.variance * (2 / jnp.pi) * self._angles(X, Z)
+
+    def expand(self, weights: Array, X: Array, Z: Array) -> Array:
+        if len(Z) >= MANY_POINTS:
+            return super().expand(weights, X, Z)
+        # With the variance on the weights, its gradient is a sum over centres and not over the whole matrix.
+        return (self.variance * (2 / jnp.pi) * weights) @ self._angles(X, Z)
 
     def diagonal(self, X: Array) -> Array:
         square = self._square(X)
