@@ -53,7 +53,8 @@ def _integrate_jvp(primals: tuple, tangents: tuple, *, limits: Limits) -> tuple[
         return jax.tree.leaves(_forward(*unpack(constants), list(directions), shape))
 
     def backward(constants: Sequence, weights: Sequence) -> list:
-        return _backward(*unpack(constants), *jax.tree.unflatten(output_layout, weights), limits.memory)
+        final, cubics = jax.tree.unflatten(output_layout, weights)
+        return _backward(*unpack(constants), final, cubics, limits.memory)
 
     pushed = linear_map(forward, backward, constants, [directions[i] for i in moving], outputs)
     y, cubics = jax.tree.unflatten(output_layout, pushed)
