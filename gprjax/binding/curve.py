@@ -27,7 +27,7 @@ WAVES = 4  # and cosines, which carry its GP
 
 
 class Coefficients(NamedTuple):
-    """All unconstrained: six logarithms or logits, g's modes, and the weights of other inputs' features."""
+    """All unconstrained: eight logarithms or logits, g's modes, and the weights of other inputs' features."""
 
     capacity: Any
     affinity: Any
@@ -36,6 +36,7 @@ class Coefficients(NamedTuple):
     ratio: Any
     second_site: Any
     growth: Any
+    tail: Any
     bend: Any
     capacity_shift: Any
     affinity_shift: Any
@@ -48,7 +49,9 @@ class Coefficients(NamedTuple):
 def shapes(others: int) -> Coefficients:
     """The shape of each coefficient, with `others` inputs beside the state's own component."""
     full, trends, pairs = (others, TRENDS + WAVES), (others, TRENDS), (others * (others - 1) // 2,)
-    return Coefficients((), (2,), (2,), (), (2, others), (), (), (MODES,), full, full, trends, trends, trends, pairs)
+    return Coefficients(
+        (), (2,), (2,), (), (2, others), (), (), (), (MODES,), full, full, trends, trends, trends, pairs
+    )
 
 
 def flatten(parts: Coefficients, others: int) -> np.ndarray:
@@ -163,9 +166,9 @@ class Curve(NamedTuple):
         # Multilayers: 1 / (1 - b C), as in the BET law, levelling off beyond the data.
         growth = 1 / (1 + soft_floor(jnp.exp(theta.growth) * (1 - jnp.atleast_2d(crowding)[-1]), 0.5))
         u = own * (sites[0] + sites[1] * growth)
-        # A cubic spline, as a sum of ramps with rounded corners; it is straight outside [0, 1].
+        # A cubic spline, as a sum of ramps with rounded corners; it is straight well outside [0, 1].
         bent = self.slope_changes[0] * u
-        past = SEGMENTS * u - np.arange(1, SEGMENTS, dtype=u.dtype)[:, None]
+        past = SEGMENTS * u - np.arange(1, SEGMENTS + 2, dtype=u.dtype)[:, None]
         ramps = jnp.maximum(past, 0) + jnp.maximum(1 - jnp.abs(past), 0) ** 3 / 6
         return jnp.exp(capacity) * (bent + jnp.sum(self.slope_changes[1:, None] * ramps, axis=0) / SEGMENTS)
 
@@ -179,5 +182,7 @@ def curve(vector: Float[Array, " coefficients"], frame: Frame, may_fall: Array) 
     log_weight = share + at_largest - _log_coverage(at_largest, theta.affinity, theta.exponent, heterogeneity)
     g = np.cos(np.pi * np.outer((np.arange(SEGMENTS) + 0.5) / SEGMENTS, np.arange(MODES))) @ theta.bend
     slopes = jnp.where(may_fall > 0, 1 + g, SEGMENTS * jax.nn.softmax(g))
+    # Beyond the data the slope may change once more, which no measurement constrains.
+    slopes = jnp.concatenate([slopes, slopes[-1:], slopes[-1:] * jnp.exp(theta.tail)])
     centre = _features(frame.reference[:, None], frame.log_offset)
     return Curve(frame, theta, heterogeneity, log_weight, jnp.diff(slopes, prepend=0), centre)

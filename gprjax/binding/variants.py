@@ -97,6 +97,7 @@ def prior(variant: Variant, frame: Frame) -> Prior:
 
     std = normals(1)._replace(
         ratio=np.array([[1.8], [1.0 * two_sites]]) * rival.T,
+        tail=0.5 * (variant.bend > 0),
         bend=variant.bend * spectrum,
         capacity_shift=features(0.05, 0.4, 0.05),
         affinity_shift=features(0.15, 4.0, 0.15) + power_law,
@@ -107,7 +108,7 @@ def prior(variant: Variant, frame: Frame) -> Prior:
     )
     linear = np.where(rival, _RIVALS, 0) * np.ones(2)
     full = np.hstack([linear, np.full_like(waves, _WAVES)])
-    group = Coefficients(0, 0, 0, 0, 0, 0, 0, _BEND, full, full, linear, _RIVALS, linear, 0)
+    group = Coefficients(0, 0, 0, 0, 0, 0, 0, 0, _BEND, full, full, linear, _RIVALS, linear, 0)
     return Prior(*(flatten(parts, len(rival)) for parts in (normals(0), std, group)))
 
 

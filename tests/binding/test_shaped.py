@@ -43,6 +43,15 @@ def test_any_coefficients_keep_the_shape(name):
     assert np.all(np.isfinite(isotherm(c))) and np.all(np.isfinite(Binding(isotherm, 1.0).jacobian(c, isotherm(c))[0]))
 
 
+def test_bands_beyond_the_data_cover_a_curve_that_the_data_do_not_identify():
+    c, far, covered = np.geomspace(0.02, 5, 12), np.array([8.0, 12.0]), []
+    truth = gprjax.BiLangmuir([40.0, 110.0], [25.0, 0.6])
+    for seed in range(20):
+        isotherm = fit_isotherm(c, truth(c)[:, 0] * (1 + 0.02 * np.random.default_rng(seed).normal(size=12)))
+        covered.append(np.abs(isotherm(far) - truth(far)) <= 1.96 * isotherm.std(far))
+    assert np.mean(covered) >= 0.9
+
+
 def test_the_slope_is_finite_and_continuous_through_zero():
     _, isotherm = fitted("Freundlich")
     c = np.array([-1e-9, 0, 1e-9])
