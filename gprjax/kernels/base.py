@@ -43,7 +43,7 @@ def per_input(value: Array, X: Float[Array, "n inputs"], name: str) -> Float[Arr
 class Kernel(eqx.Module):
     """A covariance function. Subclasses define `matrix` and `diagonal`, both pure."""
 
-    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Float[Array, "n m"]:
+    def __call__(self, X: Any, Z: Any = None) -> Float[Array, "n m"]:
         """Covariances between the rows of X (n, inputs) and of Z (m, inputs). A vector is a single input."""
         X = as_columns(X, "X")
         Z = X if Z is None else as_columns(Z, "Z")
@@ -82,7 +82,7 @@ class Kernel(eqx.Module):
         """This kernel on the given columns alone, counted from 0."""
         from gprjax.kernels.inputs import OnInputs  # which builds on this module
 
-        return OnInputs(self, [column for each in inputs for column in np.ravel(each)])
+        return OnInputs(self, np.hstack([np.zeros(0, int), *inputs]).tolist())
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented

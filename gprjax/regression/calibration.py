@@ -42,8 +42,8 @@ class Calibration(Summarised):
 
     def coverage(self, level: float = 0.95) -> Any:
         """The share of measurements inside the central band of this level."""
-        inside = np.abs(self.residuals) <= half_width(level)
-        return np.nanmean(np.where(np.isnan(self.measured), np.nan, inside), axis=0)
+        inside: Any = np.abs(self.residuals) <= half_width(level)
+        return inside.sum(axis=0) / (~np.isnan(self.measured)).sum(axis=0)
 
     @property
     def log_score(self) -> Any:
@@ -62,11 +62,12 @@ class Calibration(Summarised):
         )
 
 
-def compare(y: np.ndarray, residual: np.ndarray, variance: np.ndarray, log: bool) -> tuple[np.ndarray, ...]:
+def compare(y: Any, residual: Any, variance: Any, log: bool) -> tuple[np.ndarray, ...]:
     """One output's columns of a `Calibration`, from targets, residuals and variances on the scale of the GP."""
     with np.errstate(divide="ignore", invalid="ignore"):  # a noiseless model is certain at its own data
-        standard = np.where(residual == 0, 0, residual / np.sqrt(variance))
-        density = np.where(np.isinf(standard), -np.inf, -(standard**2 + np.log(2 * np.pi * variance)) / 2)
+        standard: Any = np.where(residual == 0, 0, residual / np.sqrt(variance))
+        density: Any = -(standard**2 + np.log(2 * np.pi * variance)) / 2
+        density[np.isinf(standard)] = -np.inf
     return (np.exp(y), np.exp(y - residual), standard, density - y) if log else (y, y - residual, standard, density)
 
 
@@ -80,8 +81,10 @@ def distance_outside(data: np.ndarray, X: np.ndarray) -> np.ndarray:
     span = np.where(span > 0, span, np.where(data[0] != 0, np.abs(data[0]), 1))
     centre = data.mean(axis=0)
     data, X = (data - centre) / span, (X - centre) / span
-    distance = np.zeros(len(X))
+    distance: Any = np.zeros(len(X))
     for axes in (np.eye(len(span)), np.linalg.eigh(data.T @ data)[1]):
-        seen, asked = data @ axes, X @ axes
-        distance = np.maximum(distance, np.maximum(seen.min(axis=0) - asked, asked - seen.max(axis=0)).max(axis=1))
+        seen: Any = data @ axes
+        asked: Any = X @ axes
+        beyond: Any = np.maximum(seen.min(axis=0) - asked, asked - seen.max(axis=0))
+        distance = np.maximum(distance, beyond.max(axis=1))
     return np.where(distance > 1e-9, distance, 0)

@@ -93,7 +93,7 @@ def _over_tiles(visit: Callable[[Any, _Tiles], Any], start: Any, count: int) -> 
     corners = corners.reshape(2, batches, -1, 1)
     indices = np.minimum(corners, count - size) + np.arange(size)
     own = 1.0 * (indices >= corners)
-    tiles = _Tiles(*indices, own[0] / (1 + (corners[0] == corners[1])), own[1])
+    tiles = _Tiles(indices[0], indices[1], own[0] / (1 + (corners[0] == corners[1])), own[1])
     if batches == 1:
         return visit(start, jax.tree.map(lambda leaf: jnp.asarray(leaf[0]), tiles))
     return lax.scan(lambda carry, batch: (visit(carry, batch), None), start, tiles)[0]

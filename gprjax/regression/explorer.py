@@ -82,7 +82,7 @@ class Explorer:
         found = yield Request(problem, points, evaluations or _EVALUATIONS, max(tolerance, self.tolerance))
         return Minimum(*(column[np.argmin(found.value)] for column in found))
 
-    def finish(self, found: Minimum, uncertain: bool) -> Search:
+    def finish(self, found: Any, uncertain: bool) -> Search:
         """The solved model. Its doubt is Laplace's approximation, with the Hessian from differences of gradients."""
         if not np.isfinite(found.value):
             raise ConvergenceError(

@@ -88,7 +88,9 @@ def fit_many(
             gps = tuple(next(outcomes) for _ in job.searches)
             errors = [gp for gp in gps if isinstance(gp, GprjaxError)]
             jobs[index] = (
-                _failed(errors[0], index, len(Xs), throw) if errors else Surrogate(gps, *job.scales, job.labels)
+                _failed(errors[0], index, len(Xs), throw)
+                if errors
+                else Surrogate(outputs=gps, labels=job.labels, **job.scales._asdict())
             )
     return jobs
 

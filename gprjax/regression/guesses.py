@@ -1,5 +1,8 @@
 """What the data suggest before any fit: the default kernel, and each hyperparameter's typical value."""
 
+# Kernels convert their arguments, which pyright cannot see through gprjax's field declarations.
+# pyright: reportArgumentType=false
+
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
@@ -118,7 +121,7 @@ def kernel_guesses(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float
             yield from walk(kernel.left, f"{path}.left", X, variance)
             yield from walk(kernel.right, f"{path}.right", X, variance if isinstance(kernel, Sum) else 1.0)
         elif isinstance(kernel, OnInputs):
-            yield from walk(kernel.kernel, f"{path}.kernel", np.asarray(kernel.view(X)), variance)  # pyright: ignore[reportArgumentType]
+            yield from walk(kernel.kernel, f"{path}.kernel", np.asarray(kernel.view(X)), variance)
         elif isinstance(kernel, Rescaled):
             yield from walk(
                 kernel.kernel, f"{path}.kernel", (X - np.asarray(kernel.origin)) / np.asarray(kernel.scale), variance

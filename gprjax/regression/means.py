@@ -47,7 +47,7 @@ class FunctionMean(eqx.Module):
         return eqx.combine(self.arrays, jax.tree.unflatten(*self.rest))(X)
 
 
-def as_mean(mean: Any, X: Any) -> Mean | None:
+def as_mean(mean: Any, X: Any) -> Any:
     """A mean that `jit` accepts, from None, a number, a function or a module, checked on the shape of X."""
     if mean is None or (isinstance(mean, ConstantMean) and not mean.value.ndim):
         return mean

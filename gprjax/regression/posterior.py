@@ -53,16 +53,16 @@ class Doubt(eqx.Module):
 class Posterior(Solved, Regressor):
     """A GP conditioned on `y = mean(X) + f(X) + noise`. Subclasses say how."""
 
-    kernel: Kernel
-    X: Float[Array, "points inputs"]
-    y: Float[Array, " points"]
+    kernel: Kernel = eqx.field(kw_only=True)
+    X: Float[Array, "points inputs"] = eqx.field(kw_only=True)
+    y: Float[Array, " points"] = eqx.field(kw_only=True)
     noise_variance: Float[Array, " *points"] = positive()
-    mean: Mean | None
+    mean: Mean | None = eqx.field(kw_only=True)
     measured: Float[Array, " points"] | None = fixed()  # 0 for the rows that only pad a table, and else 1
     doubt: Doubt | None = fixed()
-    labels: Labels | None = eqx.field(static=True)
+    labels: Labels | None = eqx.field(static=True, kw_only=True)
 
-    def _take(self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, mean: Any) -> None:
+    def _take(self, kernel: Kernel, X: Any, y: Any, noise_variance: ArrayLike, mean: Any) -> None:
         if not isinstance(kernel, Kernel):
             raise InputError(f"kernel must be a kernel such as RBF(), but is {kernel!r}. To fit one, use gprjax.fit.")
         self.kernel, self.labels = kernel, labels_of(X, y)
@@ -205,7 +205,7 @@ class Posterior(Solved, Regressor):
 
     def extended(self, X: Any, y: Any, noise: Any, measured: Any, keep: int) -> Self:
         """This model with its first `keep` rows and these. A padded model stays padded, and so rarely recompiles."""
-        xp = jnp if is_traced(self, X, y, noise) else np
+        xp: Any = jnp if is_traced(self, X, y, noise) else np
         old = {"X": self.X, "y": self.y}
         new = {"X": X, "y": y}
         if noise is not None or self.noise_variance.ndim:

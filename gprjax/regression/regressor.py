@@ -1,7 +1,8 @@
 """What users call on any regression model, written once for one output or several, on plain or logarithmic scales."""
 
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
@@ -43,7 +44,9 @@ class Regressor(Summarised):
     """One independent GP per output. Results have a last axis of outputs if the targets had one."""
 
     if TYPE_CHECKING:
-        labels: Labels | None
+
+        @property
+        def labels(self) -> Labels | None: ...
 
         @property
         def gps(self) -> tuple["Posterior", ...]: ...
@@ -96,7 +99,7 @@ class Regressor(Summarised):
             gp.solution.log_evidence - gp.mask @ gp.y if log else gp.solution.log_evidence
             for gp, log in zip(self.gps, self.scales.log_outputs, strict=True)
         ]
-        return sum(parts[1:], parts[0])
+        return reduce(operator.add, parts)
 
     def condition(self, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike | None = None) -> Self:
         """This model with more data and the same hyperparameters. The new rows have the model's noise unless given."""
@@ -115,7 +118,8 @@ class Regressor(Summarised):
 
     def leave_one_out(self) -> Calibration:
         """Each measurement predicted from all the others, in closed form, with the hyperparameters held."""
-        rows, columns = self._row_count(), []
+        rows = self._row_count()
+        columns: list[Any] = []
         for gp, log in self._settled():
             y, residual, variance = (np.asarray(part)[:rows] for part in _left_out(gp))
             columns.append(compare(y, residual, variance, log))
@@ -123,7 +127,8 @@ class Regressor(Summarised):
 
     def validate(self, X: ArrayLike, y: ArrayLike) -> Calibration:
         """Compare predictions with measurements that the model has not seen. NaN in y is skipped."""
-        Z, columns = self.scaled_inputs(X), []
+        Z = self.scaled_inputs(X)
+        columns: list[Any] = []
         targets = logarithms(self._targets(y, len(Z), "finite or NaN"), self.scales.log_outputs, self.names.outputs)
         for (gp, log), target in zip(self._settled(), np.asarray(targets).T, strict=True):
             mean, variance = map(np.asarray, _predict(gp, Z, False, True))
@@ -196,14 +201,14 @@ class Regressor(Summarised):
 
     def _each(self, function: Callable[..., tuple[Array, ...]], X: Any) -> list[Array]:
         """`function(gp, rows, log)` for every output. Host arrays are padded, so that new lengths seldom compile."""
-        Z = self.scaled_inputs(X)
+        Z: Any = self.scaled_inputs(X)
         count = len(Z)
         if is_traced(self, Z) or (jax.default_backend() != "cpu" and isinstance(Z, jax.Array)) or not count:
             return [
                 self._stack(part) for part in zip(*(function(gp, Z, log) for gp, log in self._settled()), strict=True)
             ]
         Z = pad_rows(np.asarray(Z), padded_size(count)) if 1 < count != padded_size(count) else Z
-        parts = list(zip(*(function(gp, Z, log) for gp, log in self._settled()), strict=True))
+        parts: list[Any] = list(zip(*(function(gp, Z, log) for gp, log in self._settled()), strict=True))
         if is_traced(parts):  # constants inside the caller's jit
             return [self._stack(part)[:count] for part in parts]
         if len(Z) == count and not self.scales.several:
@@ -238,7 +243,7 @@ def logarithms(table: Any, chosen: tuple[bool, ...], labels: tuple[Label, ...]) 
     """`table` with the chosen columns replaced by their natural logarithms."""
     for column in np.flatnonzero(chosen):
         require(table[:, column], lambda values: ~(values <= 0), labels[column].name, "positive to take its logarithm")
-    xp = jnp if is_traced(table) else np
+    xp: Any = jnp if is_traced(table) else np
     return xp.where(np.array(chosen), xp.log(xp.where(np.array(chosen), table, 1)), table) if any(chosen) else table
 
 
@@ -248,7 +253,8 @@ def noise_table(noise_variance: Any, y: Any, log: tuple[bool, ...]) -> Any:
     if noise.shape not in (y.shape, (1, y.shape[1])):
         what = f"row, or a table of the shape {y.shape} or (1, {y.shape[1]})" if y.shape[1] > 1 else "row"
         noise = one_each(noise, len(y), "noise_variance", what)[:, None]
-    return noise / (jnp if is_traced(y) else np).where(np.array(log), y, 1) ** 2
+    xp: Any = jnp if is_traced(y) else np
+    return noise / xp.where(np.array(log), y, 1) ** 2
 
 
 def split_key(key: Any, outputs: int, count: int) -> PRNGKeyArray:

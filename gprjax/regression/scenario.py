@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
@@ -72,9 +73,9 @@ def _output(model: Regressor, output: int | str | None, objective: Regressor) ->
     return Output(gp, np.array(columns), np.array(model.scales.log_inputs), Spread.of(targets)), index
 
 
-def _box(model: Regressor, bounds: Bounds) -> np.ndarray:
+def _box(model: Regressor, bounds: Any) -> np.ndarray:
     data = unscaled(model.scaled_data(), model.scales.log_inputs)
-    box = np.stack([data.min(axis=0), data.max(axis=0)], axis=1)
+    box: Any = np.stack([data.min(axis=0), data.max(axis=0)], axis=1)
     if bounds is not None and not isinstance(bounds, Mapping):
         pairs = np.atleast_2d(as_numpy(bounds, "bounds"))
         if pairs.shape != box.shape:
@@ -82,8 +83,8 @@ def _box(model: Regressor, bounds: Bounds) -> np.ndarray:
                 f"bounds has the shape {pairs.shape}. Give a pair (low, high) for each of {len(box)} inputs."
             )
         bounds = dict(enumerate(pairs))
-    for name, pair in (bounds or {}).items():
-        pair = np.ravel(checked(pair, f"The bounds on {name}"))
+    for name, given in (bounds or {}).items():
+        pair: Any = np.ravel(checked(given, f"The bounds on {name}"))
         if len(pair) not in (1, 2) or pair[0] > pair[-1]:
             raise InputError(f"The bounds on {name} are {pair}. Give (low, high) in that order, or one value to hold.")
         box[column_of(name, model.names.inputs, "bounds")] = pair
@@ -91,11 +92,12 @@ def _box(model: Regressor, bounds: Bounds) -> np.ndarray:
 
 
 def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[Constraint], **goal: Any) -> Task:
-    outputs, limits = [], np.zeros((len(constraints), 3))
+    outputs: list[Output] = []
+    limits: Any = np.zeros((len(constraints), 3))
     for row, (other, above, below, probability, name) in zip(limits, constraints, strict=True):
         checks, index = _output(other, name, model)
         other.scaled_inputs(box[:, checks.columns])  # refuses bounds that have no logarithm
-        edges = as_numpy([-np.inf if above is None else above, np.inf if below is None else below], "A limit")
+        edges: Any = as_numpy([-np.inf if above is None else above, np.inf if below is None else below], "A limit")
         if other.scales.log_outputs[index]:
             with np.errstate(divide="ignore"):
                 edges = np.log(np.maximum(edges, 0))
@@ -170,18 +172,28 @@ def suggest(
         raise InputError(f'There is no goal "{goal}". {suggestion(goal, _GOALS)}')
     if count is not None and (not isinstance(count, int | np.integer) or count < 1):
         raise InputError(f"count must be a whole number of runs, at least 1, but is {count!r}.")
-    index, constraints, box, runs = _output(model, output, model)[1], _listed(subject_to), _box(model, bounds), []
-    sign, kind = -1.0 if goal == "minimise" else 1.0, "variance" if goal == "explore" else "improvement"
-    for _ in range(count or 1):
-        if runs:
-            noise = np.asarray(model.gps[index].noise_variance)
-            median, log = np.ravel(model(runs[-1][None])), model.scales.log_outputs
-            given = np.where(log, median, 1)[None] ** 2 * noise.mean() if noise.ndim else None
-            model = model.condition(runs[-1][None], median[None], given)
-        task, data = _task(model, box, output, constraints, sign=sign, level=0.0, kind="quantile"), model.scaled_data()
-        everywhere = dataclasses.replace(task, box=np.array([np.zeros(len(box.T)), np.ones(len(box.T))]))
-        gain, _, quantiles = map(np.asarray, assess(everywhere, pad_rows(data, padded_size(len(data)))))
-        feasible = np.all(quantiles > 0, axis=1)
-        level = float(gain[feasible].max() if feasible.any() else gain.min())
-        runs.append(np.clip(best_point(dataclasses.replace(task, level=level, kind=kind), data)[0], *box))
+    index, constraints, box = _output(model, output, model)[1], _listed(subject_to), _box(model, bounds)
+    runs: list[np.ndarray] = [_next_run(model, box, index, constraints, goal)]
+    while len(runs) < (count or 1):
+        model = _as_if_run(model, runs[-1], index)
+        runs.append(_next_run(model, box, index, constraints, goal))
     return runs[0] if count is None else np.array(runs)
+
+
+def _next_run(model: Regressor, box: np.ndarray, output: int, constraints: list[Constraint], goal: str) -> np.ndarray:
+    task = _task(model, box, output, constraints, sign=-1.0 if goal == "minimise" else 1.0, level=0.0, kind="quantile")
+    data = model.scaled_data()
+    everywhere = dataclasses.replace(task, box=np.array([np.zeros(len(box.T)), np.ones(len(box.T))]))
+    gain, _, quantiles = jax.device_get(assess(everywhere, pad_rows(data, padded_size(len(data)))))
+    feasible = (quantiles > 0).all(axis=1)
+    level = float(gain[feasible].max() if feasible.any() else gain.min())
+    task = dataclasses.replace(task, level=level, kind="variance" if goal == "explore" else "improvement")
+    return np.clip(best_point(task, data)[0], box[0], box[1])
+
+
+def _as_if_run(model: Regressor, x: np.ndarray, output: int) -> Regressor:
+    """The model after a run at x that came out at its median."""
+    noise: Any = np.asarray(model.gps[output].noise_variance)
+    median: Any = np.asarray(model(x[None])).reshape(1, -1)
+    given = np.where(model.scales.log_outputs, median, 1) ** 2 * noise.mean() if noise.ndim else None
+    return model.condition(x[None], median, given)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -22,7 +23,7 @@ class SparseGP(Posterior):
     It takes time in proportion to points x m**2, and memory to points + m**2. `log_evidence` is Titsias' lower bound.
     """
 
-    inducing: Float[Array, "m inputs"]
+    inducing: Float[Array, "m inputs"] = eqx.field(kw_only=True)
 
     def __init__(
         self,
@@ -97,12 +98,12 @@ def inducing_points(points: Any, inputs: int) -> Any:
 def scatter(X: np.ndarray, count: int, scale: np.ndarray) -> np.ndarray:
     """Up to `count` distinct rows that cover X: each drawn by its squared distance in `scale` from those before."""
     random = np.random.default_rng(0)
-    columns = np.ascontiguousarray(((X - X[0]) / scale).T)
-    chosen = [int(random.integers(len(X)))]
-    nearest = np.full(len(X), np.inf)
+    columns: Any = np.ascontiguousarray(((X - X[0]) / scale).T)
+    chosen: list[int] = [int(random.integers(len(X)))]
+    nearest: Any = np.full(len(X), np.inf)
     while len(chosen) < count:
         nearest = np.minimum(nearest, ((columns - columns[:, chosen[-1], None]) ** 2).sum(axis=0))
-        total = np.cumsum(nearest)
+        total: Any = np.cumsum(nearest)
         if total[-1] == 0:
             break
         chosen.append(int(np.searchsorted(total, random.random() * total[-1], side="right")))

@@ -1,5 +1,6 @@
 """A fitted model, in the user's units."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -64,9 +65,11 @@ class Surrogate(Regressor):
         return tuple(items) if self.several else items[0]
 
     def _from(self, gps: list[Posterior]) -> "Surrogate":
-        return Surrogate(tuple(gps), *self.scales, self.labels)
+        return dataclasses.replace(self, outputs=tuple(gps))
 
 
 def unscaled(table: np.ndarray, log: tuple[bool, ...]) -> np.ndarray:
     """`table` with its logarithmic columns back in the user's units."""
-    return np.where(log, np.exp(np.where(log, table, 0)), table)
+    plain = np.array(table)
+    plain[..., list(log)] = np.exp(plain[..., list(log)])
+    return plain
