@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -44,9 +44,7 @@ class Regressor(Summarised):
     """One independent GP per output. Results have a last axis of outputs if the targets had one."""
 
     if TYPE_CHECKING:
-
-        @property
-        def labels(self) -> Labels | None: ...
+        labels: ClassVar[Labels | None]  # a field of each subclass
 
         @property
         def gps(self) -> tuple["Posterior", ...]: ...
