@@ -33,7 +33,7 @@ np.savetxt(sys.stdout, np.hstack([c, mean - model.predict(0 * c[:1])[0], np.sqrt
 GPY_EXPORT = """
 import json, pickle, sys
 model, tree = pickle.load(open("gpy.pickle", "rb")), json.load(open(sys.argv[1]))
-keys = {f"MLP_{name.upper()}": getattr(model.kern, name)[0] for name in ("variance", "weight_variance", "bias_variance")}
+keys = {f"MLP_{name.upper()}": getattr(model.kern, name)[0] for name in model.kern.parameter_names()}
 keys |= {"KERNEL": "MLP", "IS_KINETIC": 0, "GPR_KKIN": 1, "GAUSSIAN_NOISE_VARIANCE": model.likelihood.variance[0]}
 keys |= {"CP_NDIM": 1, "CS_NDIM": 1, "CP_VALS": model.X.ravel().tolist(), "CS_VALS": model.Y.ravel().tolist()}
 particle = tree["input"]["model"]["unit_001"]["particle_type_000"]
