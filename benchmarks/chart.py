@@ -1,4 +1,4 @@
-"""Draw recorded ratios: `python -m benchmarks --record rows.jsonl`, then `python -m benchmarks.chart rows.jsonl OUT`."""
+"""Draw the ratios that `python -m benchmarks --record ROWS` saved: `python -m benchmarks.chart ROWS OUT.png`."""
 
 import json
 import sys

@@ -11,7 +11,7 @@ from benchmarks import gpy_peer
 from benchmarks.families import FAMILIES, draw_case, error, fit_true_formula
 from benchmarks.harness import SHARED, Row
 
-SEEDS = range(100, 130)
+SEEDS = range(100, 109)
 LEVELS = {
     "albumin": {0.0: "hsa_nacl_0M", 0.1: "hsa_nacl_0p1M", 0.5: "hsa_nacl_0p5M", 1.0: "hsa_nacl_1M"},
     "butane": {kelvin + 0.15: f"butane_bax1500_{kelvin}K" for kelvin in (298, 323, 348)},

@@ -27,7 +27,7 @@ WAVES = 4  # and cosines, which carry its GP
 
 
 class Coefficients(NamedTuple):
-    """All unconstrained: eight logarithms or logits, g's modes, and the weights of other inputs' features."""
+    """All unconstrained: eight logarithms or logits, g's modes, and weights on other inputs' features."""
 
     capacity: Any
     affinity: Any
