@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import gprjax
-from benchmarks.harness import SHARED
+from benchmarks.harness import SHARED, Row
 from gprjax.estimation import Experiment, Free, estimate
 
 FOLDER = SHARED / "chromatograms"

@@ -6,6 +6,7 @@ first run whose loss is within 0.1% of gprjax's, and has the best of several dif
 """
 
 import contextlib
+import subprocess
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -60,7 +61,10 @@ def cadet_fit(experiment, setting, step, goal):
         }
         try:
             outlet, seconds = run_tree(tree, timeout=5)
-        except Exception:  # a trial isotherm that CADET cannot run costs it nothing here
+        except (
+            RuntimeError,
+            subprocess.TimeoutExpired,
+        ):  # a trial isotherm that CADET cannot run costs it nothing here
             outlet, seconds = np.full((len(measured), 1), 10 * measured.max()), 0.0
         log.append((seconds, np.sum((outlet[:, 0] - measured) ** 2)))
         if log[-1][1] <= goal or len(log) >= MOST_RUNS:

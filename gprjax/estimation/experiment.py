@@ -30,14 +30,14 @@ class Experiment(Summarised):
     """
 
     process: Process
-    times: Float[Array, " times"] = fixed()
-    measured: Float[Array, "times signals"] = fixed()
     detector: Float[Array, "signals components"]
-    gain: Float[Array, " signals"] = positive()
     baseline: Float[Array, " signals"]
-    std: Float[Array, "times signals"] | None = fixed()
     name: str | None = eqx.field(static=True)
     signals: tuple[str, ...] = eqx.field(static=True)
+    times: Float[Array, " times"] = fixed()
+    measured: Float[Array, "times signals"] = fixed()
+    gain: Float[Array, " signals"] = positive()
+    std: Float[Array, "times signals"] | None = fixed()
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Experiment(Summarised):
         if not isinstance(process, Process):
             raise InputError(f"An Experiment needs a Process, not {type(process).__name__}. See cadet.read(path).")
         headers = frame_labels(measured)
-        times = checked_times(as_numpy(times, "times"), process.feed)
+        times = np.asarray(checked_times(as_numpy(times, "times"), process.feed))
         table = as_columns(as_numpy(measured, "measured"), "measured", "finite or NaN")
         if len(table) != len(times) or len(times) > MOST_TIMES:
             raise InputError(
@@ -107,7 +107,7 @@ def _weights(detector: Any, names: list[str]) -> np.ndarray:
     if isinstance(detector, int | np.integer):
         if not 0 <= detector < len(names):
             raise InputError(f"detector is component {detector}, but they are counted from 0 to {len(names) - 1}.")
-        return every[[detector]]
+        return every[[int(detector)]]
     chosen = [detector] if isinstance(detector, str) else detector
     if isinstance(chosen, list | tuple) and chosen and all(isinstance(name, str) for name in chosen):
         for name in (name for name in chosen if name not in names):

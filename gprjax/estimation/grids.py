@@ -17,7 +17,8 @@ ROUGH, TOO_ROUGH = 5e-3, 1.5e-2
 def _usual(process: Process, accuracy: float) -> tuple[Search, np.ndarray, np.ndarray]:
     """A search among polynomial grids, the levels at which it would start, and its strides."""
     search = Search(families(process, accuracy)[0], process.times, time.monotonic() + TIME_LIMIT)
-    return search, *np.array([(ladder.first, ladder.stride) for ladder in search.ladders]).T
+    usual, strides = np.array([(ladder.first, ladder.stride) for ladder in search.ladders]).T
+    return search, usual, strides
 
 
 def _run(search: Search, levels: np.ndarray) -> tuple[Solver, Solution]:

@@ -7,7 +7,7 @@ the model is found by restricted maximum likelihood, which leaves the fitted dir
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
+from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs  # pyright: ignore[reportAttributeAccessIssue]
 
 from gprjax.estimation.observations import Observations
 

@@ -60,7 +60,7 @@ def plan_batch(
     isotherm: AbstractIsotherm,
     count: int = 3,
     *,
-    candidates: ArrayLike | None = None,
+    candidates: Any = None,
     upper: ArrayLike | None = None,
     outlet_of: Process | None = None,
     noise: ArrayLike | None = None,
@@ -91,14 +91,14 @@ def plan_batch(
     if noise is None:
         noise = 0.02 * np.abs(np.asarray(_loadings(samples, region)).mean(axis=0)).max(axis=0) + 1e-300
     deviations = one_each(checked(noise, "noise", "positive"), loadings.shape[2], "noise", "bound state")
-    order, *shares = _choose(
+    order, remaining, alone = _choose(
         _target(isotherm, samples, region, outlet_of), list((loadings / deviations).swapaxes(0, 1)), count
     )
     texts = [
         ", ".join(f"{label} = {x:.4g}" for label, x in zip(isotherm.names.inputs, points[i], strict=True))
         for i in order
     ]
-    return Plan(points, order, *shares, texts)
+    return Plan(points, order, remaining, alone, texts)
 
 
 def plan_runs(
@@ -138,8 +138,10 @@ def plan_runs(
         )
         worth = np.sqrt(min(1, independent / len(outlet)))
         seen.append((changes @ weights * worth / np.where(peaks > 0, noise * peaks, np.inf)).reshape(draws, -1))
-    order, *shares = _choose(_target(isotherm, samples, region, outlet_of), seen, min(count, len(runs)), repeats=False)
-    return Plan(list(candidates), order, *shares, [runs[i].name or f"candidate {i}" for i in order])
+    order, remaining, alone = _choose(
+        _target(isotherm, samples, region, outlet_of), seen, min(count, len(runs)), repeats=False
+    )
+    return Plan(list(candidates), order, remaining, alone, [runs[i].name or f"candidate {i}" for i in order])
 
 
 def _check(isotherm: AbstractIsotherm, count: int, draws: int) -> None:
@@ -183,7 +185,7 @@ def _region(isotherm: AbstractIsotherm, upper: ArrayLike | None, seen: list[np.n
 
 
 @eqx.filter_jit
-def _loadings(samples: AbstractIsotherm, points: Array) -> Array:
+def _loadings(samples: AbstractIsotherm, points: Any) -> Array:
     return jax.lax.map(lambda sample: sample.loading(points), samples)
 
 
@@ -234,7 +236,9 @@ def _towards(sample: AbstractIsotherm, process: Process) -> tuple[Array, Array]:
     old = settle(process.binding)
 
     def outlet(share: Array) -> Array:
-        moved = Binding(_Towards(old.isotherm, sample, share, old.nbound), old.kkin, kinetic=old.kinetic)
+        moved = Binding(
+            _Towards(mean=old.isotherm, sample=sample, share=share, nbound=old.nbound), old.kkin, kinetic=old.kinetic
+        )
         return evaluate(process.with_binding(moved), process.times).outlet
 
     return jax.jvp(outlet, (0.0,), (1.0,))

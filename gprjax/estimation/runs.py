@@ -88,7 +88,7 @@ class Runs:
                 common[i] = solver
         return common
 
-    def outputs(self, u: np.ndarray, solvers: Sequence[Solver]) -> Outputs:
+    def outputs(self, u: Any, solvers: Sequence[Solver]) -> Outputs:
         blank: Any = [None] * len(solvers)
         flats, outputs = self.unknowns.flats(u), Outputs(list(blank), list(blank))
         batches = self._batches(solvers)
@@ -105,7 +105,7 @@ class Runs:
         Each experiment sweeps only the directions that touch it.
         """
         flats, natural = self.unknowns.flats(u), self.unknowns.slopes(u)[:, None] * basis
-        own = [np.where(layout.index[:, None] >= 0, natural[layout.index], 0) for layout in self.unknowns.layouts]
+        own = [np.where(layout.unknown[:, None] >= 0, natural[layout.unknown], 0) for layout in self.unknowns.layouts]
         touched = [np.flatnonzero(directions.any(axis=0)) for directions in own]
         tables = [
             np.zeros((len(rows), len(each.signals), basis.shape[1]))

@@ -82,7 +82,7 @@ class Shaping:
         values, slopes = jax.device_get(curves(u[: self.size], points))
         weights = np.append(np.full(len(anchors), len(anchors) ** -0.5), np.zeros(len(self.batch.c)))
         changes = leading_changes(slopes, weights, self.spread, 16 if len(self.nbound) == 1 else 24)
-        jacobian = search.jacobian(block_diag(changes.basis, np.eye(len(u) - self.size)))
+        jacobian = search.jacobian(np.asarray(block_diag(changes.basis, np.eye(len(u) - self.size))))
         noise = search.weights(self.variances), search.residuals, self._batch_weights(values)
         return Linearisation(u, points, values, changes, jacobian, *noise)
 
@@ -249,7 +249,9 @@ class Shaping:
                 weights[_OPEN] = _DOUBT
         total = sum(weights.values())
         found = [
-            Member(weights[name] / total, modes[name].coefficients, self._root(line, noise, name, modes[name]))
+            Member(
+                weights[name] / total, np.asarray(modes[name].coefficients), self._root(line, noise, name, modes[name])
+            )
             for name in weights
         ]
         return found, np.bincount(kept, shares, len(scores))

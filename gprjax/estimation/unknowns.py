@@ -75,7 +75,7 @@ class Layout(NamedTuple):
 
     paths: tuple[str, ...]
     base: np.ndarray
-    index: np.ndarray
+    unknown: np.ndarray
 
 
 def with_values(experiment: Experiment, paths: tuple[str, ...], flat: Any) -> Experiment:
@@ -103,7 +103,7 @@ class Unknowns:
         if not 0 < len(self.items) <= MOST_UNKNOWNS:
             raise InputError(f'free names {len(self.items)} values. Name from 1 to {MOST_UNKNOWNS:,}, as ["porosity"].')
         self.layouts = [_layout(places) for places in self._places]
-        columns = Unknown(*map(np.array, zip(*self.items, strict=True)))
+        columns: Any = Unknown._make(map(np.array, zip(*self.items, strict=True)))
         self.kind, self.scale = np.asarray(columns.kind), np.asarray(columns.scale)
         self.start, self.lower, self.upper, mean = map(self.coordinates, columns[4:8])
         self.prior_mean = np.where(np.isfinite(columns.prior_std), mean, self.start)
@@ -131,7 +131,7 @@ class Unknowns:
     def flats(self, u: Any) -> list[Any]:
         """Each experiment's flat vector."""
         natural, xp = self.natural(u), jnp if is_traced(u) else np
-        return [xp.where(layout.index >= 0, natural[layout.index], layout.base) for layout in self.layouts]
+        return [xp.where(layout.unknown >= 0, natural[layout.unknown], layout.base) for layout in self.layouts]
 
     def rebuild(self, experiments: Sequence[Experiment], u: Any) -> list[Experiment]:
         rows = zip(experiments, self.layouts, self.flats(u), strict=True)
@@ -185,7 +185,9 @@ class Unknowns:
             element = np.array(np.unravel_index(cell, array.shape), int)[np.array(array.shape, int) > 1]
             name = path.removeprefix("process.") + (f"[{', '.join(map(str, element))}]" if len(element) else "")
             unknown = self._numbers.setdefault((name, tag), len(self.items))
-            item = Unknown(f"{name} ({tag})" if tag else name, path, value.constraint, scales[cell], start, *limits)
+            item = Unknown(
+                f"{name} ({tag})" if tag else name, path, value.constraint, float(scales[cell]), start, *limits
+            )
             if index[cell] >= 0:
                 raise InputError(f'"{name}" is named twice in free. Remove one, or name single elements as "kkin[1]".')
             if unknown == len(self.items):
