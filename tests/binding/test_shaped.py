@@ -114,7 +114,7 @@ def test_conditions_interpolate_and_can_be_fixed_or_followed(kernel):
     assert following.nbound == (0, 1) and following.data.c[:, 0].max() == 33.5
     assert_allclose(following.std(np.column_stack([kelvin / 10, c])), isotherm.std(c, kelvin), atol=1e-6)
     assert_allclose(jax.jit(lambda each: each.data.c)(following), following.data.c)
-    assert np.isfinite(jax.jit(lambda each: each.data.q)(isotherm.at(295.0))).sum() == 9
+    assert np.sum(jax.jit(lambda each: each.data.q)(isotherm.at(295.0)) > 0) == 9
     for call in (lambda: isotherm(c), lambda: Binding(isotherm, 1.0), lambda: isotherm.at({"pH": 7})):
         with pytest.raises(InputError, match="condition"):
             call()
