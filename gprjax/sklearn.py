@@ -8,7 +8,7 @@ try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError('gprjax.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn') from error
+    raise ImportError("gprjax.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn") from error
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels

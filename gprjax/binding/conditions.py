@@ -104,7 +104,7 @@ class Following(_WithoutCondition):
     """The result of `isotherm.following(condition)`."""
 
     scale: Float[Array, ""] = fixed()
-    position: int = eqx.field(static=True)
+    position: int = eqx.field(static=True, kw_only=True)
 
     def __init__(self, isotherm: AbstractIsotherm, scale: ArrayLike, condition: int, position: int) -> None:
         if not 0 <= position <= len(isotherm.nbound):

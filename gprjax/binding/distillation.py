@@ -78,7 +78,7 @@ class _Fit(NamedTuple):
 def _kernel(setting: Setting, box: Box) -> MLP:
     """The kernel that bends at concentrations of about the range over the sharpness."""
     sharpness, bias = 10.0 ** np.array(setting)
-    return MLP(*np.array([1.0, (1 + bias) * (sharpness / box.upper.max()) ** 2, bias]))
+    return MLP(weight_variance=(1 + bias) * (sharpness / box.upper.max()) ** 2, bias_variance=bias)
 
 
 @jax.jit

@@ -28,7 +28,7 @@ class Binding(Summarised):
 
     isotherm: AbstractIsotherm
     kkin: Float[Array, " components"] = positive()
-    kinetic: tuple[bool, ...] = eqx.field(static=True)
+    kinetic: tuple[bool, ...] = eqx.field(static=True, kw_only=True)
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, fields
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -62,6 +63,7 @@ def kernel_inputs(x: Inputs, data: Measurements, condition_scale: ArrayLike) -> 
 class _Expansion(AbstractIsotherm):
     """`mean(c) - mean(0) + f(c) - f(0)`, where f is a weighted sum of kernel functions."""
 
+    _: KW_ONLY
     kernels: tuple[Kernel, ...]
     mean: AbstractIsotherm | None
     condition_scale: Float[Array, ""] | None = positive()
@@ -109,6 +111,7 @@ class Isotherm(_Expansion, Solved):
     The kernels see `conditions` centred, with a spread of `condition_scale` times the concentrations' root mean square.
     """
 
+    _: KW_ONLY
     c: Float[Array, "points components"]
     q: Float[Array, "points states"]
     noise_variance: Float[Array, "*points states"] = positive()
@@ -234,9 +237,8 @@ class Isotherm(_Expansion, Solved):
 
         keys = jax.random.split(key, len(self.kernels))
         weights = per_state(state, self.kernels, keys, self.solution, self._noise, ~jnp.isnan(self.q).T)
-        return PlainDraw(
-            self.kernels, self.mean, self.condition_scale, self.nbound, self.labels, self.data, centres, weights
-        )
+        shared = {field.name: getattr(self, field.name) for field in fields(_Expansion)}
+        return PlainDraw(**shared, data=self.data, centres=centres, weights=weights)
 
     def summary(self) -> str:
         noise, evidence = np.sqrt(np.asarray(self.noise_variance).reshape(-1, len(self.kernels))), self.log_evidence()
@@ -254,6 +256,7 @@ class Isotherm(_Expansion, Solved):
 class PlainDraw(_Expansion):
     """One posterior draw of a plain GP isotherm."""
 
+    _: KW_ONLY
     data: Measurements = fixed()
     centres: Float[Array, "centres inputs"] = fixed()
     weights: Float[Array, "states centres"]

@@ -1,6 +1,7 @@
 """The default isotherm: for each bound state, a weighted mean of the best few variants of a physical curve."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import equinox as eqx
@@ -58,6 +59,7 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
     a record of the fit, and changing them changes no loading.
     """
 
+    _: KW_ONLY
     coefficients: Float[Array, "states members coefficients"]
     root: Float[Array, "states members coefficients rank"] = fixed()
     weights: Float[Array, "states members"] = fixed()

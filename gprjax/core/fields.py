@@ -1,7 +1,7 @@
 """Field declarations that tell `parameters` which values a module's arrays may take."""
 
 from dataclasses import Field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 
@@ -21,11 +21,6 @@ def fraction(**options: Any) -> Any:
 def fixed(**options: Any) -> Any:
     """A field that is never optimised, nor anything inside it."""
     return eqx.field(metadata={_KEY: "fixed"}, **options)
-
-
-if TYPE_CHECKING:
-    # Type checkers would take any other call for a default value.
-    positive = fraction = fixed = eqx.field
 
 
 def constraint_of(field: Field) -> str:
