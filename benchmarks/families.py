@@ -62,7 +62,7 @@ def draw_case(family, seed):
 
     Parameters vary by about 20%. The spacing of the points is in turn even, quadratic and geometric.
     """
-    random = np.random.default_rng([seed, list(FAMILIES.values()).index(family)])
+    random = np.random.default_rng([seed, [each.typical for each in FAMILIES.values()].index(family.typical)])
     parameters = np.array(family.typical) * np.exp(random.uniform(-0.25, 0.25, len(family.typical)))
     power = 1 + seed % 3 / 2
 

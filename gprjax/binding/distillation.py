@@ -5,7 +5,7 @@ least-squares fit to many more points than the GP keeps, with the initial slopes
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -283,6 +283,28 @@ class _Search:
         return Isotherm(kernels, self.centres, targets, 1.0, original.nbound, labels=original.labels)
 
 
+def _candidates(problem: _Problem) -> Iterator[Isotherm]:
+    """Ever larger isotherms that pass on the fitted points, and last the one at which the search gave up."""
+    search, closest = _Search(problem), np.inf
+    for stage, size in enumerate(_SIZES):
+        if size > 300:
+            logging.getLogger("gprjax").info("Distilling onto %d points", size)
+        if stage:
+            search.grow(size)
+        excess = search.fit(moves=2 if size < 50 else 1 if size < 600 else 0)
+        closest = min(closest, excess)
+        for _ in range(_RETESTS):
+            if excess > 1:
+                break
+            yield search.isotherm()
+            search.resample(size)
+            excess = search.fit(moves=0)
+        # Give up early where even a fourfold gain at each further size would not do.
+        if size > 100 and closest > 4.0 ** (len(_SIZES) - 1 - stage):
+            break
+    yield search.isotherm()
+
+
 def distil(
     isotherm: AbstractIsotherm,
     upper: ArrayLike | None = None,
@@ -303,31 +325,14 @@ def distil(
     checked([tolerance, slope_tolerance], "tolerance and slope_tolerance", "positive")
     box = box_for(isotherm, upper, lower)
     problem = _Problem(isotherm, box, tolerance, slope_tolerance)
-    search, closest = _Search(problem), np.inf
-    for stage, size in enumerate(_SIZES):
-        if size > 300:
-            logging.getLogger("gprjax").info("Distilling onto %d points", size)
-        if stage:
-            search.grow(size)
-        excess = search.fit(moves=2 if size < 50 else 1 if size < 600 else 0)
-        closest = min(closest, excess)
-        for _ in range(_RETESTS):
-            if excess > 1:
-                break
-            candidate = search.isotherm()
-            error, slope_error = problem.errors(candidate)
-            if error <= tolerance and slope_error <= slope_tolerance:
-                return Distilled(
-                    candidate, error, slope_error, box, check_shape(candidate, box.upper, box.lower, 2 * error)
-                )
-            search.resample(size)
-            excess = search.fit(moves=0)
-        # Give up early where even a fourfold gain at each further size would not do.
-        if size > 100 and closest > 4.0 ** (len(_SIZES) - 1 - stage):
-            break
-    error, slope_error = problem.errors(search.isotherm())
+    points, error, slope_error = 0, np.inf, np.inf
+    for candidate in _candidates(problem):
+        points, (error, slope_error) = len(candidate.c), problem.errors(candidate)
+        if error <= tolerance and slope_error <= slope_tolerance:
+            shape = check_shape(candidate, box.upper, box.lower, 2 * error)
+            return Distilled(candidate, error, slope_error, box, shape)
     raise ConvergenceError(
-        f"With {len(search.centres)} points, CADET's kernel misses this isotherm by {error:.2g} of the largest loading "
+        f"With {points} points, CADET's kernel misses this isotherm by {error:.2g} of the largest loading "
         f"and {slope_error:.2g} of an initial slope; the limits are {tolerance:g} and {slope_tolerance:g}. Narrow the "
         "range, use units in which the components' ranges are alike, or loosen the limits."
     )

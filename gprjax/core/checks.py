@@ -60,6 +60,17 @@ _DEMANDS: dict[str, Callable[[np.ndarray], Any]] = {
 }
 
 
+_all_finite = jax.jit(lambda value: jnp.all(jnp.isfinite(value)))
+
+
+def _finite_on_accelerator(value: Any) -> bool:
+    """Check a large array where it is: copying it to the host would take longer than evaluating a model on it."""
+    if not isinstance(value, jax.Array) or is_traced(value) or value.size < 2**16 or jax.default_backend() == "cpu":
+        return False
+    with jax.ensure_compile_time_eval():
+        return bool(_all_finite(value))
+
+
 def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
     """`value` as an array, left on the host unless it is on a device already.
 
@@ -75,7 +86,7 @@ def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
     if not isinstance(value, np.ndarray):
         require_double_precision()
         value = value if isinstance(value, jax.Array) and value.dtype == np.float64 else jnp.asarray(value, np.float64)
-    if demand:
+    if demand and not (demand == "finite" and _finite_on_accelerator(value)):
         require(value, _DEMANDS[demand], name, demand)
     return value
 

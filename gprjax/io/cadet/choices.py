@@ -90,5 +90,7 @@ def choose_factors(target: Embedded, highest: np.ndarray, earlier: np.ndarray, r
         return factors
     if not rescale:
         return earlier
-    main = np.argmax(highest * (np.array(target.nbound) > 0))
-    return 10.0 ** np.round(np.log10(highest[main] / highest))
+    binds = np.array(target.nbound) > 0
+    # A loading bends far more sharply with its own component than with a salt, whose range is best kept short.
+    wanted = np.max(highest * binds) * np.where(binds, 1, 0.02)
+    return 10.0 ** np.round(np.log10(wanted / highest))

@@ -219,7 +219,7 @@ def _on_cadet_kernels(
         result = distil(target, upper, lower=lower, tolerance=tolerance, slope_tolerance=slope_tolerance)
     except ConvergenceError as error:
         remedy = "Cover less with --upper, or accept more error with --tolerance and --slope-tolerance."
-        if len(upper) > 1 and upper.max() > 3 * upper.min() and not rescaled:
+        if (upper.max() > 3 * upper.min() or 0 in target.nbound) and not rescaled:
             remedy = (
                 "CADET's kernels treat all components alike, and these differ in scale. Add --rescale, which changes "
                 "their units throughout the file."
