@@ -15,7 +15,7 @@ from gprjax.core.checks import as_array, as_columns
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
 
-MANY_POINTS = 4096
+_MANY_POINTS = 4096
 _CENTRES_PER_PASS = 8
 
 
@@ -61,8 +61,8 @@ class Kernel(eqx.Module):
         self, weights: Float[Array, " n"], X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"]
     ) -> Float[Array, " m"]:
         """The function `sum_i weights[i] k(X[i], z)` at each row of Z."""
-        if len(Z) < MANY_POINTS:
-            return weights @ self.matrix(X, Z)
+        if len(Z) < _MANY_POINTS:
+            return self._expand_whole(weights, X, Z)
 
         # A few centres at a time, added as they are made: no matrix is stored, and each pass is one fused loop.
         def add(total: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
@@ -73,6 +73,9 @@ class Kernel(eqx.Module):
         centres = jnp.pad(X, [(0, spare), (0, 0)], mode="edge").reshape(-1, size, X.shape[1])
         groups = jnp.pad(weights, (0, spare)).reshape(-1, size), centres
         return jax.lax.scan(jax.checkpoint(add, prevent_cse=False), jnp.zeros(len(Z), Z.dtype), groups)[0]
+
+    def _expand_whole(self, weights: Array, X: Array, Z: Array) -> Array:
+        return weights @ self.matrix(X, Z)
 
     def amplified(self, factor: ArrayLike) -> Self:
         """This kernel times a number."""

@@ -5,7 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from gprjax.kernels.arcsine import arcsine
-from gprjax.kernels.base import MANY_POINTS, Kernel, hyperparameter
+from gprjax.kernels.base import Kernel, hyperparameter
 
 # Up to this many inputs, written-out products fuse with what follows and beat a matrix product.
 _FEW_INPUTS = 8
@@ -54,9 +54,7 @@ class MLP(Kernel):
     def matrix(self, X: Array, Z: Array) -> Array:
         return self.variance * (2 / jnp.pi) * self._angles(X, Z)
 
-    def expand(self, weights: Array, X: Array, Z: Array) -> Array:
-        if len(Z) >= MANY_POINTS:
-            return super().expand(weights, X, Z)
+    def _expand_whole(self, weights: Array, X: Array, Z: Array) -> Array:
         # With the variance on the weights, its gradient is a sum over centres and not over the whole matrix.
         return (self.variance * (2 / jnp.pi) * weights) @ self._angles(X, Z)
 

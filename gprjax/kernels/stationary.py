@@ -77,7 +77,7 @@ class Stationary(Kernel):
     def matrix(self, X: Array, Z: Array) -> Array:
         return self.variance * self._correlations(X, Z)
 
-    def expand(self, weights: Array, X: Array, Z: Array) -> Array:
+    def _expand_whole(self, weights: Array, X: Array, Z: Array) -> Array:
         return (self.variance * weights) @ self._correlations(X, Z)
 
     def _correlations(self, X: Array, Z: Array) -> Array:

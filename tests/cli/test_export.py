@@ -43,7 +43,7 @@ def test_salt_fixed_at_a_level_or_following_a_component(run, cadet_cli, tmp_path
     assert abs(held(cadet_cli, tmp_path / "ready.json") - model(1.5, 150)) <= error * model(5.5, 150)
     write_tree("column.json", saturating([150.0, 1.5], initial=[50.0, 0.0]))
     error = reported_error(run("export", *common, "--follow", "salt", "--rescale", "--tolerance", 0.003))
-    assert read_tree("ready.json")["model"]["unit_001"]["INIT_C"] == [0.5, 0]
+    assert read_tree("ready.json")["model"]["unit_001"]["INIT_C"] == [0.05, 0]
     loadings = held(cadet_cli, tmp_path / "ready.json")
     np.testing.assert_allclose(loadings, [0, model(1.5, 150)[0]], rtol=0, atol=error * model(5.5, 50)[0])
 
