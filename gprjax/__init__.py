@@ -3,10 +3,9 @@
 Importing gprjax turns on JAX's 64-bit mode. Every name loads its module on first use.
 """
 
-from importlib import import_module
-from typing import Any
-
 import jax
+
+from gprjax.core.lazy import lazy_names
 
 jax.config.update("jax_enable_x64", True)
 
@@ -69,19 +68,4 @@ _NAMES = {
     "io.batch": ["read_batch"],
     "io.chromatogram": ["read_chromatogram"],
 }
-_HOMES = {name: home for home, names in _NAMES.items() for name in names}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        value = import_module(f"gprjax.{_MODULES[name]}")
-    elif name in _HOMES:
-        value = getattr(import_module(f"gprjax.{_HOMES[name]}"), name)
-    else:
-        raise AttributeError(f"module 'gprjax' has no attribute {name!r}")
-    globals()[name] = value
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted([*_MODULES, *_HOMES])
+__getattr__, __dir__ = lazy_names(__name__, _NAMES, _MODULES)

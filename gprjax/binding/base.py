@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -13,12 +12,14 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding.measurements import Measurements, default_labels
 from gprjax.core.blocks import block_rows, map_blocks
-from gprjax.core.checks import checked, is_traced
-from gprjax.core.compiled import wide_jit
+from gprjax.core.checks import array_module, checked
+from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels, in_order
+from gprjax.core.pointwise import at_points
 from gprjax.core.solved import settle
+from gprjax.regression.gaussian import deviation
 
 if TYPE_CHECKING:
     from gprjax.binding.conditions import Following
@@ -74,11 +75,11 @@ class AbstractIsotherm(Summarised):
 
         `single_precision` is for large batches: `gprjax.single_precision_error` measures what it costs.
         """
-        return _mean(settle(self), self.inputs(c, conditions), single_precision)
+        return at_points(_mean, self, [checked_inputs(self, c, conditions)], bool(single_precision))
 
     def std(self, c: ArrayLike, conditions: ArrayLike | None = None) -> Float[Array, "... states"]:
         """The posterior standard deviation of the loadings, without measurement noise."""
-        return _std(settle(self), self.inputs(c, conditions))
+        return at_points(_std, self, [checked_inputs(self, c, conditions)])
 
     def loading(self, x: Float[Array, "... inputs"]) -> Float[Array, "... states"]:
         """Loadings without checks or `jit`, for use inside compiled code."""
@@ -88,7 +89,7 @@ class AbstractIsotherm(Summarised):
         """`count` draws along a leading axis of every leaf, for `jax.vmap`. The key may be an integer seed."""
         if count < 1:
             raise InputError(f"Ask for at least one draw, not {count}.")
-        return _draws(settle(self), jax.random.key(key) if isinstance(key, int | np.integer) else key, count)
+        return _draws(settle(self), jax.random.key(key) if isinstance(key, int | np.integer) else key, int(count))
 
     def at(self, levels: ArrayLike | Mapping[str, ArrayLike]) -> "AbstractIsotherm":
         """This isotherm with conditions fixed: all of them in order, or some of them by name."""
@@ -126,26 +127,25 @@ class AbstractIsotherm(Summarised):
             raise InputError(f'The isotherm has no condition "{name}". {suggestion(str(name), known)}')
         return known.index(str(name).casefold())
 
-    def inputs(self, c: Any, conditions: Any = None) -> Float[Array, "... inputs"]:
-        """Concentrations and conditions, checked and side by side."""
-        components = len(self.nbound)
-        if self.labels:
-            if conditions is None and self.nconditions and hasattr(c, "columns"):
-                conditions = c
-            c = in_order(c, self.labels.inputs[:components])
-            conditions = in_order(conditions, self.labels.inputs[components:])
-        c = last_axis(c, components, "c", "component")
-        if (conditions is None) != (self.nconditions == 0):
-            names = ", ".join(label.name for label in self.names.inputs[components:])
-            raise InputError(
-                f"This isotherm also depends on {names}: pass conditions=, or fix them with .at(levels)."
-                if names
-                else "This isotherm has no conditions: leave that argument out."
-            )
-        if conditions is None:
-            return c
-        tables = broadcast_rows(c=c, conditions=last_axis(conditions, self.nconditions, "conditions", "condition"))
-        return (jnp if is_traced(tables) else np).concatenate(tables, axis=-1)  # pyright: ignore[reportReturnType]
+
+def checked_inputs(isotherm: AbstractIsotherm, c: Any, conditions: Any = None) -> Float[Array, "... inputs"]:
+    """Concentrations and conditions, checked and side by side."""
+    components, count = len(isotherm.nbound), isotherm.nconditions
+    if (hasattr(c, "columns") or hasattr(conditions, "columns")) and (labels := isotherm.labels):
+        conditions = in_order(c if conditions is None and count else conditions, labels.inputs[components:])
+        c = in_order(c, labels.inputs[:components])
+    c = last_axis(c, components, "c", "component")
+    if (conditions is None) != (count == 0):
+        names = ", ".join(label.name for label in isotherm.names.inputs[components:])
+        raise InputError(
+            f"This isotherm also depends on {names}: pass conditions=, or fix them with .at(levels)."
+            if names
+            else "This isotherm has no conditions: leave that argument out."
+        )
+    if conditions is None:
+        return c
+    tables = broadcast_rows(c=c, conditions=last_axis(conditions, count, "conditions", "condition"))
+    return array_module(tables).concatenate(tables, axis=-1)
 
 
 def last_axis(value: Any, size: int, name: str, what: str) -> Any:
@@ -162,15 +162,15 @@ def last_axis(value: Any, size: int, name: str, what: str) -> Any:
 
 def broadcast_rows(**tables: Any) -> list[Any]:
     """The tables with their leading axes broadcast together."""
+    if len({table.shape[:-1] for table in tables.values()}) == 1:
+        return list(tables.values())
     try:
         leading = np.broadcast_shapes(*(table.shape[:-1] for table in tables.values()))
     except ValueError:
         shapes = " and ".join(f"{name} {table.shape}" for name, table in tables.items())
         raise InputError(f"The shapes of {shapes} differ before the last axis. Give both the same points.") from None
     return [
-        table
-        if table.shape[:-1] == leading
-        else (jnp if is_traced(table) else np).broadcast_to(table, leading + table.shape[-1:])
+        table if table.shape[:-1] == leading else array_module(table).broadcast_to(table, leading + table.shape[-1:])
         for table in tables.values()
     ]
 
@@ -191,7 +191,7 @@ def soft_floor(value: Array, depth: ArrayLike) -> Array:
     return value * jax.lax.rsqrt(1 + (jnp.minimum(value, 0) / depth) ** 2)
 
 
-@partial(wide_jit, static_argnums=2)
+@compiled
 def _mean(isotherm: AbstractIsotherm, x: Array, single_precision: bool) -> Array:
     if single_precision:
         isotherm, x = jax.tree.map(lambda leaf: leaf.astype(jnp.float32), (isotherm, x))
@@ -199,13 +199,11 @@ def _mean(isotherm: AbstractIsotherm, x: Array, single_precision: bool) -> Array
         return isotherm.loading(x).astype(x.dtype)
 
 
-@wide_jit
+@compiled
 def _std(isotherm: AbstractIsotherm, x: Array) -> Array:
-    variance = over_rows(lambda rows: isotherm.variance_rows(rows), x, isotherm.variance_cost)
-    # The square root has no derivative at zero, which is the variance at the origin.
-    return jnp.where(variance <= 0, 0, jnp.sqrt(jnp.where(variance <= 0, 1, variance)))
+    return deviation(over_rows(lambda rows: isotherm.variance_rows(rows), x, isotherm.variance_cost))
 
 
-@partial(jax.jit, static_argnums=2)
+@compiled
 def _draws(isotherm: AbstractIsotherm, key: PRNGKeyArray, count: int) -> AbstractIsotherm:
     return jax.vmap(lambda key: isotherm.draw(key))(jax.random.split(key, count))

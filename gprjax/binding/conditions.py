@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.measurements import Measurements
-from gprjax.core.checks import as_array, is_traced
+from gprjax.core.checks import array_module, as_array, is_traced
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
@@ -52,7 +52,7 @@ class _WithoutCondition(AbstractIsotherm):
 
     def _levels(self, data: Measurements) -> tuple[Any, Any, Any]:
         """The array module that suits this isotherm's leaves, this condition's column of the data, and the others."""
-        xp: Any = jnp if is_traced(self) else np
+        xp = array_module(self)
         before, levels, after = xp.split(xp.asarray(data.conditions), [self.condition, self.condition + 1], axis=1)
         return xp, levels, xp.hstack([before, after])
 

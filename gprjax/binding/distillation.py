@@ -20,8 +20,9 @@ from gprjax.binding.measurements import owners
 from gprjax.binding.plain import Isotherm
 from gprjax.binding.shape import ShapeReport, check_shape
 from gprjax.core.checks import checked
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
-from gprjax.core.solved import settle
+from gprjax.core.solved import essentials
 from gprjax.kernels import MLP
 
 _SIZES = (12, 24, 48, 80, 128, 200, 320, 500, 800, 1200)  # training points of the result
@@ -81,14 +82,14 @@ def _kernel(setting: Setting, box: Box) -> MLP:
     return MLP(weight_variance=(1 + bias) * (sharpness / box.upper.max()) ** 2, bias_variance=bias)
 
 
-@jax.jit
+@compiled
 def _design(kernel: MLP, centres: Array, x: Array, bases: Array, direction: Array) -> Array:
     """What each weight adds to the loadings at x, and to the slopes at the bases."""
     slopes = jax.jvp(lambda shift: kernel.matrix(bases + shift * direction, centres), (0.0,), (1.0,))[1]
     return jax.numpy.vstack([kernel.matrix(x, centres) - kernel.matrix(0 * x[:1], centres), slopes])
 
 
-@jax.jit
+@compiled
 def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
     """dq_j/dc_i at each base, with i the component of state j."""
     jacobian = jax.jacfwd(lambda shift: isotherm.loading(bases + shift))(0 * bases[0])
@@ -140,7 +141,7 @@ class _Problem:
     def bases(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points without any binding component, the slopes there, and the sizes that errors are measured against."""
         bases = np.vstack([*self.box, self.box.scatter(count, seed)])[: 1 if self.binds.all() else count] * ~self.binds
-        slopes = np.asarray(_slopes(settle(self.isotherm), bases))
+        slopes = np.asarray(_slopes(essentials(self.isotherm), bases))
         if not np.all(np.isfinite(slopes)):
             raise InputError(
                 "The isotherm has no finite slope at c = 0. Write a power c**n as c * (c + small)**(n - 1)."
@@ -182,7 +183,7 @@ class _Problem:
             x = x.repeat(_FRESH // 200, axis=0)
             x = np.clip(x * np.exp(radius * random.normal(size=x.shape)), *self.box)
         bases, slopes, sizes = self.bases(256, seed=100 + self.tests)
-        slope_error = np.max(np.abs(np.asarray(_slopes(settle(candidate), bases)) - slopes) / sizes)
+        slope_error = np.max(np.abs(np.asarray(_slopes(essentials(candidate), bases)) - slopes) / sizes)
         return _rounded_up(worst), _rounded_up(slope_error)
 
 

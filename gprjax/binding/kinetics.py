@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.binding.base import AbstractIsotherm, broadcast_rows, last_axis, over_rows
+from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis, over_rows
 from gprjax.binding.measurements import checked_nbound, owners
 from gprjax.binding.plain import Isotherm
 from gprjax.core.checks import as_numpy, checked, on_device, one_each, require
-from gprjax.core.compiled import wide_jit
+from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
-from gprjax.core.solved import settle
+from gprjax.core.pointwise import at_points
 
 
 class Binding(Summarised):
@@ -66,28 +66,31 @@ class Binding(Summarised):
 
     def residual(self, c: ArrayLike, q: ArrayLike) -> Float[Array, "... states"]:
         """r at concentrations c (..., components) and loadings q (..., states)."""
-        return _residual(settle(self), *self._checked(c, q))
+        return at_points(_residual, self, _checked(self, c, q))
 
     def jacobian(
         self, c: ArrayLike, q: ArrayLike
     ) -> tuple[Float[Array, "... states components"], Float[Array, "... states states"]]:
         """dr/dc and dr/dq at each point."""
-        return _jacobian(settle(self), *self._checked(c, q))
-
-    def _checked(self, c: ArrayLike, q: ArrayLike) -> list[Array]:
-        return broadcast_rows(c=self.isotherm.inputs(c), q=last_axis(q, sum(self.nbound), "q", "bound state"))
+        return at_points(_jacobian, self, _checked(self, c, q))
 
     def summary(self) -> str:
         modes = ", ".join("kinetic" if flag else "rapid equilibrium" for flag in self.kinetic)
         return f"Binding with kkin {np.asarray(self.kkin)} 1/s ({modes}).\n{self.isotherm.summary()}"
 
 
-@wide_jit
+def _checked(binding: Binding, c: ArrayLike, q: ArrayLike) -> list[Array]:
+    return broadcast_rows(
+        c=checked_inputs(binding.isotherm, c), q=last_axis(q, sum(binding.nbound), "q", "bound state")
+    )
+
+
+@compiled
 def _residual(binding: Binding, c: Array, q: Array) -> Array:
     return jnp.stack([binding.kkin[i] for i in owners(binding.nbound)]) * (q - binding.isotherm.loading(c))
 
 
-@wide_jit
+@compiled
 def _jacobian(binding: Binding, c: Array, q: Array) -> tuple[Array, Array]:
     components = c.shape[-1]
 

@@ -15,6 +15,7 @@ from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.formulas import FunctionIsotherm
 from gprjax.binding.measurements import Measurements, checked_labels, checked_nbound, checked_tables
 from gprjax.core.checks import as_array, checked, on_device, one_each
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import Labels
@@ -74,10 +75,6 @@ class _Expansion(AbstractIsotherm):
     def _measured(self) -> Measurements:
         assert self.data is not None
         return self.data
-
-    @property
-    def nconditions(self) -> int:
-        return self._measured.conditions.shape[-1]
 
     def _scaled(self, x: Inputs) -> Inputs:
         return kernel_inputs(x, self._measured, 1.0 if self.condition_scale is None else self.condition_scale)
@@ -157,6 +154,10 @@ class Isotherm(_Expansion, Solved):
     @property
     def data(self) -> Measurements:
         return Measurements(self.c, self.q, self.conditions)
+
+    @property
+    def nconditions(self) -> int:
+        return self.conditions.shape[-1]
 
     @property
     def variance_cost(self) -> int:
@@ -261,6 +262,10 @@ class PlainDraw(_Expansion):
     centres: Float[Array, "centres inputs"] = fixed()
     weights: Float[Array, "states centres"]
 
+    @property
+    def nconditions(self) -> int:
+        return self.data.conditions.shape[-1]
+
     def mean_rows(self, x: Inputs) -> Loadings:
         return self._loading(self.centres, self.weights, self._expand(self.centres, self.weights, 0 * x[:1]), x)
 
@@ -290,7 +295,7 @@ def loading_error(residuals: ArrayLike, data: Measurements) -> np.ndarray:
     return error / np.where(largest > 0, largest, 1)
 
 
-@jax.jit
+@compiled
 def _leave_one_out(isotherm: Isotherm) -> Array:
     x = isotherm._inputs
     centres, origins = isotherm._scaled(x), isotherm._scaled(isotherm._origins(x))

@@ -1,7 +1,6 @@
 """Hyperparameters of a plain GP isotherm, by maximising each state's evidence."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.kernels import MLP, RBF, Kernel, Linear
 from gprjax.regression import gaussian
@@ -32,7 +32,7 @@ _STARTS = 8
 _REACH = 35.0  # in logarithms, from the centre; a penalty begins there
 
 
-@partial(jax.jit, static_argnames="learn_noise")
+@compiled
 def _search(
     centre: Kernel,
     x: Float[Array, "points inputs"],
@@ -109,7 +109,7 @@ def fit_state(
     least = noise_floor * power + (np.zeros(len(x)) if std is None else np.nan_to_num(std) ** 2)
     rows = padded_size(len(x))
     tables = pad_rows(x, rows), pad_rows(np.nan_to_num(y), rows, 0), pad_rows(measured, rows, 0), pad_rows(least, rows)
-    fitted, noise, found = _search(centre, *tables, learn_noise=std is None)
+    fitted, noise, found = _search(centre, *tables, std is None)
     if not found.converged:
         raise ConvergenceError(
             "The search for hyperparameters did not converge. Look for outliers in the table, raise noise_floor, "

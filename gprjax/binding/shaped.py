@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -59,6 +59,8 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
     a record of the fit, and changing them changes no loading.
     """
 
+    records: ClassVar[tuple[str, ...]] = ("data", "evidence", "labels")
+
     _: KW_ONLY
     coefficients: Float[Array, "states members coefficients"]
     root: Float[Array, "states members coefficients rank"] = fixed()
@@ -89,7 +91,7 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
 
     @property
     def nconditions(self) -> int:
-        return self.data.conditions.shape[-1]
+        return self.frame.low.shape[-1] + 1 - len(self.nbound)
 
     @property
     def row_cost(self) -> int:

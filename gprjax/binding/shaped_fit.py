@@ -14,6 +14,7 @@ from gprjax.binding.shaped import Evidence, ShapedIsotherm, linearise, split_inp
 from gprjax.binding.shared_sites import share_sites
 from gprjax.binding.variants import VARIANTS, Prior, prior, starts
 from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
 from gprjax.core.labels import Labels
 
@@ -24,7 +25,7 @@ _PLAIN_EVIDENCE = 3.0
 _PLAIN_DROP = 0.05
 
 
-@jax.jit
+@compiled
 def _fit_variant(
     frame: Frame, c: Array, others: Array, noise: tuple, prior: Prior, start: Array, may_fall: Array
 ) -> Mode:
@@ -58,7 +59,7 @@ def _drop(mode: Mode, frame: Frame, c: np.ndarray, others: np.ndarray) -> float:
     return np.max(np.maximum.accumulate(values, axis=1) - values)
 
 
-@jax.jit
+@compiled
 def _values(vector: Array, frame: Frame, c: Array, others: Array) -> Array:
     return curve(vector, frame, np.ones(()))(c, others)  # pyright: ignore[reportArgumentType]
 

@@ -10,6 +10,9 @@ from typing import Any
 
 import jax
 
+from gprjax.cli.traces import Traces
+from gprjax.core import compiled
+
 MAX_BYTES = 500 * 2**20
 
 
@@ -22,7 +25,7 @@ def cache_folder() -> Path:
 
 
 def keep_compiled_code() -> None:
-    """Turn on JAX's persistent cache. A cache that is missing, read-only or damaged only costs time."""
+    """Keep traces, and turn on JAX's own cache. One that is missing, read-only or damaged only costs time."""
     try:
         folder = cache_folder() / "compiled"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -32,6 +35,7 @@ def keep_compiled_code() -> None:
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+    compiled.runner = Traces(folder)
     show = warnings.showwarning
 
     def heal(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -26,7 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from gprjax.core.blocks import pad_rows, padded_size
     from gprjax.core.errors import InputError
     from gprjax.core.labels import Label
     from gprjax.io.batch import model_inputs
@@ -47,10 +46,9 @@ def run(args: argparse.Namespace) -> None:
     else:
         if args.noise:
             raise InputError("--noise is for general GPs. An isotherm's std is that of the loading itself.")
-        # Padded, so that tables of similar length share compiled code.
-        c, conditions = np.split(pad_rows(X, padded_size(len(X))), [len(model.nbound)], axis=1)
+        c, conditions = np.split(X, [len(model.nbound)], axis=1)
         point = c, conditions if model.nconditions else None
-        mean, std, beyond = np.asarray(model(*point))[: len(X)], np.asarray(model.std(*point))[: len(X)], False
+        mean, std, beyond = np.asarray(model(*point)), np.asarray(model.std(*point)), False
         if model.data is not None:
             from gprjax.binding.domain import box_for
 

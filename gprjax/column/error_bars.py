@@ -14,6 +14,7 @@ from gprjax.column.refinement import refine
 from gprjax.column.simulation import simulate
 from gprjax.column.solution import Solution
 from gprjax.core.checks import is_traced
+from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError, InputError
 
@@ -93,7 +94,7 @@ def _with_isotherm(process: Process, isotherm: Any) -> Process:
     return eqx.tree_at(lambda process: process.column.binding.isotherm, process, isotherm)
 
 
-@eqx.filter_jit
+@compiled
 def _outlets(process: Process, isotherms: Any) -> jax.Array:
     def run(isotherm: Any) -> jax.Array:
         return evaluate(_with_isotherm(process, isotherm), process.times).outlet

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -18,7 +17,9 @@ from gprjax.column.process import Process
 from gprjax.column.solution import MassBalance, Profiles, Solution
 from gprjax.column.sweeps import integrate
 from gprjax.column.system import System
-from gprjax.core.solved import settle
+from gprjax.core.checks import array_module
+from gprjax.core.compiled import compiled
+from gprjax.core.solved import essentials, settle
 
 _STEPS_PER_SECTION = 20
 _TAPE_BYTES = 4 * 2**20
@@ -26,26 +27,20 @@ _RANGE_MARGIN = 0.02
 
 
 def evaluate(process: Process, times: Any, profiles: bool = False, rooms: tuple | None = None) -> Solution:
-    """Compiled once per grid and shapes; with `rooms` (see `mesh`), once for all the grids that fit in them.
-
-    Leaves that are not numbers, such as a user's functions, count as shapes.
-    """
+    """Compiled once per grid and shapes; with `rooms` (see `mesh`), once for all the grids that fit in them."""
     assert process.solver is not None
     grids, meshes = process.solver.grids, None
     if rooms is not None:
         meshes = tuple(map(mesh, process.units, grids, rooms))
         process = process.replace(solver=dataclasses.replace(process.solver, grids=rooms))
-    leaves, structure = jax.tree.flatten(process)
-    numeric = [isinstance(leaf, jax.Array | np.ndarray | np.generic | float) for leaf in leaves]
-    others = tuple(None if is_number else leaf for leaf, is_number in zip(leaves, numeric, strict=True))
-    numbers = [leaf if is_number else None for leaf, is_number in zip(leaves, numeric, strict=True)]
-    return _evaluate(numbers, times, meshes, others, structure, profiles)
+    return _evaluate(essentials(process), times, meshes, data_range(process), process.names, bool(profiles))
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
-def _evaluate(numbers: list, times: Array, meshes: Any, others: tuple, structure: Any, profiles: bool) -> Solution:
-    leaves = [other if number is None else number for number, other in zip(numbers, others, strict=True)]
-    process = settle(jax.tree.unflatten(structure, leaves))
+@compiled
+def _evaluate(
+    process: Any, times: Array, meshes: Any, known: Array | None, names: tuple[str, ...], profiles: bool
+) -> Solution:
+    process = settle(process)
     solver = process.solver
     system = System.of(process, meshes or tuple(map(mesh, process.units, solver.grids)), times, profiles)
     attempts = solver.max_steps + _STEPS_PER_SECTION * len(system.flow)
@@ -64,12 +59,12 @@ def _evaluate(numbers: list, times: Array, meshes: Any, others: tuple, structure
         balance=reported(MassBalance(system.amount(system.initial), system.fed(), run.y.left, system.amount(run.y))),
         profiles=_profiles(system, observed[:, components:]) if profiles else None,
         reached=reached,
-        extrapolated=_extrapolated(process, reached),
+        extrapolated=_extrapolated(known, reached),
         scale=lax.stop_gradient(system.scale()),
         status=run.status,
         steps=run.steps,
         rejected=run.attempts - run.steps,
-        names=process.names,
+        names=names,
     )
 
 
@@ -105,13 +100,13 @@ def data_range(process: Process) -> Float[Array, "2 components"] | None:
     data = getattr(getattr(process.binding, "isotherm", None), "data", None)
     if data is None:
         return None
-    c = data.c[:, : process.feed.components]
-    return jnp.stack([jnp.where(np.array(process.binding.nbound) > 0, -jnp.inf, c.min(axis=0)), c.max(axis=0)])
+    xp = array_module(data.c)
+    c = xp.asarray(data.c)[:, : process.feed.components]
+    return xp.stack([xp.where(np.array(process.binding.nbound) > 0, -np.inf, c.min(axis=0)), c.max(axis=0)])
 
 
-def _extrapolated(process: Process, reached: Array) -> Bool[Array, " components"]:
-    known = data_range(process)
+def _extrapolated(known: Array | None, reached: Array) -> Bool[Array, " components"]:
     if known is None:
-        return jnp.zeros(process.feed.components, bool)
+        return jnp.zeros(reached.shape[1], bool)
     margin = _RANGE_MARGIN * jnp.abs(known[1])
     return (reached[0] < known[0] - margin) | (reached[1] > known[1] + margin)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.core.checks import as_array, checked, is_traced, on_device, one_each
+from gprjax.core.checks import array_module, as_array, checked, on_device, one_each
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 
@@ -86,15 +86,15 @@ class Feed(eqx.Module):
     @property
     def switch_times(self) -> Float[Array, " sections+1"]:
         """The start of every section, and the end of the last."""
-        xp = jnp if is_traced(self.start, self.durations) else np
-        return xp.cumsum(xp.append(xp.asarray(self.start), xp.asarray(self.durations)))  # pyright: ignore
+        xp = array_module(self.start, self.durations)
+        return xp.cumsum(xp.append(xp.asarray(self.start), xp.asarray(self.durations)))
 
     @property
     def coefficients(self) -> Float[Array, "sections degree+1 components"]:
         """Each section's polynomial, from the constant upwards."""
-        xp = jnp if is_traced(self.concentrations, self.ramps) else np
+        xp = array_module(self.concentrations, self.ramps)
         constant = xp.asarray(self.concentrations)[:, None]
-        return constant if self.ramps is None else xp.concatenate([constant, self.ramps], axis=1)  # pyright: ignore
+        return constant if self.ramps is None else xp.concatenate([constant, self.ramps], axis=1)
 
     def __call__(self, times: Values) -> Float[Array, "*times components"]:
         """The concentrations at `times`."""

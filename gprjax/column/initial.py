@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +16,7 @@ from gprjax.column.grid import Galerkin, Grid
 from gprjax.column.mesh import mesh
 from gprjax.column.process import Process
 from gprjax.column.units import Tank, Unit
+from gprjax.core.compiled import compiled
 
 _ITERATIONS = 500
 
@@ -44,7 +44,7 @@ def initial_values(unit: Unit, bed: Bed, liquid: Any) -> tuple[Array, Array, Any
     return cp if bed.pores is None else c, cp, q
 
 
-@eqx.filter_jit
+@compiled
 def starting_values(process: Process) -> list[tuple[Array, Array, Any]]:
     """`initial_values` of every unit."""
     beds = (Bed.of(unit, mesh(unit, Grid(Galerkin(1, 0))), process.feed.components) for unit in process.units)

@@ -6,14 +6,13 @@ from dataclasses import KW_ONLY
 from typing import Any, TypeVar
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from gprjax.column.feed import Feed, Values
 from gprjax.column.grid import Solver
 from gprjax.column.units import Column, RateLaw, Tank, Tubing, Unit
-from gprjax.core.checks import checked, is_traced, on_device
+from gprjax.core.checks import array_module, checked, is_traced, on_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.fields import fixed
@@ -58,7 +57,7 @@ class Process(Summarised):
         self.downstream = tuple(downstream) if isinstance(downstream, Sequence) else (downstream,)
         if times is None:
             switches = feed.switch_times
-            times = (jnp if is_traced(switches) else np).linspace(switches[0], switches[-1], 1001)
+            times = array_module(switches).linspace(switches[0], switches[-1], 1001)
         self.times = on_device(checked_times(times, feed))
         self.components = None if components is None else tuple(map(str, components))
         if self.components is not None and len(self.components) != feed.components:

@@ -16,7 +16,8 @@ from gprjax.column.march import Status
 from gprjax.column.process import Process, checked_times
 from gprjax.column.search import Search, outlet_error
 from gprjax.column.solution import Solution
-from gprjax.core.checks import is_traced, require_double_precision
+from gprjax.core.checks import require_double_precision
+from gprjax.core.compiled import is_eager
 from gprjax.core.errors import ConvergenceError, InputError
 
 DEFAULT_ACCURACY = 1e-3
@@ -70,8 +71,7 @@ def converged(
 def _search(process: Process, times: Any, accuracy: float, share: float, time_limit: float) -> tuple[Search, str]:
     """The first search that converges, or else the last one and what to tell the user."""
     require_double_precision()
-    # Inside `jit` even a new array is traced, which tells of a process that the function only closes over.
-    if is_traced(process, times, accuracy, jax.device_put(0.0)):
+    if not is_eager():
         raise InputError(
             "Under jit, vmap or grad a process needs a fixed grid. Call process = gprjax.refine(process) outside first."
         )

@@ -54,5 +54,6 @@ def padded_size(count: int) -> int:
 
 def pad_rows(table: np.ndarray, size: int, fill: float | None = None) -> np.ndarray:
     """`table` lengthened to `size` rows, with `fill` or else with copies of its last row."""
-    widths = [(0, size - len(table))] + [(0, 0)] * (table.ndim - 1)
-    return np.pad(table, widths, mode="edge") if fill is None else np.pad(table, widths, constant_values=fill)
+    padded = np.empty((size, *table.shape[1:]), table.dtype)
+    padded[: len(table)], padded[len(table) :] = table, table[-1:] if fill is None else fill
+    return padded

@@ -9,12 +9,18 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array
 
+from gprjax.core.compiled import compiled, is_eager
 from gprjax.core.errors import GprjaxError, InputError
 
 
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf belongs to a running `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def array_module(*trees: Any) -> Any:
+    """NumPy, which compiles nothing, unless a leaf is traced and so needs `jax.numpy`."""
+    return jnp if is_traced(trees) else np
 
 
 def require_double_precision() -> None:
@@ -52,23 +58,18 @@ def require(value: Any, holds: Callable[[np.ndarray], Any], name: str, demand: s
         raise InputError(f"{name} must be {demand}, but {place} is {value[index]:g}. Correct or remove that value.")
 
 
-_DEMANDS: dict[str, Callable[[np.ndarray], Any]] = {
-    "finite": np.isfinite,
-    "positive": lambda value: np.isfinite(value) & (value > 0),
-    "zero or positive": lambda value: np.isfinite(value) & (value >= 0),
-    "finite or NaN": lambda value: ~np.isinf(value),
+# Comparisons alone, so that they run wherever the array is. NaN fails them all.
+_DEMANDS: dict[str, Callable[[Any], Any]] = {
+    "finite": lambda value: (value > -np.inf) & (value < np.inf),
+    "positive": lambda value: (value > 0) & (value < np.inf),
+    "zero or positive": lambda value: (value >= 0) & (value < np.inf),
+    "finite or NaN": lambda value: (value != -np.inf) & (value != np.inf),
 }
 
 
-_all_finite = jax.jit(lambda value: jnp.all(jnp.isfinite(value)))
-
-
-def _finite_on_accelerator(value: Any) -> bool:
-    """Check a large array where it is: copying it to the host would take longer than evaluating a model on it."""
-    if not isinstance(value, jax.Array) or is_traced(value) or value.size < 2**16 or jax.default_backend() == "cpu":
-        return False
-    with jax.ensure_compile_time_eval():
-        return bool(_all_finite(value))
+@compiled
+def _meets(value: Array, demand: str) -> Array:
+    return jnp.all(_DEMANDS[demand](value))
 
 
 def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
@@ -86,7 +87,11 @@ def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
     if not isinstance(value, np.ndarray):
         require_double_precision()
         value = value if isinstance(value, jax.Array) and value.dtype == np.float64 else jnp.asarray(value, np.float64)
-    if demand and not (demand == "finite" and _finite_on_accelerator(value)):
+    if demand is None:
+        return value
+    # Copying a large array from an accelerator takes longer than evaluating a model on it.
+    far = value.size >= 2**16 and isinstance(value, jax.Array) and is_eager() and jax.default_backend() != "cpu"
+    if not (far and _meets(value, demand)):
         require(value, _DEMANDS[demand], name, demand)
     return value
 
@@ -118,4 +123,4 @@ def one_each(value: Any, count: int, name: str, what: str) -> Any:
         return value
     if value.size != 1:
         raise InputError(f"{name} has the shape {value.shape}. Give one value, or one per {what} ({count}).")
-    return (jnp if is_traced(value) else np).broadcast_to(value.reshape(()), (count,))
+    return array_module(value).broadcast_to(value.reshape(()), (count,))

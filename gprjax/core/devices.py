@@ -15,6 +15,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gprjax.core.checks import is_traced
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 
 AXIS = "batch"
@@ -68,7 +69,7 @@ def batch_map(
     return result if jax.process_count() == 1 or is_traced(result) else to_host(result)
 
 
-@eqx.filter_jit
+@compiled
 def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, count: int, block: int | None) -> Any:
     arrays, rest = eqx.partition((function, shared), eqx.is_array)
 

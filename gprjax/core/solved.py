@@ -7,7 +7,7 @@ does in the constructor, and the leaves under `kept` have no effect and a zero g
 """
 
 from abc import abstractmethod
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import equinox as eqx
 import jax
@@ -16,6 +16,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from gprjax.core.compiled import compiled
 from gprjax.core.fields import fixed
 
 Tree = TypeVar("Tree")
@@ -29,7 +30,12 @@ class Kept(eqx.Module):
 
 
 class Solved(eqx.Module):
-    """Subclasses define `solve`, end `__init__` with `self.keep()`, and read `self.solution`."""
+    """Subclasses define `solve`, end `__init__` with `self.keep()`, and read `self.solution`.
+
+    `records` names the fields that only describe the module. Neither a solve nor an evaluation may read them.
+    """
+
+    records: ClassVar[tuple[str, ...]] = ("labels",)
 
     kept: Kept | None = fixed(repr=False, kw_only=True)
 
@@ -40,7 +46,7 @@ class Solved(eqx.Module):
     def keep(self) -> None:
         """Solve, as the last step of building a module."""
         object.__setattr__(self, "kept", None)
-        object.__setattr__(self, "kept", _solve_and_seal(self))
+        object.__setattr__(self, "kept", _solve_and_seal(essentials(self)))
         # Not a field, so that it does not survive being flattened.
         object.__setattr__(self, "_untouched", True)
 
@@ -51,11 +57,11 @@ class Solved(eqx.Module):
             return self.solve()
         if self.kept.checksum is None or "_untouched" in vars(self):
             return self.kept.values
-        return _current(self._with(None), self.kept)
+        return _current(essentials(self._with(None)), self.kept)
 
-    def _with(self, kept: Kept | None) -> Self:
+    def _with(self, kept: Kept | None, **fields: Any) -> Self:
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self), kept=kept)
+        vars(copy).update(vars(self), kept=kept, **fields)
         vars(copy).pop("_untouched", None)
         return copy
 
@@ -71,14 +77,14 @@ def _checksum(tree: Any) -> Float[Array, ""]:
     return (total >> 12).astype(jnp.float64)
 
 
-@jax.jit
+@compiled
 def _solve_and_seal(module: Solved) -> Kept:
     values = module.solve()
     return Kept(values, _checksum(lax.stop_gradient((module, values))))
 
 
 @jax.custom_jvp
-@jax.jit
+@compiled
 def _current(module: Solved, kept: Kept) -> Any:
     if jax.tree.map(jnp.shape, kept.values) != jax.tree.map(jnp.shape, jax.eval_shape(type(module).solve, module)):
         return module.solve()
@@ -100,6 +106,11 @@ def _map_solved(function: Any, tree: Tree) -> Tree:
 def settle(tree: Tree) -> Tree:
     """Check every solve in `tree` now, so that a loop need not. The result is for evaluating, not for editing."""
     return _map_solved(lambda module: module._with(Kept(module.solution, None)), tree)
+
+
+def essentials(tree: Tree) -> Tree:
+    """`tree` without its solved modules' records, so that models of other names and tables share compiled code."""
+    return _map_solved(lambda module: module._with(module.kept, **dict.fromkeys(module.records)), tree)
 
 
 def resolve(tree: Tree) -> Tree:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from gprjax.core.checks import is_traced
+from gprjax.core.checks import array_module
 from gprjax.estimation.experiment import Experiment
 
 
@@ -60,7 +59,7 @@ class Observations:
     def flatten(self, tables: Sequence[Any]) -> Any:
         """From one table (times, signals, ...) per experiment."""
         parts = [tables[signal.experiment][signal.rows, signal.column] for signal in self.signals]
-        return (jnp if is_traced(parts) else np).concatenate(parts)
+        return array_module(parts).concatenate(parts)
 
     def integrated(self, vector: np.ndarray) -> np.ndarray:
         """Running integrals of rows (values, ...), over each signal's area.

@@ -18,6 +18,7 @@ from gprjax.binding.base import Inputs, Loadings
 from gprjax.column import Process, refine
 from gprjax.column.evaluation import evaluate
 from gprjax.core.checks import as_columns, as_numpy, checked, one_each
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Labels
 from gprjax.core.solved import settle
@@ -184,7 +185,7 @@ def _region(isotherm: AbstractIsotherm, upper: ArrayLike | None, seen: list[np.n
     return low + (high - low) * unit ** np.where(binds, 2, 1)
 
 
-@eqx.filter_jit
+@compiled
 def _loadings(samples: AbstractIsotherm, points: Any) -> Array:
     return jax.lax.map(lambda sample: sample.loading(points), samples)
 

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gprjax.column import Grid, Solver
 from gprjax.column.evaluation import evaluate
 from gprjax.core.blocks import padded_size
-from gprjax.core.checks import is_traced, on_device
+from gprjax.core.checks import array_module, is_traced, on_device
 from gprjax.core.devices import batch_map
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.unknowns import Unknowns, with_values
@@ -141,7 +140,7 @@ class Runs:
             arrays, rests = zip(*(eqx.partition(self.padded[i], eqx.is_array) for i in members), strict=True)
             self._stacks[members] = jax.tree.map(lambda *leaves: on_device(np.stack(leaves)), *arrays), rests[0]
         paths, own = self.unknowns.layouts[members[0]].paths, [flats[i] for i in members]
-        rows = (jnp if is_traced(own) else np).stack(own)
+        rows = array_module(own).stack(own)
         stack, rest = self._stacks[members]
         return map_members(_member, (stack, rows, directions), rest, paths, solvers[members[0]])
 

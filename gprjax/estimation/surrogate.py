@@ -16,6 +16,7 @@ from gprjax.binding.curve import Frame
 from gprjax.binding.laplace import Mode, find_mode
 from gprjax.binding.shaped import linearise, split_inputs
 from gprjax.binding.variants import Prior
+from gprjax.core.compiled import compiled
 
 _UNSEEN = 1e-7  # a change of the curve, over the largest loading
 
@@ -32,7 +33,7 @@ class Points(NamedTuple):
         return jax.device_put(cls(frame, *split_inputs(c, nbound)))
 
 
-@jax.jit
+@compiled
 def curves(coefficients: Array, points: Points) -> tuple[Array, Array]:
     """Values (states, points) over the frames' largest loadings, and their derivatives by each state's coefficients."""
     flat = coefficients.reshape(len(points.own), -1)
@@ -69,7 +70,7 @@ class Observed(NamedTuple):
     on_batch: Any  # (states, batch rows), which are the last of the points
 
 
-@jax.jit
+@compiled
 def fit_variant(points: Points, observed: Observed, prior: Prior, start: Array) -> Mode:
     """The mode and the evidence. The vector holds every state's coefficients, and then the other unknowns."""
     size, rows = len(start) - observed.on_others.shape[1], observed.on_batch.shape[1]

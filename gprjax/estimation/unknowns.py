@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from gprjax.core.checks import as_numpy, is_traced
+from gprjax.core.checks import array_module, as_numpy, on_device
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.parameters import Value, replace, select, values
 from gprjax.estimation.experiment import Experiment, titles
@@ -85,7 +84,7 @@ def with_values(experiment: Experiment, paths: tuple[str, ...], flat: Any) -> Ex
     for value in chosen:
         size = np.size(value.array)
         part = flat[at : at + size].reshape(np.shape(value.array))
-        new.append(part if is_traced(part) else jnp.array(part))
+        new.append(on_device(part))
         at += size
     return replace(experiment, chosen, new)
 
@@ -119,7 +118,7 @@ class Unknowns:
 
     def natural(self, u: Any) -> Any:
         """The values in their own units."""
-        xp: Any = jnp if is_traced(u) else np
+        xp = array_module(u)
         grown = xp.exp(xp.clip(xp.where(self.kind == "real", 0, u), -700, 700))
         return xp.where(self.kind == "real", u * self.scale, grown / (1 + (self.kind == "fraction") * grown))
 
@@ -130,7 +129,7 @@ class Unknowns:
 
     def flats(self, u: Any) -> list[Any]:
         """Each experiment's flat vector."""
-        natural, xp = self.natural(u), jnp if is_traced(u) else np
+        natural, xp = self.natural(u), array_module(u)
         return [xp.where(layout.unknown >= 0, natural[layout.unknown], layout.base) for layout in self.layouts]
 
     def rebuild(self, experiments: Sequence[Experiment], u: Any) -> list[Experiment]:

@@ -14,9 +14,10 @@ import numpy as np
 
 import gprjax
 from gprjax.core.checks import is_traced, on_device, require_double_precision
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 from gprjax.core.fields import constraint_of
-from gprjax.core.solved import Solved, resolve
+from gprjax.core.solved import Solved, essentials, resolve
 from gprjax.io.files import MAX_JSON_BYTES, MEGABYTE, PathLike, parse_json, read_bytes, replacing
 
 FORMAT = "gprjax model"
@@ -209,15 +210,22 @@ def _try_out(model: Any) -> None:
     isotherm: Any = getattr(model, "isotherm", model) if hasattr(model, "kkin") else model
     if not hasattr(isotherm, "mean_rows"):
         return
-    point = np.zeros((1, len(isotherm.nbound) + isotherm.nconditions))
     names = isotherm.names
-    if (len(names.inputs), len(names.outputs)) != (point.size, sum(isotherm.nbound)):
+    if (len(names.inputs), len(names.outputs)) != (len(isotherm.nbound) + isotherm.nconditions, sum(isotherm.nbound)):
         raise ValueError("its names do not match its inputs and outputs")
-    for mapped in (lambda function: function, jax.vmap):  # draws have a leading axis on every leaf
+    if not _can_predict(essentials(isotherm)):
+        raise ValueError("the shapes of its arrays do not fit together")
+
+
+@compiled
+def _can_predict(isotherm: Any) -> bool:
+    """Compiled only so that the trace is kept."""
+
+    def predict(one: Any) -> jax.Array:
+        return one.mean_rows(jnp.zeros((1, len(isotherm.nbound) + isotherm.nconditions)))
+
+    for function in (predict, jax.vmap(predict)):  # draws have a leading axis on every leaf
         with suppress(TypeError, ValueError, IndexError, AttributeError):
-            if jax.eval_shape(mapped(lambda one: one.mean_rows(jnp.zeros(point.shape))), isotherm).shape[-2:] == (
-                1,
-                len(names.outputs),
-            ):
-                return
-    raise ValueError("the shapes of its arrays do not fit together")
+            if jax.eval_shape(function, isotherm).shape[-2:] == (1, sum(isotherm.nbound)):
+                return True
+    return False

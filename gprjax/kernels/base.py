@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.core.checks import as_array, as_columns
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
 
@@ -108,7 +109,7 @@ class Kernel(eqx.Module):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
-@jax.jit
+@compiled
 def _matrix(kernel: Kernel, X: Array, Z: Array) -> Array:
     return kernel.matrix(X, Z)
 

@@ -1,6 +1,6 @@
 """Pictures. Each function takes and returns matplotlib axes."""
 
-from gprjax.io.lazy import lazy_names
+from gprjax.core.lazy import lazy_names
 
 __getattr__, __dir__ = lazy_names(
     __name__,

@@ -3,8 +3,7 @@
 Each name loads its module on first use, so that the isotherms can use the linear algebra here without the rest.
 """
 
-from importlib import import_module
-from typing import Any
+from gprjax.core.lazy import lazy_names
 
 _NAMES = {
     "exact": ["GP"],
@@ -18,14 +17,4 @@ _NAMES = {
     "draws": ["Draws"],
     "scenario": ["Constraint", "Scenario", "maximise", "minimise", "suggest"],
 }
-_HOMES = {name: home for home, names in _NAMES.items() for name in names}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(_HOMES)
+__getattr__, __dir__ = lazy_names(__name__, _NAMES)

@@ -10,11 +10,12 @@ from jax import lax
 from jax.scipy import special, stats
 from jaxtyping import Array, Float
 
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
 from gprjax.regression import optimise
+from gprjax.regression.gaussian import deviation
 from gprjax.regression.guesses import Spread
 from gprjax.regression.posterior import Posterior
-from gprjax.regression.regressor import deviation
 from gprjax.regression.surrogate import unscaled
 
 _CANDIDATES = 2048
@@ -85,12 +86,12 @@ def _quantile_between(left: Array, right: Array) -> Array:
     return nearer - held - special.ndtri(jnp.minimum(missed, 1 - 1e-15))
 
 
-@jax.jit
+@compiled
 def assess(task: Task, units: Array) -> tuple[Array, Array, Array]:
     return task.assess(units)
 
 
-@jax.jit
+@compiled
 def _climb(task: Task, starts: Float[Array, "starts inputs"]) -> Float[Array, "starts inputs"]:
     def units(angles: Array) -> Array:
         return (1 + jnp.sin(angles))[None] / 2

@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 
 from gprjax.core.blocks import block_rows, pad_rows
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import GprjaxError
 from gprjax.regression.optimise import Minimum, minimise
 from gprjax.regression.problem import Problem
@@ -34,7 +35,7 @@ class Request(NamedTuple):
 Search = Generator[Request, Minimum, Any]
 
 
-@jax.jit
+@compiled
 def _descend(problem: Problem, starts: jax.Array, settings: jax.Array) -> jax.Array:
     """A row per start: value, converged, evaluations, point and gradient. One array is one transfer."""
 
@@ -46,7 +47,7 @@ def _descend(problem: Problem, starts: jax.Array, settings: jax.Array) -> jax.Ar
     return lax.fori_loop(0, settings[0].astype(int), run, jnp.zeros((len(starts), 3 + 2 * starts.shape[1])))
 
 
-_descend_together = jax.jit(jax.vmap(_descend))
+_descend_together = compiled(jax.vmap(_descend))
 
 
 def batch_size(problem: Problem) -> int:

@@ -1,6 +1,5 @@
 """Posterior draws as functions: a prior draw from random features, corrected by the data (Wilson et al., 2020)."""
 
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -10,10 +9,11 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.core.blocks import block_rows, map_blocks
+from gprjax.core.compiled import compiled
 from gprjax.core.solved import settle
 from gprjax.kernels.features import random_features
 from gprjax.regression.posterior import Posterior
-from gprjax.regression.regressor import Regressor
+from gprjax.regression.regressor import Regressor, scaled_inputs
 
 
 class _Paths(eqx.Module):
@@ -33,7 +33,7 @@ class Draws(eqx.Module):
     single: bool = eqx.field(static=True, default=False)
 
     def __call__(self, X: ArrayLike) -> Float[Array, "..."]:
-        Z, scales = self.model.scaled_inputs(X), self.model.scales
+        Z, scales = scaled_inputs(self.model, X), self.model.scales
         columns = [
             _evaluate(gp, paths, Z, log, self.features)
             for gp, paths, log in zip(self.model.gps, self.paths, scales.log_outputs, strict=True)
@@ -68,7 +68,7 @@ def _prior(gp: Posterior, key: PRNGKeyArray, Z: Array, features: int) -> Array:
     return map_blocks(block, Z, block_rows(features))
 
 
-@partial(jax.jit, static_argnames=("count", "features"))
+@compiled
 def _draw(gp: Posterior, key: PRNGKeyArray, count: int, features: int) -> _Paths:
     feature_key, normal_key = jax.random.split(key)
     keys, centres = jax.random.split(feature_key, count), len(gp.centres)
@@ -77,7 +77,7 @@ def _draw(gp: Posterior, key: PRNGKeyArray, count: int, features: int) -> _Paths
     return _Paths(keys, jax.vmap(gp.correction)(priors, normal[:, :centres]), normal[:, centres:])
 
 
-@partial(jax.jit, static_argnames=("log", "features"))
+@compiled
 def _evaluate(gp: Posterior, paths: _Paths, Z: Array, log: bool, features: int) -> Array:
     scale = jnp.sqrt(gp.widening)
     weights = gp.solution.weights + scale * paths.weights

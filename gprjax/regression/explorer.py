@@ -3,10 +3,10 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Array
 
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
 from gprjax.regression.descents import Request, Search
 from gprjax.regression.guesses import NOISE_SHARE
@@ -138,7 +138,7 @@ def _better(found: Minimum, other: Minimum) -> Minimum:
     return other if not found.converged or (other.converged and other.value < found.value - 1e-3) else found
 
 
-@jax.jit
+@compiled
 def _fitted(problem: Problem, point: Array, doubt: tuple[Array, Array] | None) -> dict[str, Any]:
     model = problem.model_at(point)
     fields = {name: getattr(model, name) for name in TUNED if hasattr(model, name)}

@@ -59,6 +59,11 @@ def _factorise_jvp(primals: tuple, tangents: tuple) -> tuple[Matrix, Matrix]:
     return factor, factor_change(factor, tangents[0])
 
 
+def deviation(variance: Array) -> Array:
+    """The square root, with a finite gradient where no variance is left, as at a noiseless measurement."""
+    return jnp.where(variance <= 0, 0, jnp.sqrt(jnp.where(variance <= 0, 1, variance)))
+
+
 def whiten(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
     """`factor^-1 right`."""
     return solve_triangular(factor, right, lower=True)

@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.core.blocks import block_rows, map_blocks, pad_rows, padded_size
-from gprjax.core.checks import as_array, as_columns, checked, is_traced, on_device, one_each
+from gprjax.core.checks import array_module, as_array, as_columns, checked, is_traced, on_device, one_each
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import Labels
@@ -205,7 +205,7 @@ class Posterior(Solved, Regressor):
 
     def extended(self, X: Any, y: Any, noise: Any, measured: Any, keep: int) -> Self:
         """This model with its first `keep` rows and these. A padded model stays padded, and so rarely recompiles."""
-        xp: Any = jnp if is_traced(self, X, y, noise) else np
+        xp = array_module(self, X, y, noise)
         old = {"X": self.X, "y": self.y}
         new = {"X": X, "y": y}
         if noise is not None or self.noise_variance.ndim:

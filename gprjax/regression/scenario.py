@@ -18,7 +18,7 @@ from gprjax.core.solved import settle
 from gprjax.regression.acquisition import Output, Task, assess, best_point
 from gprjax.regression.calibration import normal_quantile
 from gprjax.regression.guesses import Spread
-from gprjax.regression.regressor import Regressor, column_of
+from gprjax.regression.regressor import Regressor, column_of, scaled_inputs
 from gprjax.regression.surrogate import unscaled
 
 Bounds = ArrayLike | Mapping[int | str, Any] | None
@@ -96,7 +96,7 @@ def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[
     limits: Any = np.zeros((len(constraints), 3))
     for row, (other, above, below, probability, name) in zip(limits, constraints, strict=True):
         checks, index = _output(other, name, model)
-        other.scaled_inputs(box[:, checks.columns])  # refuses bounds that have no logarithm
+        scaled_inputs(other, box[:, checks.columns])  # refuses bounds that have no logarithm
         edges: Any = as_numpy([-np.inf if above is None else above, np.inf if below is None else below], "A limit")
         if other.scales.log_outputs[index]:
             with np.errstate(divide="ignore"):
@@ -107,7 +107,7 @@ def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[
         row[2] = normal_quantile(probability, "probability")
         outputs.append(checks)
     objective = _output(model, output, model)[0]
-    return Task(model.scaled_inputs(box), objective, constraints=tuple(outputs), limits=limits, **goal)
+    return Task(scaled_inputs(model, box), objective, constraints=tuple(outputs), limits=limits, **goal)
 
 
 def _listed(constraints: Constraint | Sequence[Constraint]) -> list[Constraint]:

@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.checks import on_device
+from gprjax.core.compiled import compiled
 from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
 from gprjax.core.solved import settle
@@ -127,6 +128,6 @@ def _explorer(problem: Problem, layout: Layout, data: _Data, devices: Sequence[A
     return Explorer(shared, local, layout, int(np.sum(~missing)))
 
 
-@jax.jit
+@compiled
 def _residuals(model: Posterior) -> Array:
     return model.solution.weights * model.noise_variance if isinstance(model, GP) else model.y - model.mean_at(model.X)

@@ -1,6 +1,6 @@
 """CADET's JSON and HDF5 files: whole simulations, and the binding in them."""
 
-from gprjax.io.lazy import lazy_names
+from gprjax.core.lazy import lazy_names
 
 __getattr__, __dir__ = lazy_names(
     __name__,
