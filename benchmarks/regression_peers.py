@@ -68,7 +68,7 @@ class Gpy:
         return float(np.squeeze(self.model.log_likelihood()))
 
     def predict(self, X):
-        return self.model.predict_noiseless(X)
+        return self.model.predict_noiseless(X.copy())  # or it would remember the kernel matrix of the last call
 
 
 class Compiled:

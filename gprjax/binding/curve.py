@@ -19,6 +19,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gprjax.binding.base import soft_floor
+from gprjax.binding.spline import pieces, spline
 
 SEGMENTS = 24  # of u, each with its own slope
 MODES = 16  # cosines that carry g
@@ -111,9 +112,7 @@ def _between(value: Array, low: float, high: float, depth: float) -> Array:
     return high - soft_floor(high - low - soft_floor(value - low, depth), depth)
 
 
-def _features(
-    level: Float[Array, "others points"], log_offset: Float[Array, " others"]
-) -> Float[Array, "others 6 points"]:
+def _features(level: Float[Array, "others points"], log_offset: Float[Array, " others"]) -> list[Array]:
     """Bounded functions of each other input, which runs from 0 to 1 over the data."""
     offset = log_offset[:, None]
     linear = _between(level, -0.5, 2.0, 1.0)
@@ -122,7 +121,7 @@ def _features(
     waves = [1.0, jnp.cos(phase)]
     for _ in range(WAVES):  # cos(k phase) by Chebyshev's recurrence, since cosines are slow
         waves.append(2 * waves[1] * waves[-1] - waves[-2])
-    return jnp.stack([linear, logarithmic, *waves[2:]], axis=1)
+    return [linear, logarithmic, *waves[2:]]
 
 
 def _log_coverage(log_crowding: Array, log_affinity: Array, log_exponent: Array, heterogeneity: Array) -> Array:
@@ -130,59 +129,96 @@ def _log_coverage(log_crowding: Array, log_affinity: Array, log_exponent: Array,
     return -jax.nn.softplus(-power) / heterogeneity
 
 
+class _Law(NamedTuple):
+    """What u and the capacity depend on. Every array has a last axis of one, or of a copy for each point."""
+
+    theta: Coefficients
+    heterogeneity: Float[Array, "2 #points"]
+    log_weight: Float[Array, "2 #points"]
+    ratio: Float[Array, "2 others #points"]
+
+
 class Curve(NamedTuple):
     """Coefficients, with everything worked out that does not depend on the point."""
 
     frame: Frame
-    coefficients: Coefficients
-    heterogeneity: Float[Array, " 2"]
-    log_weight: Float[Array, " 2"]
-    slope_changes: Float[Array, " segments"]
-    centre: Float[Array, "others 6 1"]
+    law: _Law
+    pieces: Float[Array, "4 pieces"]
+    centre: list[Float[Array, "others 1"]]
 
     def __call__(self, c: Float[Array, " points"], others: Float[Array, "others points"]) -> Float[Array, " points"]:
         """The loading over the frame's largest."""
-        frame, theta = self.frame, self.coefficients
-        own = crowding = c / frame.largest_c
-        affinity, exponent, capacity = theta.affinity[:, None], theta.exponent[:, None], theta.capacity
+        return self.parts(c, others)[0]
+
+    def parts(self, c: Array, others: Array) -> tuple[Array, tuple[Array, Array]]:
+        """The loading, and the capacity and the place on the spline that make it."""
+        frame, (theta, heterogeneity, log_weight, ratio) = self.frame, self.law
+        own = c / frame.largest_c
+        crowding, affinity, exponent, capacity = [own, own], list(theta.affinity), list(theta.exponent), theta.capacity
         if len(others):
             level = (others - frame.low[:, None]) / frame.span[:, None]
-            features = _features(level, frame.log_offset) - self.centre
+            features = list(map(jnp.subtract, _features(level, frame.log_offset), self.centre))
 
             def shift(weights: Array) -> Array:
-                return jnp.sum(weights[:, :, None] * features[:, : weights.shape[1]], axis=(0, 1))
+                terms = list(map(jnp.multiply, jnp.unstack(weights, axis=1), features))
+                return jnp.sum(sum(terms[1:], terms[0]), axis=0)
 
             first, second = np.triu_indices(len(others), 1)
-            joint = jnp.sum(theta.interaction[:, None] * features[first, 0] * features[second, 0], axis=0)
-            affinity = affinity + shift(theta.affinity_shift) + joint
-            affinity = affinity + np.array([[0], [1]]) * shift(theta.second_affinity_shift)
-            exponent = exponent + shift(theta.exponent_shift)
+            joint = jnp.sum(theta.interaction * features[0][first] * features[0][second], axis=0)
+            common, steeper, rivalry = (
+                shift(theta.affinity_shift) + joint,
+                *map(shift, (theta.exponent_shift, theta.ratio_shift)),
+            )
+            affinity = [affinity[0] + common, affinity[1] + common + shift(theta.second_affinity_shift)]
+            exponent = [each + steeper for each in exponent]
             capacity = capacity + shift(theta.capacity_shift)
-            ratio = frame.competes * jnp.exp(jnp.cumsum(theta.ratio, axis=0))
-            crowding = own + jnp.sum(ratio[:, :, None] * level, axis=1) * jnp.exp(shift(theta.ratio_shift))
-        log_crowding = jnp.log(frame.smoothing + soft_floor(crowding, frame.smoothing / 2))
-        coverage = _log_coverage(log_crowding, affinity, exponent, self.heterogeneity[:, None])
-        sites = jnp.exp(self.log_weight[:, None] + coverage - log_crowding)
+            crowding = [own + jnp.sum(each * level, axis=0) * jnp.exp(rivalry) for each in ratio]
+
+        def site(s: int) -> Array:
+            log_crowding = jnp.log(frame.smoothing + soft_floor(crowding[s], frame.smoothing / 2))
+            coverage = _log_coverage(log_crowding, affinity[s], exponent[s], heterogeneity[s])
+            return jnp.exp(log_weight[s] + coverage - log_crowding)
+
         # Multilayers: 1 / (1 - b C), as in the BET law, levelling off beyond the data.
-        growth = 1 / (1 + soft_floor(jnp.exp(theta.growth) * (1 - jnp.atleast_2d(crowding)[-1]), 0.5))
-        u = own * (sites[0] + sites[1] * growth)
-        # A cubic spline, as a sum of ramps with rounded corners; it is straight well outside [0, 1].
-        bent = self.slope_changes[0] * u
-        past = SEGMENTS * u - np.arange(1, SEGMENTS + 2, dtype=u.dtype)[:, None]
-        ramps = jnp.maximum(past, 0) + jnp.maximum(1 - jnp.abs(past), 0) ** 3 / 6
-        return jnp.exp(capacity) * (bent + jnp.sum(self.slope_changes[1:, None] * ramps, axis=0) / SEGMENTS)
+        growth = 1 / (1 + soft_floor(jnp.exp(theta.growth) * (1 - crowding[1]), 0.5))
+        capacity, place = jnp.exp(capacity), SEGMENTS * own * (site(0) + site(1) * growth)
+        return capacity * spline(self.pieces, place), (capacity, place)
 
 
-def curve(vector: Float[Array, " coefficients"], frame: Frame, may_fall: Array) -> Curve:
-    """The curve of a flat vector of coefficients. Where `may_fall` is 1, the slope is 1 + g in place of exp(g)."""
+def _law(vector: Array, frame: Frame) -> _Law:
     theta = unflatten(vector, len(frame.low))
     heterogeneity = jnp.stack([jnp.exp(theta.heterogeneity), jnp.ones(())])
     at_largest = jnp.log1p(frame.smoothing)
     share = jax.nn.log_sigmoid(np.array([-1.0, 1.0]) * theta.second_site)
     log_weight = share + at_largest - _log_coverage(at_largest, theta.affinity, theta.exponent, heterogeneity)
-    g = np.cos(np.pi * np.outer((np.arange(SEGMENTS) + 0.5) / SEGMENTS, np.arange(MODES))) @ theta.bend
-    slopes = jnp.where(may_fall > 0, 1 + g, SEGMENTS * jax.nn.softmax(g))
+    ratio = frame.competes * jnp.exp(jnp.cumsum(theta.ratio, axis=0))
+    return jax.tree.map(lambda array: array[..., None], _Law(theta, heterogeneity, log_weight, ratio))
+
+
+def _pieces(bend: Array, tail: Array, may_fall: Array) -> Array:
+    g = np.cos(np.pi * np.outer((np.arange(SEGMENTS) + 0.5) / SEGMENTS, np.arange(MODES))) @ bend
+    slopes = jnp.where(may_fall > 0, (1 + g) / SEGMENTS, jax.nn.softmax(g))
     # Beyond the data the slope may change once more, which no measurement constrains.
-    slopes = jnp.concatenate([slopes, slopes[-1:], slopes[-1:] * jnp.exp(theta.tail)])
+    return pieces(jnp.concatenate([slopes, slopes[-1:], slopes[-1:] * jnp.exp(tail)]))
+
+
+def curve(vector: Float[Array, " coefficients"], frame: Frame, may_fall: Array) -> Curve:
+    """The curve of a flat vector of coefficients. Where `may_fall` is 1, the slope is 1 + g in place of exp(g)."""
     centre = _features(frame.reference[:, None], frame.log_offset)
-    return Curve(frame, theta, heterogeneity, log_weight, jnp.diff(slopes, prepend=0), centre)
+    law = _law(vector, frame)
+    return Curve(frame, law, _pieces(law.theta.bend[:, 0], law.theta.tail[0], may_fall), centre)
+
+
+def linearise(vector: Array, frame: Frame, may_fall: Array, c: Array, others: Array) -> tuple[Array, Array]:
+    """A curve's values at the points, and their derivatives (points, coefficients)."""
+    made, theta = curve(vector, frame, may_fall), unflatten(vector, len(others))
+    # With a copy of the law for each point, one reverse pass gives every point's own gradient.
+    copies = jax.tree.map(lambda array: jnp.broadcast_to(array, (*array.shape[:-1], len(c))), made.law)
+    values, pull, (capacity, place) = jax.vjp(lambda law: made._replace(law=law).parts(c, others), copies, has_aux=True)
+    (by_law,) = jax.lax.optimization_barrier(pull(jnp.ones_like(values)))  # or XLA computes it along the short axis
+    bend, tail = (
+        capacity * spline(each, place).T for each in jax.jacfwd(_pieces, (0, 1))(theta.bend, theta.tail, may_fall)
+    )
+    by_law = by_law._replace(theta=by_law.theta._replace(bend=bend, tail=tail))
+    to_vector = jax.vjp(lambda vector: _law(vector, frame), vector)[1]
+    return values, jax.vmap(to_vector, -1, -1)(jax.tree.map(lambda array: array[..., None, :], by_law))[0].T

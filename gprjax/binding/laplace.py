@@ -49,6 +49,28 @@ class _State(NamedTuple):
     steps: Array
 
 
+def _root(gram: Array) -> Array:
+    """The upper triangular R with `R @ R.T = (I + gram)^-1`."""
+    identity = jnp.eye(len(gram))
+    return gaussian.whiten(gaussian.cholesky(identity + gram), identity).T
+
+
+def _linear_fit(slopes: Array, residuals: Points, z: Vector, damping: Array) -> tuple[Vector, Points, Vector]:
+    """The damped move of standard normal coefficients z, each row's leverage, and how far each z is determined.
+
+    The solves are over the rows or the coefficients, whichever are fewer.
+    """
+    few_rows = len(residuals) < len(z)
+    gram = slopes @ slopes.T if few_rows else slopes.T @ slopes
+    root, damped = _root(gram), gaussian.cholesky(gram + (1 + damping) * jnp.eye(len(gram)))
+    explained = 1 - jnp.sum(root**2, axis=1)
+    if not few_rows:
+        return gaussian.solve(damped, slopes.T @ residuals - z), jnp.sum((slopes @ root) ** 2, axis=1), explained
+    pull = z / (1 + damping)
+    move = gaussian.solve(damped, residuals + slopes @ pull) @ slopes - pull
+    return move, explained, jnp.sum((root.T @ slopes) ** 2, axis=0)
+
+
 def find_mode(
     linearised: Linearised, y: Points, used: Points, given: Points, learn: Array, prior: Prior, start: Vector
 ) -> Mode:
@@ -57,7 +79,6 @@ def find_mode(
     The noise variance is `given`, plus a learned absolute and relative part if `learn` is 1.
     """
     members = (prior.group == np.arange(1, GROUPS)[:, None]) * (prior.std > 0) * 1.0
-    identity = jnp.eye(len(start))
 
     def noise_parts(hyper: Array, values: Points) -> Float[Array, "2 points"]:
         return learn * jnp.exp(2 * hyper[:2, None]) * jnp.stack([jnp.ones_like(values), values**2])
@@ -73,11 +94,8 @@ def find_mode(
             jnp.sum(used * (y - values) ** 2 / state.variance) + jnp.sum(whitened(coefficients, state.hyper) ** 2)
         ) / 2
 
-    def posterior(state: _State) -> tuple[Array, Array, Array, Points]:
-        weighted = state.jacobian * (used * lax.rsqrt(state.variance))[:, None] * deviations(state.hyper)
-        precision = identity + weighted.T @ weighted
-        root = gaussian.whiten(gaussian.cholesky(precision), identity).T
-        return weighted, precision, root, jnp.sum((weighted @ root) ** 2, axis=1)
+    def weighted(state: _State) -> Array:
+        return state.jacobian * (used * lax.rsqrt(state.variance))[:, None] * deviations(state.hyper)
 
     def step(state: _State) -> _State:
         values, jacobian = linearised(state.trial)
@@ -87,15 +105,14 @@ def find_mode(
         state = jax.tree.map(lambda new, old: jnp.where(accept, new, old), moved, state)
         damping = jnp.where(accept, state.damping / 5, jnp.maximum(state.damping * 8, 1.0))
 
-        weighted, precision, root, leverage = posterior(state)
         residuals = used * (y - state.values) * lax.rsqrt(state.variance)
         z = whitened(state.coefficients, state.hyper)
-        gradient = weighted.T @ residuals - z
-        move = gaussian.solve(gaussian.cholesky(precision + damping * identity), gradient)
+        slopes = weighted(state)
+        gradient = slopes.T @ residuals - z
+        move, leverage, determined = _linear_fit(slopes, residuals, z, damping)
         move = move / jnp.maximum(1, jnp.max(jnp.abs(move)))
 
         shares = used * noise_parts(state.hyper, state.values) / state.variance
-        determined = 1 - jnp.sum(root**2, axis=1)
         score = jnp.concatenate([shares @ (residuals**2 - 1 + leverage), members @ (z**2 - determined)])
         curvature = jnp.concatenate([shares @ (residuals**2 + 1 - leverage), members @ (z**2 + determined)])
         score = score - (state.hyper - _TYPICAL) / _BREADTH**2
@@ -115,7 +132,9 @@ def find_mode(
     )
     state = lax.while_loop(lambda state: (state.gain > _TOLERANCE) & (state.steps < _MOST_STEPS), step, state)
 
-    _, _, root, leverage = posterior(state)
+    slopes = weighted(state)
+    root = _root(slopes.T @ slopes)
+    leverage = jnp.sum((slopes @ root) ** 2, axis=1)
     log_evidence = (
         jnp.sum(jnp.log(jnp.diagonal(root)))
         - misfit(state.coefficients, state.values, state)

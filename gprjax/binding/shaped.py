@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
-from gprjax.binding.curve import SEGMENTS, Curve, Frame, curve
+from gprjax.binding.curve import SEGMENTS, Curve, Frame, curve, linearise
 from gprjax.binding.measurements import Measurements, owners
 from gprjax.core.checks import on_device
 from gprjax.core.fields import fixed
@@ -41,15 +41,6 @@ def split_inputs(
     order = np.array([[own, *np.delete(np.arange(x.shape[1]), own)] for own in owners(nbound)])
     columns = x.T[None] if order.shape == (1, 1) else x.T[order]
     return columns[:, 0], columns[:, 1:]
-
-
-def linearise(vector: Array, frame: Frame, may_fall: Array, c: Array, others: Array) -> tuple[Array, Array]:
-    """A curve's values at the points, and their derivatives (points, coefficients)."""
-
-    def point(vector: Array, c: Array, others: Array) -> Array:
-        return curve(vector, frame, may_fall)(c[None], others[:, None])[0]
-
-    return jax.vmap(jax.value_and_grad(point), (None, 0, 1))(vector, c, others)
 
 
 class ShapedIsotherm(AbstractIsotherm, Solved):

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from gprjax.binding.curve import Frame, curve, frame_for
+from gprjax.binding.curve import Frame, curve, frame_for, linearise
 from gprjax.binding.laplace import Mode, find_mode
 from gprjax.binding.measurements import Measurements, owners
-from gprjax.binding.shaped import Evidence, ShapedIsotherm, linearise, split_inputs
+from gprjax.binding.shaped import Evidence, ShapedIsotherm, split_inputs
 from gprjax.binding.shared_sites import share_sites
 from gprjax.binding.variants import VARIANTS, Prior, prior, starts
 from gprjax.core.blocks import pad_rows, padded_size

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from gprjax.binding.curve import Frame
+from gprjax.binding.curve import Frame, linearise
 from gprjax.binding.laplace import Mode, find_mode
-from gprjax.binding.shaped import linearise, split_inputs
+from gprjax.binding.shaped import split_inputs
 from gprjax.binding.variants import Prior
 from gprjax.core.compiled import compiled
 
