@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import gprjax  # noqa: F401  (turns on double precision before any test makes an array)
@@ -17,6 +18,19 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the public data in ../shared/data is absent")
     return SHARED
+
+
+@pytest.fixture
+def compilations(caplog):
+    """A function that lists what was compiled since it was last called."""
+
+    def since():
+        names = [record.args[0] for record in caplog.records if record.msg.startswith("Compiling %s")]
+        caplog.clear()
+        return names
+
+    with jax.log_compiles():
+        yield since
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,17 @@ examples:
 import argparse
 
 from gprjax.cli import progress, say
-from gprjax.cli.options import add_level_option, assignment, flat, model_from, number, numbers, single_values
+from gprjax.cli.options import (
+    add_level_option,
+    add_unit_options,
+    assignment,
+    flat,
+    model_from,
+    number,
+    numbers,
+    single_values,
+    unit_options,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("rates").add_argument
     add("--kkin", type=numbers, nargs="+", metavar="RATE", help="1/s, one or one per component (default: the file's)")
     add("--equilibrium", action="store_true", help="rapid equilibrium instead of a rate")
-    add = parser.add_argument_group("units").add_argument
-    add("--loading-basis", choices=["solid", "particle", "bed"], help="the volume that the model's loadings are per")
-    add("--units", nargs="+", metavar="UNIT", help="the file's unit, such as mol/m3; one, or one per component")
-    add("--molar-mass", type=numbers, nargs="+", metavar="G_PER_MOL", help="to convert between mass and moles")
-    add("--density", type=number, metavar="G_PER_ML", help="adsorbent per volume of the basis, for loadings per mass")
-    add("--model-units", nargs=2, metavar=("C_UNIT", "Q_UNIT"), help="where the model states none, or wrong ones")
+    add_unit_options(parser)
     add = (group := parser.add_argument_group("components and conditions")).add_argument
     add_level_option(group)
     add("--follow", action="append", default=[], metavar="NAME", help="let a condition follow the first component")
@@ -54,18 +59,17 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.io.files import check_outputs
 
     check_outputs([args.output], [args.model])
-    same = ["into", "loading_basis", "units", "model_units", "density", "follow", "components", "tolerance"]
-    same += ["slope_tolerance", "unit", "particle_type", "upgrade"]
+    same = ["into", "follow", "components", "tolerance", "slope_tolerance", "unit", "particle_type", "upgrade"]
     with progress("Exporting"):
         report = export(
             model_from(args.model, binding=True),
             args.output,
             kkin=flat(args.kkin),
             kinetic=False if args.equilibrium else None,
-            molar_mass=flat(args.molar_mass),
             at=single_values(args.at, "--at"),
             upper=flat(args.upper),
             rescale=args.rescale is not None and (single_values(args.rescale, "--rescale") or True),
+            **unit_options(args),
             **{name: getattr(args, name) for name in same},
         )
     say(report.summary())

@@ -85,3 +85,18 @@ def model_from(path: str, *, binding: bool = False, **place: int | None) -> Any:
 def add_level_option(parser: Any) -> None:
     text = "fix a condition, such as salt=100, in the model's unit"
     parser.add_argument("--at", type=assignment, action="append", default=[], metavar="NAME=LEVEL", help=text)
+
+
+def add_unit_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("units").add_argument
+    add("--loading-basis", choices=["solid", "particle", "bed"], help="the volume that the model's loadings are per")
+    add("--units", nargs="+", metavar="UNIT", help="the file's unit, such as mol/m3; one, or one per component")
+    add("--molar-mass", type=numbers, nargs="+", metavar="G_PER_MOL", help="to convert between mass and moles")
+    add("--density", type=number, metavar="G_PER_ML", help="adsorbent per volume of the basis, for loadings per mass")
+    add("--model-units", nargs=2, metavar=("C_UNIT", "Q_UNIT"), help="where the model states none, or wrong ones")
+
+
+def unit_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_unit_options`, as keywords."""
+    same = {name: getattr(args, name) for name in ("loading_basis", "units", "model_units", "density")}
+    return same | {"molar_mass": flat(args.molar_mass)}

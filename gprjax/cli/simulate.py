@@ -12,8 +12,8 @@ import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from gprjax.cli import say
-from gprjax.cli.options import number
+from gprjax.cli import progress, say
+from gprjax.cli.options import add_unit_options, flat, number, numbers, unit_options
 from gprjax.core.errors import InputError
 from gprjax.io.files import check_outputs
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", help="the CSV file (default: standard output)")
     parser.add_argument("--model", help="an isotherm or binding (.gprjax) to put in the place of the file's")
     parser.add_argument(
-        "--kkin", type=number, nargs="+", metavar="RATE", help="its rates in 1/s (default: the file's GPR_KKIN)"
+        "--kkin", type=numbers, nargs="+", metavar="RATE", help="its rates in 1/s (default: the file's GPR_KKIN)"
     )
     grid = parser.add_mutually_exclusive_group()
     grid.add_argument("--accuracy", type=number, default=1e-3, metavar="E", help="default: 1e-3")
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--draws", type=int, metavar="N", help="add a 95%% band from N draws of the isotherm")
     parser.add_argument("--seed", type=int, default=0, help="for the draws (default: 0)")
     parser.add_argument("--plot", metavar="PICTURE", help="also draw the outlet (.png, .svg or .pdf)")
+    add_unit_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -45,10 +46,11 @@ def run(args: argparse.Namespace) -> None:
         check_picture_path(args.plot)
     from gprjax.io.cadet.process import read
 
-    process = read(args.file, args.model and _binding(args.model), kkin=args.kkin)
+    process = read(args.file, args.model and _binding(args.model), kkin=flat(args.kkin), **unit_options(args))
     if args.own_grid and process.solver is None:
         raise InputError(f"The grid of {args.file} cannot be used. Leave out --own-grid.")
-    result = _solve(process, args)
+    with progress("Simulating", first=8):
+        result = _solve(process, args)
     say(result.summary())
     _write(result, args)
 

@@ -45,6 +45,7 @@ TYPES = {
         *("AtLevel", "Following", "Binding", "Measurements"),
     ],
     "binding.shaped": ["Evidence"],
+    "binding.converted": ["Converted"],
     "binding.curve": ["Frame"],
     "column": [
         *("Process", "Column", "Tubing", "Tank", "Feed", "Solver", "Grid", "Galerkin", "FiniteVolumes", "Radau"),

@@ -1,5 +1,6 @@
 """Study files: the processes, the measurements and the free values of an estimation, in TOML."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,18 +12,22 @@ from gprjax.binding import AbstractIsotherm, Binding, LinearIsotherm
 from gprjax.column import Feed, Process
 from gprjax.core.checks import as_array, require
 from gprjax.core.errors import InputError
+from gprjax.core.labels import Label
 from gprjax.core.parameters import replace, select
 from gprjax.estimation import Estimate, Experiment, Free, estimate, estimate_isotherm
 from gprjax.estimation.first_guess import bound_states, feed_points, with_isotherm
 from gprjax.io import study_keys
 from gprjax.io.batch import read_batch
 from gprjax.io.cadet.process import read
+from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
 from gprjax.io.models import is_model_file, load
 from gprjax.io.study_keys import checked_table, listed, paths
 from gprjax.io.study_signals import in_process_units, read_signals
 
 MOST_EXPERIMENTS = 1_000
+# Messages name the commands' options, which a study has as keys.
+_OPTION = re.compile("--(loading-basis|model-units|molar-mass|density|decimal|sheet|encoding|kkin)")
 
 
 class Study(NamedTuple):
@@ -46,7 +51,8 @@ def _within(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        message = _OPTION.sub(lambda option: f'"{option[1].replace("-", "_")}"', str(error))
+        raise InputError(f"{place}: {message}") from None
 
 
 def read_study(path: PathLike) -> Study:
@@ -112,14 +118,21 @@ def _process(path: Path, keys: dict[str, Any], file: Any) -> Process:
     model = load(file(keys["model"])) if "model" in keys else None
     if model is not None and not (isinstance(model, AbstractIsotherm) or hasattr(model, "residual")):
         raise InputError(f'"model" holds a {type(model).__name__}. Give an isotherm, as from "gprjax fit".')
+    conversion = {key: keys[key] for key in Conversion._fields if key in keys}
+    if model is None and conversion:
+        raise InputError(f'"{next(iter(conversion))}" at the top is for "model". Give that too, or remove it.')
+    labels = getattr(getattr(model, "isotherm", model), "labels", None)
+    stated = [Label.parse(name).unit for name in listed(keys.get("components", ""))]
+    if all(stated) and ("model_units" in keys or (labels and all(unit for _, unit in labels.inputs + labels.outputs))):
+        conversion["units"] = stated
     if not is_model_file(path):
-        process = read(path, model, kkin=keys.get("kkin") if model else None)
+        process = read(path, model, kkin=keys.get("kkin") if model else None, **conversion)
     elif not isinstance(process := load(path), Process):
         raise InputError(f'{path} holds a {type(process).__name__}. Give a CADET file or a saved process as "process".')
     elif isinstance(model, AbstractIsotherm):
-        process = with_isotherm(process, model, feed_points(process).max(axis=0))
+        process = Conversion(**conversion).within(with_isotherm(process, model, feed_points(process).max(axis=0)))
     elif model is not None:
-        process = process.with_binding(model)
+        process = Conversion(**conversion).within(process.with_binding(model))
     if "kkin" in keys:
         if "isotherm" not in keys and not isinstance(process.binding, Binding):
             raise InputError('"kkin" is the rate of an isotherm. Give "model" or [isotherm] too, or remove it.')

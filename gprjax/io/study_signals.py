@@ -13,8 +13,8 @@ from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.io import units
 from gprjax.io.batch import Batch
-from gprjax.io.cadet.embedding import choose_basis
 from gprjax.io.chromatogram import Curve, read_chromatogram
+from gprjax.io.conversion import choose_basis, solid_share
 from gprjax.io.study_keys import listed
 from gprjax.io.table import fold
 
@@ -118,15 +118,7 @@ def in_process_units(batch: Batch, process: Process, basis: str | None) -> Batch
     whose = owners(batch.nbound)
     states = np.concatenate([np.flatnonzero(whose == i) for i in order])
     unit = {i: component.unit or inputs[i].unit for i, component in zip(order, components, strict=True)}
-    try:
-        basis = choose_basis(basis, batch.labels.outputs)[0]
-    except InputError as error:
-        raise InputError(str(error).replace("--loading-basis", '"loading_basis":')) from None
-    pores = getattr(process.column, "particle_porosity", None)
-    particle = 1 - float(0 if pores is None else pores)
-    solid = {"solid": 1, "particle": particle, "bed": particle * (1 - float(getattr(process.column, "porosity", 0)))}[
-        basis
-    ]
+    solid = solid_share(process.column, choose_basis(basis, batch.labels.outputs)[0])
 
     def factor(label: Label, i: int) -> float:
         try:

@@ -121,6 +121,14 @@ def factor(source: str, target: str, *, molar_mass: float | None = None, density
     return float(f"{result:.15g}")  # mg/mL to g/L is 1, not 1 + 2e-16
 
 
+def comparable(first: str, second: str) -> bool:
+    """Whether one unit converts to the other, at least given a molar mass and a density."""
+    try:
+        return bool(factor(first, second, molar_mass=1.0, density=1.0))
+    except InputError:
+        return False
+
+
 def convert(values: Any, source: str, target: str, **needs: float | None) -> Any:
     """`values` from one unit to another, temperatures included. `needs` are those of `factor`."""
     old, new = _temperature(source), _temperature(target)

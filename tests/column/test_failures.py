@@ -9,7 +9,6 @@ import pytest
 import gprjax
 from gprjax.binding import Binding, FunctionIsotherm
 from gprjax.column import Column, Feed, Galerkin, Grid, LangmuirBinding, Process, Solver, Status, Tank, solver_error
-from gprjax.column.evaluation import _evaluate
 from gprjax.core.errors import ConvergenceError, InputError
 
 
@@ -38,13 +37,13 @@ def test_units_of_concentration_do_not_matter():
     np.testing.assert_allclose(1e9 * scaled.outlet, plain.outlet, atol=1e-9)
 
 
-def test_failures_raise_or_are_nan_and_values_do_not_recompile():
+def test_failures_raise_or_are_nan_and_values_do_not_recompile(compilations):
     process = breakthrough().replace(solver=Solver(Grid(Galerkin(2)), 1e-4, max_steps=200))
     assert gprjax.simulate(process).ok
     assert (
         solver_error(process.with_column(dispersion=1e-7)) > 1e-3 > solver_error(process.with_column(dispersion=1e-5))
     )
-    compiled = _evaluate._cache_size()
+    assert "jit(_evaluate)" in compilations()
     cases = {
         Status.TOO_MANY_STEPS: (lambda p: p.solver.tolerance, 1e-12, "max_steps"),
         Status.INVALID_INPUT: (lambda p: p.column.porosity, 1.5, "physical range"),
@@ -57,7 +56,7 @@ def test_failures_raise_or_are_nan_and_values_do_not_recompile():
         assert all(np.isnan(x).all() for x in (solution.outlet, solution.balance.left, solution.reached))
         with pytest.raises(ConvergenceError, match=words):
             gprjax.simulate(broken)
-    assert _evaluate._cache_size() == compiled
+    assert "jit(_evaluate)" not in compilations()
 
 
 def test_an_isotherm_without_a_solution_fails_on_every_grid():

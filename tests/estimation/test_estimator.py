@@ -99,10 +99,9 @@ def several():
     return estimate(experiments, ["volume", Free("gain", per_experiment=True)])
 
 
-def test_experiments_of_different_lengths_share_one_program_and_agree_across_devices(caplog):
-    with jax.log_compiles():
-        result = several()
-    assert sum("Compiling jit(_map)" in record.getMessage() for record in caplog.records) == 2
+def test_experiments_of_different_lengths_share_one_program_and_agree_across_devices(compilations):
+    result = several()
+    assert compilations().count("jit(_map)") == 2
     np.testing.assert_allclose(list(result.values.values()), [VOLUME, 1, 2, 3, 4, 5], rtol=0.03)
     code = f"from {__name__} import *; assert jax.device_count() == 3; print(*several().values.values())"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}

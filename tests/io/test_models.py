@@ -73,7 +73,7 @@ def test_every_model_type_is_listed():
 
     assert all(models._class(name) for names in models.TYPES.values() for name in names)
     for kind in (leaf for base in (Kernel, AbstractIsotherm, Regressor) for leaf in public_leaves(base)):
-        if not kind.__name__.startswith("_") and kind.__name__ not in ("FunctionIsotherm", "Embedded"):
+        if not kind.__name__.startswith("_") and kind is not FunctionIsotherm:
             assert models._class(kind.__name__) is kind
 
 

@@ -1,22 +1,52 @@
-"""What an export takes from its arguments, or else from the model and the file: rates, ranges and rescaling."""
+"""What an export takes from its arguments, or else from the model and the file: order, rates, ranges and rescaling."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gprjax.binding import Binding
+from gprjax.binding import AbstractIsotherm, Binding
+from gprjax.binding.converted import Converted
 from gprjax.core.checks import checked, one_each
-from gprjax.core.errors import InputError
+from gprjax.core.errors import InputError, suggestion
+from gprjax.core.labels import Label
 from gprjax.io.cadet.concentrations import concentration_range
-from gprjax.io.cadet.embedding import Embedded, find_component
 from gprjax.io.cadet.particles import Particles
 from gprjax.io.cadet.tree import Group
+from gprjax.io.table import fold
 
 Levels = Mapping[str, float]
 
 
-def choose_rates(model: Any, target: Embedded, site: Particles | None, kkin: Any, kinetic: Any) -> tuple[Any, Any, str]:
+def find_component(name: str, labels: Sequence[Label]) -> int:
+    """The index of the component called `name`; "A" will do for "c_A"."""
+    names = [label.name for label in labels]
+    for spelling in (str, fold, lambda text: fold(text.partition("_")[2] or text)):
+        found = [i for i, own in enumerate(names) if spelling(own) in (name, fold(name))]
+        if len(found) == 1:
+            return found[0]
+    raise InputError(f'The model has no component "{name}". {suggestion(name, names)}')
+
+
+def choose_order(isotherm: AbstractIsotherm, components: Sequence[str] | None, ncomp: int) -> tuple[int, ...]:
+    """The model's component behind each of the file's, or -1 where `components` says "none"."""
+    labels = isotherm.names.inputs
+    own = ", ".join(label.name for label in labels)
+    if components is None:
+        if len(labels) != ncomp:
+            remedy = 'List the file\'s components with --components, with "none" for any that the model does not know.'
+            remedy = remedy if ncomp > len(labels) else "Use a file with as many."
+            raise InputError(f"The file has {ncomp} components, but the model has {len(labels)} ({own}). {remedy}")
+        return tuple(range(ncomp))
+    order = tuple(-1 if name.lower() in ("none", "-") else find_component(name, labels) for name in components)
+    if len(order) != ncomp or sorted(i for i in order if i >= 0) != list(range(len(labels))):
+        raise InputError(f"--components must list the file's {ncomp} components, with each of {own} once among them.")
+    return order
+
+
+def choose_rates(
+    model: Any, target: Converted, site: Particles | None, kkin: Any, kinetic: Any
+) -> tuple[Any, Any, str]:
     """Rates per component and modes per state, from the arguments, the model or the file, and a statement of them."""
     ncomp, binds = len(target.nbound), np.flatnonzero(target.nbound)
     old = site.adsorption if site else Group({}, "")
@@ -52,7 +82,7 @@ def choose_rates(model: Any, target: Embedded, site: Particles | None, kkin: Any
 
 
 def choose_range(
-    target: Embedded, root: Group | None, earlier: np.ndarray, upper: Any
+    target: Converted, root: Group | None, earlier: np.ndarray, upper: Any
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The concentrations that an approximation must cover, and warnings where the file goes beyond the data."""
     ncomp, binds, data = len(target.nbound), np.array(target.nbound) > 0, target.data
@@ -81,7 +111,7 @@ def choose_range(
     return lower, highest, warnings
 
 
-def choose_factors(target: Embedded, highest: np.ndarray, earlier: np.ndarray, rescale: bool | Levels) -> np.ndarray:
+def choose_factors(target: Converted, highest: np.ndarray, earlier: np.ndarray, rescale: bool | Levels) -> np.ndarray:
     """What each component is multiplied by, against the file as it was before any rescaling."""
     if isinstance(rescale, Mapping):
         factors = earlier.copy()

@@ -8,15 +8,15 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from gprjax.binding import AbstractIsotherm, Binding, Isotherm, check_shape, distil
-from gprjax.core.checks import checked, one_each
+from gprjax.binding.converted import Converted
 from gprjax.core.errors import ConvergenceError, InputError
-from gprjax.core.labels import Label
 from gprjax.io.cadet.binding import binding_keys, check_states
-from gprjax.io.cadet.choices import Levels, choose_factors, choose_range, choose_rates
+from gprjax.io.cadet.choices import Levels, choose_factors, choose_order, choose_range, choose_rates
 from gprjax.io.cadet.concentrations import RESCALED, rescale_file
-from gprjax.io.cadet.embedding import Embedded, choose_basis, component_order, unit_factors
+from gprjax.io.cadet.exactness import as_plain, why_inexact
 from gprjax.io.cadet.particles import choose_particles, dialect_notes
 from gprjax.io.cadet.tree import Group, check_suffix, write_tree
+from gprjax.io.conversion import Conversion, solid_note
 from gprjax.io.files import PathLike, check_outputs
 
 
@@ -91,23 +91,20 @@ def export(
     ncomp = sites[0].ncomp if sites else len(components or source.nbound)
     if any(site.ncomp != ncomp for site in sites):
         raise InputError("The chosen units differ in their number of components. Export into one at a time.")
-    order = component_order(source, components, ncomp)
-    basis, why = choose_basis(loading_basis, _labels(source, model_units)[1])
+    conversion = Conversion(loading_basis, units, model_units, molar_mass, density)
+    target, basis, notes = conversion.apply(source, choose_order(source, components, ncomp))
     if root is None and (basis != "solid" or rescale or upgrade):
         needs = "--rescale or --upgrade" if basis == "solid" else f"a loading per volume of {basis}"
         raise InputError(f"The binding's group alone cannot be written with {needs}. Give a CADET file with --into.")
     fractions = [site.solid_fraction(basis) for site in sites] or [1.0]
-    target, notes = _in_units(source, order, units, model_units, molar_mass, density)
-    notes.append(f"Basis: loadings are taken as per volume of {basis} ({why}).")
-    if basis != "solid":
-        notes.append(f"  CADET's are per volume of solid: times {', '.join(f'{1 / each:.6g}' for each in fractions)}.")
+    notes += solid_note(fractions)
     laws = [choose_rates(model, target, site, kkin, kinetic) for site in sites or [None]]
     earlier = sites[0].adsorption.numbers(RESCALED, ncomp, 1) if sites else np.ones(ncomp)
     lower, highest, beyond = choose_range(target, root, earlier, upper)
     factors = choose_factors(target, highest, earlier, rescale)
     if root is not None and np.any(factors != earlier):
         rescale_file(root, factors / earlier, sites)
-    target = _times(target, factors, factors / fractions[0])
+    target = target.times(factors, factors / fractions[0])
     lower, highest = lower * factors, highest * factors
     notes += beyond + [
         f"Rescaled: every concentration and loading of {label.name} in the file, and in CADET's results, is "
@@ -119,7 +116,9 @@ def export(
     notes.append(how)
     written = []
     for index, (fraction, (rates, modes, said)) in enumerate(zip(fractions, laws, strict=True)):
-        own = _times(_unchanged(isotherm), 1.0, fractions[0] / fraction).exactly() if index else isotherm
+        own = isotherm
+        if fraction != fractions[0]:
+            own = as_plain(Converted(isotherm, 1.0, fractions[0] / fraction, tuple(range(ncomp)), isotherm.labels))
         written.append(Binding(own, rates, kinetic=modes))
         keys = binding_keys(written[-1])
         if np.any(factors != 1):
@@ -159,61 +158,13 @@ def _without_conditions(model: Any, at: Levels, follow: Sequence[str]) -> Abstra
     return isotherm
 
 
-def _labels(isotherm: AbstractIsotherm, given: tuple[str, str] | None) -> tuple[list[Label], list[Label]]:
-    inputs, outputs = list(isotherm.names.inputs), list(isotherm.names.outputs)
-    if given is None:
-        return inputs, outputs
-    inputs = [Label(name, given[0] if n else unit) for (name, unit), n in zip(inputs, isotherm.nbound, strict=True)]
-    return inputs, [Label(label.name, given[1]) for label in outputs]
-
-
-def _in_units(
-    isotherm: AbstractIsotherm,
-    order: tuple[int, ...],
-    units: str | Sequence[str] | None,
-    model_units: tuple[str, str] | None,
-    molar_mass: Any,
-    density: float | None,
-) -> tuple[Embedded, list[str]]:
-    ncomp, (inputs, outputs) = len(order), _labels(isotherm, model_units)
-    targets = [units] if units is None or isinstance(units, str) else list(units)
-    if len(targets) not in (1, ncomp):
-        raise InputError(f"--units has {len(targets)} values. Give one, or one per component of the file ({ncomp}).")
-    binds = [i >= 0 and isotherm.nbound[i] > 0 for i in order]
-    masses: list[Any] = [None] * ncomp
-    if molar_mass is not None:
-        given = checked(molar_mass, "--molar-mass", "positive")
-        takers = range(ncomp) if given.size == ncomp else np.flatnonzero(binds)
-        for position, mass in zip(takers, one_each(given, len(takers), "--molar-mass", "component"), strict=True):
-            masses[position] = float(mass)
-    scales, notes = np.ones((2, ncomp)), ["Units:"]
-    for position, i in enumerate(order):
-        said = "does not bind, and has no effect"
-        if i >= 0:
-            q = outputs[sum(isotherm.nbound[:i])] if binds[position] else None
-            *scales[:, position], said = unit_factors(
-                inputs[i], q, targets[position % len(targets)], masses[position], density
-            )
-        notes.append(f"  component {position}: {said}")
-    return Embedded(isotherm, scales[0], scales[1], order), notes
-
-
-def _unchanged(isotherm: AbstractIsotherm) -> Embedded:
-    ones = np.ones(len(isotherm.nbound))
-    return Embedded(isotherm, ones, ones, tuple(range(len(ones))))
-
-
-def _times(target: Embedded, c: Any, q: Any) -> Embedded:
-    return Embedded(target.isotherm, target.c_scale * c, target.q_scale * q, target.order)
-
-
 def _on_cadet_kernels(
-    target: Embedded, lower: np.ndarray, upper: np.ndarray, tolerance: float, slope_tolerance: float, rescaled: bool
+    target: Converted, lower: np.ndarray, upper: np.ndarray, tolerance: float, slope_tolerance: float, rescaled: bool
 ) -> tuple[Isotherm, tuple[float, float] | None, str]:
     """A plain GP that CADET can hold, its two errors (None if it is exact), and a statement of how it was made."""
-    reason = target.obstacle()
+    reason = why_inexact(target)
     if reason is None:
-        exact = target.exactly()
+        exact = as_plain(target)
         return exact, None, f"Exact: CADET has this model's kernel.\n{check_shape(exact, upper, lower).summary()}"
     try:
         result = distil(target, upper, lower=lower, tolerance=tolerance, slope_tolerance=slope_tolerance)

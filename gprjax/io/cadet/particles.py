@@ -11,8 +11,6 @@ from gprjax.io.cadet.binding import read_adsorption, read_binding
 from gprjax.io.cadet.tree import Group, Tree
 from gprjax.io.files import PathLike
 
-BASES = ("solid", "particle", "bed")
-
 
 class Particles(NamedTuple):
     """One type of particle in one unit. In version 5 files, `group` is the unit's own."""

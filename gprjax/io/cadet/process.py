@@ -14,6 +14,7 @@ from gprjax.io.cadet.process_grids import UnknownScheme, read_grid
 from gprjax.io.cadet.process_units import UnitGroup
 from gprjax.io.cadet.process_writer import write
 from gprjax.io.cadet.tree import Group
+from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
 
 __all__ = ["read", "write"]
@@ -25,14 +26,16 @@ MAX_COMPONENTS = 64
 _TIGHTEST_TOLERANCE = 1e-5
 
 
-def read(path: PathLike, binding: Any = None, *, kkin: Any = None) -> Process:
+def read(path: PathLike, binding: Any = None, *, kkin: Any = None, **conversion: Any) -> Process:
     """The process in a JSON or HDF5 file of CADET 5 or 6, with the file's own grid as its solver.
 
     `binding` takes the place of the column's, which may then be of any kind. An isotherm will do too: its rates are
-    `kkin` (1/s), or else the file's. Whatever would change the result and is not supported raises `InputError`.
+    `kkin` (1/s), or else the file's. Its units are converted as by `export`, with the same `loading_basis`, `units`,
+    `model_units`, `molar_mass` and `density`. Whatever would change the result and is not supported raises
+    `InputError`.
     """
-    if kkin is not None and binding is None:
-        raise InputError("A rate (kkin) is for an isotherm that replaces the file's binding. Give that too.")
+    if binding is None and any(option is not None for option in (kkin, *conversion.values())):
+        raise InputError("Rates and units are for an isotherm that replaces the file's binding. Give that too.")
     root = Group.read(path)
     model, solver = root.group("model"), root.group("solver")
     for key in ("INIT_STATE_Y", "INIT_STATE_YDOT"):
@@ -60,7 +63,7 @@ def read(path: PathLike, binding: Any = None, *, kkin: Any = None) -> Process:
 
     times = solver.numbers("USER_SOLUTION_TIMES", default=[])
     try:
-        return Process(
+        process = Process(
             units[main],
             feed,
             times if times.size else None,
@@ -71,6 +74,7 @@ def read(path: PathLike, binding: Any = None, *, kkin: Any = None) -> Process:
     except InputError as error:
         named = str(error).removeprefix(f"{path}: ").replace("times", "USER_SOLUTION_TIMES", 1)
         raise InputError(f"{path}: {named}") from None
+    return process if binding is None else Conversion(**conversion).within(process)
 
 
 def _starting_empty(unit: Unit) -> Unit:

@@ -1,0 +1,87 @@
+"""An isotherm in a process's order of components and its units."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
+from gprjax.binding.measurements import Measurements, owners
+from gprjax.core.checks import array_module, on_device
+from gprjax.core.fields import fixed
+from gprjax.core.labels import Labels
+
+
+class Converted(AbstractIsotherm):
+    """`isotherm` with its component `order[i]` as component i (-1: one that it does not know), and other units.
+
+    Concentrations here are `c_scale` times the model's, and each component's loadings `q_scale` times.
+    """
+
+    isotherm: AbstractIsotherm
+    order: tuple[int, ...] = eqx.field(static=True)
+    labels: Labels | None = eqx.field(static=True)
+    c_scale: Float[Array, " components"] = fixed()
+    q_scale: Float[Array, " components"] = fixed()
+
+    def __init__(
+        self, isotherm: AbstractIsotherm, c_scale: Any, q_scale: Any, order: tuple[int, ...], labels: Labels | None
+    ) -> None:
+        self.isotherm, self.order, self.labels = isotherm, order, labels
+        self.c_scale, self.q_scale = (on_device(np.broadcast_to(each, len(order))) for each in (c_scale, q_scale))
+
+    def times(self, c: Any, q: Any) -> "Converted":
+        """This isotherm with both scales multiplied further."""
+        scales = np.asarray(self.c_scale) * c, np.asarray(self.q_scale) * q
+        return Converted(self.isotherm, *scales, self.order, self.labels)
+
+    @property
+    def nbound(self) -> tuple[int, ...]:
+        return tuple(self.isotherm.nbound[i] if i >= 0 else 0 for i in self.order)
+
+    @property
+    def nconditions(self) -> int:
+        return 0
+
+    @property
+    def row_cost(self) -> int:
+        return self.isotherm.row_cost
+
+    @property
+    def variance_cost(self) -> int:
+        return self.isotherm.variance_cost
+
+    @property
+    def states(self) -> np.ndarray:
+        """The model's state behind each state here."""
+        return np.concatenate([np.flatnonzero(owners(self.isotherm.nbound) == i) for i in self.order])
+
+    @property
+    def gains(self) -> Float[Array, " states"]:
+        """`q_scale` by state."""
+        return array_module(self.q_scale).asarray(self.q_scale)[..., owners(self.nbound)]
+
+    @property
+    def data(self) -> Measurements | None:
+        if data := self.isotherm.data:
+            xp, order = array_module(self), np.array(self.order)
+            c = xp.asarray(data.c)[..., order] * (xp.asarray(self.c_scale) * (order >= 0))[..., None, :]
+            return Measurements(c, xp.asarray(data.q)[..., self.states] * self.gains[..., None, :], c[..., :0])
+
+    def _inner(self, x: Inputs) -> Inputs:
+        columns = [self.order.index(i) for i in range(len(self.isotherm.nbound))]
+        return jnp.stack([x[:, i] / self.c_scale[i] for i in columns], axis=1)
+
+    def mean_rows(self, x: Inputs) -> Loadings:
+        return self.isotherm.mean_rows(self._inner(x))[:, self.states] * self.gains
+
+    def variance_rows(self, x: Inputs) -> Loadings:
+        return self.isotherm.variance_rows(self._inner(x))[:, self.states] * self.gains**2
+
+    def draw(self, key: PRNGKeyArray) -> "Converted":
+        return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
+
+    def summary(self) -> str:
+        return f"In other units: {self.isotherm.summary()}"
