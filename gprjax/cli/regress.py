@@ -1,7 +1,7 @@
 """Fit a general Gaussian process to a table, print a summary with its calibration, and save the model.
 
-The last column of numbers is the target and the others are the inputs, unless options name them. An empty target is
-skipped. `gprjax predict` evaluates the model.
+The last column of numbers is the target and the others are the inputs, unless options name them. A column that only
+numbers the rows, such as "run" or "id", is left out. An empty target is skipped. `gprjax predict` evaluates the model.
 
 examples:
   gprjax regress runs.csv -o model.gprjax --plot fit.png
@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+import re
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,9 @@ from gprjax.core.errors import InputError
 
 if TYPE_CHECKING:
     from gprjax.io.table import Table
+
+
+_IDENTIFIER = re.compile(r"(run|sample|exp(eriment)?|row|shot|trial)?[ _]*(id|no\.?|nr\.?|number|index|#)?|date", re.I)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,11 +71,10 @@ def run(args: argparse.Namespace) -> None:
     say(f"Read {table.summary()}")
     inputs, targets, deviations = _roles(table, args)
     y = np.stack([table.numbers(column, missing=True) for column in targets], axis=1)
-    X = np.stack([table.numbers(column, missing=True) for column in inputs], axis=1)
     if len(skipped := np.flatnonzero(np.isnan(y).any(axis=1))):
         say(f"Skipped an empty target in {name_rows(np.asarray(table.rows)[skipped].tolist())}")
     used = ~np.isnan(y).all(axis=1)
-    _refuse_cells(table, inputs, np.isnan(X) & used[:, None], "is empty. Fill it in, or remove the row.")
+    X = np.stack([table.numbers(column, missing=~used) for column in inputs], axis=1)
     options: dict[str, Any] = {"skip_missing": True}
     for side, columns, values in (("inputs", inputs, X), ("outputs", targets, y)):
         options[f"log_{side}"] = log = _logarithmic(table, columns, getattr(args, f"log_{side}"), side)
@@ -114,13 +117,14 @@ def _roles(table: "Table", args: argparse.Namespace) -> tuple[list[int], list[in
     if twice := [column for column in named if named.count(column) > 1]:
         raise InputError(f'Column "{table.labels[twice[0]].name}" is named twice. Give each column one role.')
     rest = [column for column in range(len(table.labels)) if column not in named]
-    free = [column for column in rest if table.is_numeric(column) and table.labels[column].name]
+    free = [column for column in rest if table.labels[column].name and _holds_measurements(table, column)]
     # A column such as y_std beside y, as `gprjax predict` writes them, is neither an input nor a target.
     names = {label.name.casefold() for label in table.labels}
     stems = {column: table.labels[column].name.casefold().rpartition("_") for column in free}
     free = [column for column, (stem, _, tail) in stems.items() if not (tail == "std" and stem in names)]
     targets = targets or free[-1:]
-    inputs = inputs or [column for column in free if column not in targets]
+    free = [column for column in free if column not in targets]
+    inputs = inputs or [column for column in free if not _counts_rows(table, column)] or free
     if not inputs or not targets:
         raise InputError(f"{table.source} needs a column of numbers for an input, and another for the target.")
     if deviations and len(deviations) != len(targets):
@@ -135,6 +139,21 @@ def _roles(table: "Table", args: argparse.Namespace) -> tuple[list[int], list[in
     ]:
         say(f"Left out: {', '.join(unused)}")
     return inputs, targets, deviations
+
+
+def _holds_measurements(table: "Table", column: int) -> bool:
+    """Numbers, or numbers with units, which are refused when they are read rather than left out unseen."""
+    from gprjax.io.table import has_unit
+
+    sample = [cell for cell in table.columns[column][:100] if cell != ""]
+    return table.is_numeric(column) or 2 * sum(map(has_unit, sample)) > len(sample)
+
+
+def _counts_rows(table: "Table", column: int) -> bool:
+    if not _IDENTIFIER.fullmatch(table.labels[column].name):
+        return False
+    values = table.numbers(column, missing=True)
+    return len(set(values)) == len(values) and not (values % 1).any()
 
 
 def _logarithmic(table: "Table", columns: list[int], names: list[str] | None, side: str) -> list[bool]:

@@ -10,6 +10,7 @@ import numpy as np
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.io import units
+from gprjax.io.cells import is_gap
 from gprjax.io.header import parse_label
 from gprjax.io.layout import Choice, Layout, find_layout
 from gprjax.io.roles import condition_step, role_of
@@ -208,13 +209,20 @@ def _unused(table: Table, layout: Layout, choice: Choice) -> list[int]:
     for column in set(unused) - {table.find(name) for name in choice.ignore}:
         name = table.labels[column].name
         step = condition_step(name)
-        if step is not None and table.is_numeric(column):
+        if step is None:
+            continue
+        if table.is_numeric(column):
             values = table.numbers(column, missing=True)
-            if np.nanmax(values) - np.nanmin(values) > step:
-                raise InputError(
-                    f'{table.source}: "{name}" runs from {np.nanmin(values):g} to {np.nanmax(values):g}, so the rows '
-                    f'are not one isotherm. Make it an input with --condition "{name}", or give --ignore "{name}".'
-                )
+            low, high = np.nanmin(values), np.nanmax(values)
+            varies = f"runs from {low:g} to {high:g}" * bool(high - low > step)
+        else:
+            kinds = list({fold(str(cell)): cell for cell in table.columns[column] if not is_gap(cell)}.values())
+            varies = f'holds both "{kinds[0]}" and "{kinds[1]}"' if len(kinds) > 1 else ""
+        if varies:
+            raise InputError(
+                f'{table.source}: "{name}" {varies}, so the rows are not one isotherm. Make a column of numbers an '
+                f'input with --condition "{name}", or give --ignore "{name}".'
+            )
     return unused
 
 

@@ -12,7 +12,7 @@ from gprjax.core.labels import Label
 from gprjax.io import units
 from gprjax.io.cells import Cell
 from gprjax.io.files import read_bytes
-from gprjax.io.grid import MAX_BYTES, Grid, read_grid
+from gprjax.io.grid import MAX_BYTES, MAX_COLUMNS, Grid, read_grid
 from gprjax.io.header import Header, parse_label
 from gprjax.io.table import Table, decimal_mark, fold, from_grid, read_table
 
@@ -97,29 +97,37 @@ def read_chromatogram(
 
 
 def _unicorn_header(grid: Grid) -> Header | None:
-    """An export has a row in which every other cell is an axis's unit, under a row with the curves' names."""
+    """An export has a row of units in pairs, an axis's and a signal's, under a row with the curves' names."""
     head = grid.head()
     for position in range(1, min(len(head) - 1, 20)):
-        cells = [str(cell) for cell in head[position][1]]
-        names = [str(cell) for cell in head[position - 1][1]]
+        names, cells = ([*map(str, row), *[""] * (MAX_COLUMNS + 1)] for _, row in head[position - 1 : position + 1])
+        axes: list[int] = []
+        for column in range(len(head[position][1])):
+            if cells[column].lower() in _AXES and column - 1 not in axes:
+                axes.append(column)
         # A table of "time, UV" over "min, mAU" also names its second column; an export has nothing or a number there.
-        if all(cell.lower() in _AXES for cell in cells[::2]) and not any(re.search(r"[^\d.]", n) for n in names[1::2]):
-            labels = []
-            for column in range(0, len(cells), 2):
-                name = names[column] if column < len(names) else f"curve {column // 2 + 1}"
-                unit = "".join(cells[column + 1 : column + 2])
-                labels += [Label(_AXES[cells[column].lower()], cells[column]), Label(name, unit)]
-            # UNICORN 5 writes "run:10_UV1_280nm". The run's name is dropped unless it tells curves apart.
-            short = [re.sub(r"^.*:\d+_", "", label.name) for label in labels[1::2]]
-            if len(set(short)) == len(short):
-                labels[1::2] = [Label(name, label.unit) for name, label in zip(short, labels[1::2], strict=True)]
-            return Header(labels, head[position + 1][0], [])
+        if (
+            not axes
+            or (len(axes) == 1 and len(head[position][1]) > 2)
+            or any(re.search(r"[^\d.]", names[column + 1]) for column in axes)
+        ):
+            continue
+        full = [" ".join(names[column].split()) or f"curve {number}" for number, column in enumerate(axes, 1)]
+        # UNICORN 5 writes "run:10_UV1_280nm". The run's name is dropped unless it tells curves apart.
+        short = [re.sub(r"^.*:\d+_", "", name) for name in full]
+        labels = [Label("")] * (axes[-1] + 2)
+        for column, name in zip(axes, short if len(set(short)) == len(short) else full, strict=True):
+            labels[column : column + 2] = (
+                Label(_AXES[cells[column].lower()], cells[column]),
+                Label(name, cells[column + 1]),
+            )
+        return Header(labels, head[position + 1][0], [])
     return None
 
 
 def _from_pairs(table: Table) -> Chromatogram:
     curves, events = [], {}
-    for column in range(1, len(table.labels), 2):
+    for column in [column for column, label in enumerate(table.labels) if label.name][1::2]:
         label = table.labels[column]
         if _EVENTS.search(str(label)) or not table.is_numeric(column):
             marks = zip(table.numbers(column - 1, missing=True).tolist(), table.columns[column], strict=True)
@@ -144,8 +152,6 @@ def _from_table(table: Table, axis: str | None) -> Chromatogram:
 
 
 def _curve(table: Table, along: int, column: int) -> Curve:
-    x, y = table.numbers(along, missing=True), table.numbers(column, missing=True)
-    for row in np.flatnonzero(np.isnan(x) & ~np.isnan(y))[:1]:
-        raise table.error(along, row, f'is empty, although "{table.labels[column].name}" has a value. Fill it in.')
-    kept = ~np.isnan(y)
+    y = table.numbers(column, missing=True)
+    x, kept = table.numbers(along, missing=np.isnan(y)), ~np.isnan(y)
     return Curve(table.labels[along], x[kept], table.labels[column], y[kept])

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,18 @@ class Grid:
             return None
         whole = len(values) == len(lines) and np.isfinite(values).all() and (self.separator or values.shape[1] == 1)
         return values if whole else None
+
+    def plain_cells(self, first_row: int) -> list[list[str]] | None:
+        """The columns from `first_row` on, if each line has as many cells and none is quoted: the next fastest way."""
+        lines, separator = self.lines[first_row - 1 :], self.separator or " "
+        if separator == " " or len(counts := set(map(methodcaller("count", separator), lines))) != 1:
+            return None
+        text, width = separator.join(lines), counts.pop() + 1
+        check_size(self.source, len(lines), width, width * len(lines))
+        if '"' in text:
+            return None
+        cells = text.split(separator)
+        return [list(map(str.strip, cells[column::width])) for column in range(width)]
 
     def _split(self) -> Iterator[Row]:
         if self.separator in (" ", ""):

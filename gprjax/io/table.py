@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ Column = np.ndarray | Sequence[Cell]
 
 _COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
 _TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|sd|std|stdev|std\.? dev\.?|min|max", re.I)
+_NO_DATA = re.compile(rf"\n(#|({_TOTAL.pattern})?\n)", re.I)  # in a first column
 _JSON_START = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*"')
 
 
@@ -83,7 +84,7 @@ class Table:
         cells = self.columns[self.find(column)]
         if isinstance(cells, np.ndarray):
             return not np.isnan(cells).all()
-        sample = [cell for cell in cells if cell != ""][:SAMPLE_ROWS]
+        sample = list(islice((cell for cell in cells if cell != ""), SAMPLE_ROWS))
         return 0 < sum(map(is_number, sample)) >= sum(map(is_text, sample))
 
     def numbers(self, column: int | str, *, missing: bool | np.ndarray = False, unit: str = "") -> np.ndarray:
@@ -124,9 +125,8 @@ class Table:
         with suppress(TypeError, ValueError):  # the fast way, for a column of plainly written numbers and gaps
             text = "\n".join(cells)  # type: ignore
             if (mark := sole_mark(text)) and self.decimal in (None, mark) and not re.search(r"[^\d\n.,eE+-]", text):
-                return np.array([cell or "nan" for cell in text.replace(",", ".").split("\n")], float).reshape(
-                    len(self)
-                )
+                plain = text.replace(",", ".").split("\n") if mark == "," else cells
+                return np.array([cell or "nan" for cell in plain], float).reshape(len(self))
         values, own = [], None
         for row, cell in enumerate(cells):
             found = readings(cell) if isinstance(cell, str) else {".": cell, ",": cell}
@@ -150,10 +150,18 @@ class Table:
             )
             if found:
                 remedy = f'The decimal mark was given as "{self.decimal}".'
+            elif has_unit(cell):
+                remedy = 'Put the unit in the header, as in "c (g/L)", and numbers alone in the cells.'
             elif str(cell).startswith("="):
                 remedy = "If it is a formula, open the workbook and save it, which stores the formula's value."
             raise self.error(index, row, f'holds "{str(cell)[:60]}", which is not a number. {remedy}')
         return np.array(values, dtype=float)
+
+
+def has_unit(cell: Cell) -> bool:
+    """Whether a cell is a number with its unit, such as "50 mM"."""
+    parts = re.fullmatch(r"([-+.,\d]+)\s*(\D.*)", cell) if isinstance(cell, str) else None
+    return parts is not None and is_number(parts[1]) and units.is_unit(parts[2])
 
 
 def fold(name: str) -> str:
@@ -193,10 +201,9 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
     """The table under a grid's header."""
     labels, first_row, skipped = header or find_header(grid.head(), grid.source)
     notes = grid.notes + (["no header"] if labels is None else [])
-    columns: list[Column]
-    block = grid.plain_numbers(first_row, decimal)
-    if block is not None and (labels is None or block.shape[1] == len(labels)):
-        columns, rows = list(block.T), range(first_row, first_row + len(block))
+    columns = _unbroken_columns(grid, first_row, decimal)
+    if columns is not None and (labels is None or len(columns) == len(labels)):
+        rows = range(first_row, first_row + len(columns[0]))
     else:
         body, remarks = _without_remarks([row for row in grid.rows() if row[0] >= first_row])
         skipped = skipped + remarks
@@ -209,6 +216,16 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
     named = labels or [Label(f"column {i + 1}") for i in range(len(columns))]
     named = named + [Label("")] * (len(columns) - len(named))
     return Table(grid.source, tuple(named), columns, rows, notes, labels is not None, decimal)
+
+
+def _unbroken_columns(grid: Grid, first_row: int, decimal: str | None) -> list[Any] | None:
+    """The columns, where plainly every line is a row of data and so none need be looked at alone."""
+    if (block := grid.plain_numbers(first_row, decimal)) is not None:
+        return list(block.T)
+    columns = grid.plain_cells(first_row)
+    if columns is None or not any(column[-1] for column in columns[1:]) or not any(columns[-1]):
+        return None
+    return None if _NO_DATA.search("\n".join(["", *columns[0], ""])) else columns
 
 
 def name_rows(numbers: Sequence[int]) -> str:

@@ -52,7 +52,8 @@ def test_several_targets_an_empty_cell_and_known_noise(folder, capsys):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("x,y\n1,2\n,3\n", "", 'row 3: column "x" is empty'),
+        ("x,y\n1,2\n,3\n", "", 'row 3: column "x" has no value'),
+        ("x,z,y\n1,5,2 %\n2,4,3 %\n", "", 'column "y" holds "2 %", which is not a number. Put the unit'),
         ("x,y\n1,2\n2,n.d.\n3,4\n", "", 'row 3: column "y" holds "n.d."'),
         ("x,y\n1,2\n2,-3\n", "--log-outputs", 'row 3: column "y" is not positive'),
         ("x,y\n1,2\n2,3\n", "--log-inputs y", "not among the inputs"),
@@ -76,3 +77,10 @@ def test_plots_show_the_model_and_keep_names_as_text():
     np.testing.assert_allclose(y, model.band(x).median)
     levels, inside = plot_calibration(model, right).lines[0].get_data()
     assert inside[levels.round() == 95] == pytest.approx(100 * model.leave_one_out().coverage())
+
+
+def test_a_column_that_numbers_the_rows_is_no_input(folder, capsys):
+    pd.DataFrame({"Run No.": range(60), "power": POWER, "tau": TAU}).to_csv("runs.csv", index=False)
+    assert main(["regress", "runs.csv", "-o", "m.gprjax"]) == 0
+    assert "Left out: Run No." in capsys.readouterr().err
+    assert [label.name for label in gprjax.load("m.gprjax").names.inputs] == ["power"]

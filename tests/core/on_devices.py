@@ -1,4 +1,4 @@
-"""A program that compares spread batches with single-device ones: `on_devices.py DEVICES [PORT PROCESS]`."""
+"""A program that compares spread batches with single-device ones: `-m tests.core.on_devices DEVICES [PORT PROCESS]`."""
 
 import sys
 
@@ -15,8 +15,8 @@ if len(sys.argv) > 2:
     )
 
 import gprjax  # noqa: E402
+from tests.core.washout import washout_volume  # noqa: E402
 
-assert jax.device_count() > 1
 c = np.linspace(0, 1, 8)
 isotherm = gprjax.Isotherm(gprjax.kernels.MLP(1.0, 9.0, 0.1), c, 4 * c / (1 + 4 * c), 1e-4)
 points = np.random.default_rng(0).uniform(0, 1, (1001, 1))
@@ -40,6 +40,14 @@ outlets, ok = map(np.asarray, gprjax.batch_map(run, rates, process))
 alone = jax.jit(run)
 assert ok.tolist() == [True, False, True, True, True] and np.all(np.isnan(outlets[1]))
 assert_allclose(outlets[ok], [alone(rate, process)[0] for rate in rates[ok]], atol=1e-10)
+
+x = np.linspace(0, 6, 101)
+y = np.sin(x) + np.random.default_rng(1).normal(0, 0.1, 101)
+one, spread = (gprjax.fit(x, y, "rbf", 5, devices=devices) for devices in (None, jax.devices()))
+assert_allclose(spread.log_evidence(), one.log_evidence(), atol=1e-6)
+assert_allclose(spread(x), one(x), atol=1e-4)  # both stop within the optimiser's tolerance
+
+print("volume", *washout_volume(), "end")
 
 if len(sys.argv) == 2:
     gradient = jax.jit(jax.grad(lambda points: gprjax.batch_map(isotherm, points).sum()))(points)

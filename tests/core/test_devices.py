@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -7,30 +8,38 @@ import numpy as np
 import pytest
 
 import gprjax
+from tests.core.washout import washout_volume
 
 
 def run_together(*argument_lists):
-    program = [sys.executable, str(Path(__file__).with_name("on_devices.py"))]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    program = [sys.executable, "-m", "tests.core.on_devices"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": Path(__file__).parents[2]}
     running = [subprocess.Popen([*program, *map(str, arguments)], **pipes) for arguments in argument_lists]
     try:
-        for process in running:
-            output = process.communicate(timeout=400)[0]
+        outputs = [process.communicate(timeout=600)[0] for process in running]
+        for process, output in zip(running, outputs, strict=True):
             assert process.returncode == 0 and "equal" in output, output
+        return [np.array(re.search("volume (.*) end", output)[1].split(), float) for output in outputs]
     finally:
         for process in running:
             process.kill()
 
 
-def test_three_devices_equal_one():
-    run_together([3])
+@pytest.fixture(scope="module")
+def alone():
+    """The estimate of `on_devices.py`, and its interval, on this process's one device."""
+    return washout_volume()
 
 
-def test_two_processes_equal_one():
+def test_three_devices_equal_one(alone):
+    np.testing.assert_allclose(run_together([3]), [alone], rtol=1e-9)
+
+
+def test_two_processes_equal_one(alone):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    run_together([1, port, 0], [1, port, 1])
+    np.testing.assert_allclose(run_together([1, port, 0], [1, port, 1]), [alone] * 2, rtol=1e-9)
 
 
 def test_a_ragged_batch_is_refused():

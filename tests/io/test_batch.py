@@ -120,3 +120,12 @@ def test_a_models_inputs_are_matched_by_name():
         model_inputs(read_table(frame("c_A,c_B")), labels, 2)
     with pytest.raises(InputError, match=r'is in "mM".*"g/L"'):
         model_inputs(read_table(frame("c_A (mM),salt")), labels, 2)
+
+
+def test_a_condition_written_as_text_is_not_pooled_unseen(tmp_path):
+    (path := tmp_path / "b.csv").write_text("salt,c,q\n50 mM,1,2\n50 mM,2,3\n150 mM,1,1\n")
+    with pytest.raises(InputError, match='both "50 mM" and "150 mM"'):
+        read_batch(path)
+    with pytest.raises(InputError, match=r"row 2.*unit in the header"):
+        read_batch(path, conditions="salt")
+    assert len(read_batch(path, ignore="salt").c) == 3

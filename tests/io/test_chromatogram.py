@@ -51,3 +51,12 @@ def test_a_table_with_a_row_of_units_is_no_export(tmp_path):
     (path := tmp_path / "run.csv").write_text("time,UV\nmin,mAU\n0,1\n1,2\n")
     curve = read_chromatogram(path).curve()
     assert (curve.label, curve.seconds().tolist()) == (("UV", "mAU"), [0, 60])
+
+
+@pytest.mark.parametrize("layout", ["{}\t{}", "{1}\t{0}"])
+def test_an_export_with_a_column_of_notes(tmp_path, layout):
+    rows = ["UV\t\tCond\t", "ml\tmAU\tml\tmS/cm", "0\t1.5\t0\t5", "0.5\t2.5\t1\t6", "1\t3.5\t\t"]
+    (path := tmp_path / "run.asc").write_text("\n".join(map(layout.format, rows, ["notes", "", "a", "", "b"])))
+    uv, cond = read_chromatogram(path).curves
+    assert (str(uv.label), uv.x.tolist(), uv.y.tolist()) == ("UV (mAU)", [0, 0.5, 1], [1.5, 2.5, 3.5])
+    assert (str(cond.label), cond.x.tolist(), cond.y.tolist()) == ("Cond (mS/cm)", [0, 1], [5, 6])

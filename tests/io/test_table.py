@@ -209,3 +209,23 @@ def test_names_stay_text_in_csv_output_and_read_back(tmp_path):
     write_csv(path := tmp_path / "out.csv", names, numbers)
     assert path.read_text() == "'=1+1,'@x,\"'-a, b\",$x_\n0.1,-2.5,1e-300,\n"
     assert [label.name for label in read_table(path).labels][:3] == names[:3]
+
+
+def test_the_fast_ways_agree_with_reading_row_by_row(tmp_path, monkeypatch):
+    def outcome():
+        try:
+            table = read_table(path)
+            numeric = [column for column in range(len(table.labels)) if table.is_numeric(column)]
+            return table.summary(), list(table.rows), [str(table.numbers(each, missing=True)) for each in numeric]
+        except InputError as error:
+            return str(error)
+
+    random, path = np.random.default_rng(0), tmp_path / "t.csv"
+    cells = ["1.5", "2", " 3.25 ", "4e-2", "7", "0.5", "", "n/a", "A1", "Mean", "# note", '"8"']
+    for _ in range(300):
+        table = random.choice(cells, (4, 3), p=[0.15] * 6 + [0.05] + [0.01] * 5)
+        path.write_text("\n".join(map(random.choice([",", ";", "\t"]).join, [list("abc"), *table])))
+        fast = outcome()
+        with monkeypatch.context() as patch:
+            patch.setattr("gprjax.io.table._unbroken_columns", lambda *_: None)
+            assert outcome() == fast, path.read_text()

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gprjax.io.cadet.particles import Particles, all_particles
-from gprjax.io.cadet.tree import Group
+from gprjax.io.cadet.tree import COEFFICIENTS, Group
 
-_COEFFICIENTS = ("CONST_COEFF", "LIN_COEFF", "QUAD_COEFF", "CUBE_COEFF")
 RESCALED = "GPRJAX_RESCALED"
 """The key in `adsorption` that records each component's factor. CADET ignores it."""
 
@@ -22,7 +21,7 @@ def concentration_range(root: Group, ncomp: int) -> tuple[np.ndarray, np.ndarray
             continue
         for section, duration in zip(unit.groups("sec_").values(), durations, strict=False):
             powers = np.linspace(0, duration, 33)[:, None] ** np.arange(4)
-            rows.append(powers @ np.stack([_rows(section, key, ncomp)[0] for key in _COEFFICIENTS]))
+            rows.append(powers @ np.stack([_rows(section, key, ncomp)[0] for key in COEFFICIENTS]))
         if "INIT_C" in unit:
             rows.append(_rows(unit, "INIT_C", ncomp))
     values = np.maximum(np.vstack(rows or [np.zeros(ncomp)]), 0)
@@ -53,7 +52,7 @@ def rescale_file(root: Group, factors: np.ndarray, replaced: Sequence[Particles]
             if particles.nbound.sum():
                 _multiply(particles.group, key, np.repeat(factors, particles.nbound))
     for group in _walk(root.group("model")):
-        for key in {"INIT_C", "INIT_CP", *_COEFFICIENTS} & group.items.keys():
+        for key in {"INIT_C", "INIT_CP", *COEFFICIENTS} & group.items.keys():
             _multiply(group, key, factors)
 
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from gprjax.column import Feed
-from gprjax.io.cadet.tree import Group
+from gprjax.io.cadet.process_units import unit_kind
+from gprjax.io.cadet.tree import COEFFICIENTS, Group
 
-COEFFICIENTS = ("CONST_COEFF", "LIN_COEFF", "QUAD_COEFF", "CUBE_COEFF")
 MAX_SECTIONS = 100_000
 
 Flows = dict[tuple[int, int], np.ndarray]  # from one unit to another, in each section
@@ -29,7 +29,7 @@ def read_flow(model: Group, sections: Group, units: list[Group]) -> tuple[list[i
     total = sum(inlets.values(), np.zeros(count))
     for i in chain:
         entering, leaving = (sum((q for pair, q in flows.items() if pair[end] == i), 0 * total) for end in (1, 0))
-        open_ended = kinds[i] != "CSTR" and i == chain[-1]
+        open_ended = unit_kind(units[i]) != "CSTR" and i == chain[-1]
         if not np.allclose(entering, total, rtol=1e-9, atol=0) or not (
             open_ended or np.allclose(leaving, total, rtol=1e-9, atol=0)
         ):

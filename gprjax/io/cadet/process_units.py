@@ -8,7 +8,7 @@ import numpy as np
 
 from gprjax.column import Column, Feed, Tank, Tubing
 from gprjax.column.units import Unit
-from gprjax.core.errors import InputError
+from gprjax.core.errors import InputError, suggestion
 from gprjax.io.cadet.process_laws import bound_states, read_law, replacement
 from gprjax.io.cadet.tree import Group
 
@@ -37,14 +37,21 @@ _UNSUPPORTED = (
 )
 
 
+def unit_kind(group: Group) -> str:
+    """The UNIT_TYPE of a unit that is neither an inlet nor an outlet, if it is supported."""
+    kind = group.text("UNIT_TYPE").removesuffix("_DG").removesuffix("_FV")
+    if kind not in _TYPES:
+        known = suggestion(kind.upper(), ["INLET", "OUTLET", *_TYPES])
+        raise group.error("UNIT_TYPE", f'is "{kind}", which is not supported. {known}')
+    return kind
+
+
 class UnitGroup:
     """A unit's group, checked for what is not supported."""
 
     def __init__(self, group: Group, feed: Feed) -> None:
         self.group, self.components, self.sections = group, feed.components, len(feed.durations)
-        self.kind = group.text("UNIT_TYPE").removesuffix("_DG").removesuffix("_FV")
-        if self.kind not in _TYPES:
-            raise group.error("UNIT_TYPE", f'is "{self.kind}", which is not supported. Use one of {", ".join(_TYPES)}.')
+        self.kind = unit_kind(group)
         if "particle_type_001" in group and "NPARTYPE" not in group:
             raise group.error("particle_type_001", "is there, but several particle types are not supported.")
         self.has_particle = group.integer("NPARTYPE", 1) > 0 or self.kind == "CSTR" or "ADSORPTION_MODEL" in group

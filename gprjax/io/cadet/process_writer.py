@@ -11,10 +11,9 @@ from gprjax.column.initial import starting_values
 from gprjax.column.units import Unit
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.binding import check_states, obstacle
-from gprjax.io.cadet.process_flow import COEFFICIENTS
 from gprjax.io.cadet.process_grids import LINEAR_SOLVER, axial_keys, radial_keys
 from gprjax.io.cadet.process_laws import as_law, law_keys
-from gprjax.io.cadet.tree import Tree, check_suffix, write_tree
+from gprjax.io.cadet.tree import COEFFICIENTS, Tree, check_suffix, write_tree
 from gprjax.io.files import PathLike, check_outputs
 
 

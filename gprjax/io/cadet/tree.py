@@ -12,6 +12,7 @@ from gprjax.io.files import MAX_JSON_BYTES, PathLike, parse_json, read_bytes, re
 
 Tree = dict[str, Any]
 
+COEFFICIENTS = ("CONST_COEFF", "LIN_COEFF", "QUAD_COEFF", "CUBE_COEFF")  # of a feed in one section
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _REQUIRED: Any = object()
