@@ -43,8 +43,14 @@ def fastest(peers):
     return min(peers.items(), key=lambda item: item[1])
 
 
+_PEAK = "next(int(line.split()[1]) for line in open('/proc/self/status') if line.startswith('VmHWM')) * 1024 / 1e9"
+
+
+def own_peak_memory():
+    """Peak resident gigabytes of this process so far."""
+    return eval(_PEAK)
+
+
 def peak_memory(code):
-    """Peak resident gigabytes of a new Python process that runs `code`."""
-    report = "\nprint(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
-    done = subprocess.run([sys.executable, "-c", code + report], capture_output=True, text=True, check=True)
-    return int(done.stdout.split()[-1]) * 1024 / 1e9
+    """The same for a new Python process that runs `code`, which need not import JAX."""
+    return float(subprocess.check_output([sys.executable, "-c", f"{code}\nprint({_PEAK})"]).split()[-1])

@@ -3,7 +3,6 @@
 import numpy as np
 
 import gprjax
-from benchmarks import gpy_peer
 from benchmarks.families import langmuir
 from benchmarks.harness import Row, best, once
 
@@ -16,6 +15,8 @@ def table(rows, components):
 
 
 def fits(rows, components, kernel):
+    from benchmarks import gpy_peer
+
     c, q = table(rows, components)
     theirs, models = once(lambda: [gpy_peer.fit(c, y, kernel) for y in q.T])
     for name in (kernel, None) if kernel == "mlp" else (kernel,):

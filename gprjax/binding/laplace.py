@@ -30,11 +30,19 @@ _TOLERANCE = 1e-4  # nats
 
 class Mode(NamedTuple):
     coefficients: Vector
-    root: Float[Array, "coefficients coefficients"]  # the covariance is root @ root.T
+    spread: Vector  # the prior's standard deviations, widened for the doubt about the noise
+    seen: Float[Array, "rank coefficients"]  # in those, the precision is I + seen.T @ seen
     noise: Float[Array, " 2"]
     log_evidence: Float[Array, ""]
     leave_one_out: Points  # residuals, of the linearised curve
     converged: Bool[Array, ""]
+
+    @property
+    def root(self) -> Float[np.ndarray, "coefficients coefficients"]:
+        """The covariance is `root @ root.T`. Few modes are kept, so this large matrix is made on request."""
+        _, strengths, directions = np.linalg.svd(np.asarray(self.seen), full_matrices=False)
+        shrinkage = (1 - (1 + strengths**2) ** -0.5)[:, None] * directions
+        return np.asarray(self.spread)[:, None] * (np.eye(len(self.spread)) - directions.T @ shrinkage)
 
 
 class _State(NamedTuple):
@@ -49,26 +57,29 @@ class _State(NamedTuple):
     steps: Array
 
 
-def _root(gram: Array) -> Array:
-    """The upper triangular R with `R @ R.T = (I + gram)^-1`."""
-    identity = jnp.eye(len(gram))
-    return gaussian.whiten(gaussian.cholesky(identity + gram), identity).T
+class _LinearFit(NamedTuple):
+    move: Vector
+    leverage: Points
+    determined: Vector  # the share of each coefficient's prior variance that the data remove
+    log_shrinkage: Array  # of the posterior's volume
 
 
-def _linear_fit(slopes: Array, residuals: Points, z: Vector, damping: Array) -> tuple[Vector, Points, Vector]:
-    """The damped move of standard normal coefficients z, each row's leverage, and how far each z is determined.
-
-    The solves are over the rows or the coefficients, whichever are fewer.
-    """
+def _linear_fit(slopes: Array, residuals: Points, z: Vector, damping: Array) -> _LinearFit:
+    """A damped step of standard normal coefficients z. It solves over rows or coefficients, the fewer of the two."""
     few_rows = len(residuals) < len(z)
     gram = slopes @ slopes.T if few_rows else slopes.T @ slopes
-    root, damped = _root(gram), gaussian.cholesky(gram + (1 + damping) * jnp.eye(len(gram)))
-    explained = 1 - jnp.sum(root**2, axis=1)
+    identity = jnp.eye(len(gram))
+    root, damped = (
+        gaussian.whiten(gaussian.cholesky(identity + gram), identity),
+        gaussian.cholesky(gram + (1 + damping) * identity),
+    )
+    explained, log_shrinkage = 1 - jnp.sum(root**2, axis=0), jnp.sum(jnp.log(jnp.diagonal(root)))
     if not few_rows:
-        return gaussian.solve(damped, slopes.T @ residuals - z), jnp.sum((slopes @ root) ** 2, axis=1), explained
+        move = gaussian.solve(damped, slopes.T @ residuals - z)
+        return _LinearFit(move, jnp.sum((slopes @ root.T) ** 2, axis=1), explained, log_shrinkage)
     pull = z / (1 + damping)
     move = gaussian.solve(damped, residuals + slopes @ pull) @ slopes - pull
-    return move, explained, jnp.sum((root.T @ slopes) ** 2, axis=0)
+    return _LinearFit(move, explained, jnp.sum((root @ slopes) ** 2, axis=0), log_shrinkage)
 
 
 def find_mode(
@@ -109,7 +120,7 @@ def find_mode(
         z = whitened(state.coefficients, state.hyper)
         slopes = weighted(state)
         gradient = slopes.T @ residuals - z
-        move, leverage, determined = _linear_fit(slopes, residuals, z, damping)
+        move, leverage, determined, _ = _linear_fit(slopes, residuals, z, damping)
         move = move / jnp.maximum(1, jnp.max(jnp.abs(move)))
 
         shares = used * noise_parts(state.hyper, state.values) / state.variance
@@ -133,10 +144,9 @@ def find_mode(
     state = lax.while_loop(lambda state: (state.gain > _TOLERANCE) & (state.steps < _MOST_STEPS), step, state)
 
     slopes = weighted(state)
-    root = _root(slopes.T @ slopes)
-    leverage = jnp.sum((slopes @ root) ** 2, axis=1)
+    _, leverage, _, log_shrinkage = _linear_fit(slopes, y, first, state.damping)
     log_evidence = (
-        jnp.sum(jnp.log(jnp.diagonal(root)))
+        log_shrinkage
         - misfit(state.coefficients, state.values, state)
         - jnp.sum(used * jnp.log(2 * jnp.pi * state.variance)) / 2
         - jnp.sum(((state.hyper - _TYPICAL) / _BREADTH) ** 2) / 2
@@ -146,7 +156,8 @@ def find_mode(
     widening = 1 + learn * 1.3 / jnp.maximum(freedom / 2, 1)
     return Mode(
         state.coefficients,
-        widening * deviations(state.hyper)[:, None] * root,
+        widening * deviations(state.hyper),
+        slopes if len(y) <= len(first) else jnp.linalg.qr(slopes, mode="r"),
         learn * jnp.exp(state.hyper[:2]),
         jnp.where(jnp.isfinite(log_evidence), log_evidence, -jnp.inf),
         (y - state.values) / jnp.maximum(1 - leverage, 1e-6),

@@ -71,6 +71,7 @@ class _Fitted(NamedTuple):
     used: np.ndarray
     modes: list[Mode]
     log_probability: np.ndarray
+    shared_root: np.ndarray | None = None  # of a last variant whose sites the states share
 
 
 def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray | None, names: list[str]) -> _Fitted:
@@ -102,11 +103,17 @@ def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray
 
 def _with_shared_sites(states: list[_Fitted], langmuir: int) -> list[_Fitted]:
     """Add a variant to each state: competitive Langmuir with common affinities, as likely beforehand as without."""
-    modes, log_factor = share_sites([state.frame for state in states], [state.modes[langmuir] for state in states])
+    means, roots, log_factor = share_sites(
+        [state.frame for state in states], [state.modes[langmuir] for state in states]
+    )
     log_odds = log_factor + sum(state.log_probability[langmuir] for state in states)
     return [
-        state._replace(modes=[*state.modes, mode], log_probability=np.append(state.log_probability, log_odds))
-        for state, mode in zip(states, modes, strict=True)
+        state._replace(
+            modes=[*state.modes, state.modes[langmuir]._replace(coefficients=mean)],
+            log_probability=np.append(state.log_probability, log_odds),
+            shared_root=root,
+        )
+        for state, mean, root in zip(states, means, roots, strict=True)
     ]
 
 
@@ -114,8 +121,10 @@ def _findings(state: _Fitted, may_fall: np.ndarray) -> dict[str, Any]:
     modes = jax.tree.map(lambda *arrays: np.stack(arrays), *state.modes)
     kept, weights = variant_weights(state.log_probability)
     residuals = np.where(state.used, modes.leave_one_out[:, : len(state.used)], np.nan)
+    shared = None if state.shared_root is None else len(state.modes) - 1
+    roots: list[Any] = [state.shared_root if i == shared else state.modes[i].root for i in kept]
     return {
-        "arguments": (modes.coefficients[kept], modes.root[kept], weights, may_fall[kept], state.frame),
+        "arguments": (modes.coefficients[kept], np.stack(roots), weights, may_fall[kept], state.frame),
         "probability": np.bincount(kept, weights, len(may_fall)),
         "log_evidence": modes.log_evidence - state.used.sum() * np.log(float(state.frame.largest_q) or 1.0),
         "leave_one_out": np.sqrt(np.mean(residuals[:, state.used] ** 2, axis=1)),

@@ -23,29 +23,30 @@ def _log_density_at_zero(mean: np.ndarray, covariance: np.ndarray) -> float:
     return -(mean @ np.linalg.solve(covariance, mean) + np.linalg.slogdet(covariance)[1]) / 2
 
 
-def share_sites(frames: list[Frame], modes: list[Mode]) -> tuple[list[Mode], float]:
-    """Each state's own Langmuir fit, given that all have the same affinities; and the log Bayes factor of that.
+def share_sites(frames: list[Frame], modes: list[Mode]) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each state's Langmuir coefficients and root, given that all have the same affinities; and the log Bayes factor.
 
     The factor is the posterior's density where the affinities agree over the prior's (Savage and Dickey's ratio).
     """
     from scipy.linalg import block_diag  # slow to import
 
     count, size = len(modes), len(modes[0].coefficients)
+    priors = [prior(VARIANTS["langmuir"], frame) for frame in frames]
+    free = priors[0].std > 0
     matrices, offsets = zip(*(_affinities(frame, own, size) for own, frame in enumerate(frames)), strict=True)
     differences = np.kron(np.diff(np.eye(count), axis=0), np.eye(count))
-    matrix, offset = differences @ np.asarray(block_diag(*matrices)), differences @ np.concatenate(offsets)
+    matrix = differences @ np.asarray(block_diag(*(each[:, free] for each in matrices)))
+    offset = differences @ np.concatenate(offsets)
+    before = matrix * np.concatenate([each.std[free] for each in priors])
+    expected = matrix @ np.concatenate([each.mean[free] for each in priors]) + offset
 
-    priors = [prior(VARIANTS["langmuir"], frame) for frame in frames]
-    before = matrix * np.concatenate([each.std for each in priors])
-    expected = matrix @ np.concatenate([each.mean for each in priors]) + offset
-    mean, root = (
-        np.concatenate([mode.coefficients for mode in modes]),
-        np.asarray(block_diag(*(mode.root for mode in modes))),
-    )
-    gaps, after = matrix @ mean + offset, matrix @ root
+    means, roots = np.array([mode.coefficients for mode in modes]), np.zeros((count, size, size))
+    root = np.asarray(block_diag(*(mode.root[np.ix_(free, free)] for mode in modes)))
+    gaps, after = matrix @ means[:, free].ravel() + offset, matrix @ root
     log_factor = _log_density_at_zero(gaps, after @ after.T) - _log_density_at_zero(expected, before @ before.T)
 
     gain = root @ np.linalg.pinv(after)
-    means, roots = np.split(mean - gain @ gaps, count), np.split(root - gain @ after, count)
-    squares = [np.linalg.qr(wide.T, mode="r").T for wide in roots]
-    return [mode._replace(coefficients=m, root=r) for mode, m, r in zip(modes, means, squares, strict=True)], log_factor
+    means[:, free] -= (gain @ gaps).reshape(count, -1)
+    for own, wide in zip(roots, np.split(root - gain @ after, count), strict=True):
+        own[np.ix_(free, free)] = np.linalg.qr(wide.T, mode="r").T
+    return means, roots, log_factor

@@ -23,6 +23,8 @@ from gprjax.column.blocks import apply
 from gprjax.column.mesh import Mesh
 from gprjax.column.units import Column, Tank, Unit
 
+_FEW_DIRECTIONS = 4
+
 
 class Fields(NamedTuple):
     """A bed's state. A phase that the model lacks is None."""
@@ -202,7 +204,12 @@ def _linearised(jacobian: Jacobian, y: Fields) -> Array:
 def pointwise_jacobian(function: Any, x: Float[Array, "radial n axial"]) -> Float[Array, "radial m n axial"]:
     """The Jacobian at every point, of a function that acts on each point alone."""
 
-    def along(direction: Array) -> Array:
-        return jax.jvp(function, (x,), (jnp.broadcast_to(direction[:, None], x.shape),))[1]
+    push, directions = jax.linearize(function, x)[1], np.eye(x.shape[1])
 
-    return jax.vmap(along, out_axes=2)(jnp.eye(x.shape[1]))
+    def along(direction: Any) -> Array:
+        return push(jnp.broadcast_to(direction[:, None], x.shape))
+
+    # Under `vmap`, XLA transposes a GP's matrix for each direction, which takes longer than computing it.
+    if len(directions) <= _FEW_DIRECTIONS:
+        return jnp.stack(list(map(along, directions)), axis=2)
+    return jax.vmap(along, out_axes=2)(directions)

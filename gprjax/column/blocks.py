@@ -17,17 +17,28 @@ from jaxtyping import Array, Float
 Matrices = Float[Array, "*batch rows columns points"]
 Vectors = Float[Array, "*batch rows points"]
 
+_LARGE = 20  # rows
+
 
 def unrolled(length: int) -> int:
     """How far to unroll a short loop. A GPU launches several kernels for each pass; a CPU runs it as one function."""
     return 1 if jax.default_backend() == "cpu" or length > 16 else length
 
 
+def _is_large(matrix: Matrices | np.ndarray) -> bool:
+    """One matrix of many components, for which library routines beat elementwise code."""
+    return matrix.shape[-1] == 1 and min(matrix.shape[-3:-1]) >= _LARGE
+
+
 def apply(matrix: Matrices | np.ndarray, vector: Vectors) -> Vectors:
+    if _is_large(matrix):
+        return matrix[..., 0] @ vector
     return jnp.sum(matrix * vector[..., None, :, :], axis=-2)
 
 
 def product(left: Matrices | np.ndarray, right: Matrices) -> Matrices:
+    if _is_large(left):
+        return jnp.einsum("...ij,...jkp->...ikp", left[..., 0], right)
     return jnp.sum(left[..., None, :] * right[..., None, :, :, :], axis=-3)
 
 
@@ -40,6 +51,8 @@ def inverse(matrix: Matrices) -> Matrices:
     size = matrix.shape[-2]
     if size == 1:
         return 1 / matrix
+    if _is_large(matrix):
+        return jnp.linalg.inv(matrix[..., 0])[..., None]
     index = np.arange(size)
     pick = partial(lax.dynamic_index_in_dim, allow_negative_indices=False)
 

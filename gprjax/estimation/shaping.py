@@ -259,7 +259,7 @@ class Shaping:
     def _root(self, line: Linearisation, noise: NoiseModel, name: str, mode: Mode) -> np.ndarray:
         """Of a variant's covariance: without damping or bounds, and with the noise as it is rather than white."""
         spread, weights = self.priors[name].std, line.weights
-        held = (spread > 0) & ~np.any(mode.root, axis=1)
+        held = (spread > 0) & (np.asarray(mode.spread) == 0)
         root = mode.root + np.diag(held * spread)
         along = self.position(line, np.asarray(mode.coefficients))[1] @ root
         slopes = line.jacobian @ along
