@@ -44,7 +44,12 @@ def box_for(isotherm: AbstractIsotherm, upper: ArrayLike | None, lower: ArrayLik
     return box
 
 
+def split_point(isotherm: AbstractIsotherm, x: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Rows of all inputs, as the concentrations and conditions that the isotherm's methods take."""
+    c, conditions = np.split(x, [len(isotherm.nbound)], axis=-1)
+    return c, conditions if isotherm.nconditions else None
+
+
 def evaluate(isotherm: AbstractIsotherm, x: np.ndarray, single_precision: bool = False) -> np.ndarray:
     """Loadings at rows of all inputs."""
-    c, conditions = np.split(x, [len(isotherm.nbound)], axis=-1)
-    return np.asarray(isotherm(c, conditions if isotherm.nconditions else None, single_precision=single_precision))
+    return np.asarray(isotherm(*split_point(isotherm, x), single_precision=single_precision))

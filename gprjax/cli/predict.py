@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from gprjax.core.blocks import pad_rows, padded_size
     from gprjax.core.errors import InputError
     from gprjax.core.labels import Label
     from gprjax.io.batch import model_inputs
@@ -38,20 +39,20 @@ def run(args: argparse.Namespace) -> None:
     say(f"Read {table.summary()}")
     inputs, outputs = model.names.inputs, model.names.outputs
     X = model_inputs(table, model.labels and model.labels.inputs, len(inputs))
-    extras = {}
+    # Even a long table is padded here, since a process would otherwise compile for its length.
+    padded, extras = pad_rows(X, padded_size(len(X))), {}
     if hasattr(model, "predict"):
-        mean, variance = (np.asarray(part).reshape(len(X), -1) for part in model.predict(X, noise=args.noise))
-        std, extras = np.sqrt(np.maximum(variance, 0)), {"outside": model.outside(X)}
+        mean, variance = (np.asarray(part).reshape(len(padded), -1) for part in model.predict(padded, noise=args.noise))
+        std, extras = np.sqrt(variance), {"outside": model.outside(X)}
         beyond = extras["outside"] > 0
     else:
+        from gprjax.binding.domain import box_for, split_point
+
         if args.noise:
             raise InputError("--noise is for general GPs. An isotherm's std is that of the loading itself.")
-        c, conditions = np.split(X, [len(model.nbound)], axis=1)
-        point = c, conditions if model.nconditions else None
+        point = split_point(model, padded)
         mean, std, beyond = np.asarray(model(*point)), np.asarray(model.std(*point)), False
         if model.data is not None:
-            from gprjax.binding.domain import box_for
-
             low, high = box_for(model, None, None)
             beyond = np.any((low > X) | (high < X), axis=1)
     if np.any(beyond):
@@ -59,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
     header, columns = list(inputs), list(X.T)
     for index, label in enumerate(outputs):
         header += [label, Label(f"{label.name}_std", label.unit)]
-        columns += [mean[:, index], std[:, index]]
+        columns += [mean[: len(X), index], std[: len(X), index]]
     header, columns = [*header, *extras], [*columns, *extras.values()]
     if args.output:
         write_csv(args.output, header, columns)

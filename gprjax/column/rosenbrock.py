@@ -147,7 +147,10 @@ class Step:
             beds = map(Bed.bent, self.system.beds, self.jacobians, extra[0], point.beds)
             return State(jax.tree.map(jnp.add, tuple(beds), extra[1].beds), extra[1].left)
 
-        bends, forcing = lax.map(bend, points), jax.linearize(defects, values, self.y)[1]
+        # The first stage is at y, where nothing is bent.
+        bends = lax.map(bend, jax.tree.map(lambda stages: stages[1:], points))
+        bends = jax.tree.map(lambda later: jnp.concatenate([jnp.zeros_like(later[:1]), later]), bends)
+        forcing = jax.linearize(defects, values, self.y)[1]
         return lambda moved, y: self._stages(
             y, jnp.zeros_like(self.inlets), remainder, (bends, forcing(moved, y)), _reduce
         )

@@ -58,12 +58,12 @@ def require(value: Any, holds: Callable[[np.ndarray], Any], name: str, demand: s
         raise InputError(f"{name} must be {demand}, but {place} is {value[index]:g}. Correct or remove that value.")
 
 
-# Comparisons alone, so that they run wherever the array is. NaN fails them all.
+# These run wherever the array is.
 _DEMANDS: dict[str, Callable[[Any], Any]] = {
-    "finite": lambda value: (value > -np.inf) & (value < np.inf),
+    "finite": lambda value: value.__array_namespace__().isfinite(value),
     "positive": lambda value: (value > 0) & (value < np.inf),
     "zero or positive": lambda value: (value >= 0) & (value < np.inf),
-    "finite or NaN": lambda value: (value != -np.inf) & (value != np.inf),
+    "finite or NaN": lambda value: abs(value) != np.inf,
 }
 
 

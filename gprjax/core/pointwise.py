@@ -13,7 +13,7 @@ from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import Packed, is_eager
 from gprjax.core.solved import essentials, settle
 
-_MOST_PADDED = 2**22  # values; a larger table is not worth copying
+_MOST_PADDED = 2**15  # points; copying more would add a third to each call of a cheap model
 _READY: dict[int, tuple[list, Packed, Any]] = {}
 
 
@@ -28,7 +28,7 @@ def at_points(function: Callable[..., Any], model: Any, tables: Sequence[Any], *
     leading, on_cpu = tables[0].shape[:-1], jax.default_backend() == "cpu"
     count = math.prod(leading)
     on_host = on_cpu or all(isinstance(table, np.ndarray) for table in tables)
-    if count < 2 or leading == (padded_size(count),) or tables[0].size > _MOST_PADDED or not on_host:
+    if count < 2 or leading == (padded_size(count),) or count > _MOST_PADDED or not on_host:
         return function(_ready(model), *tables, *options)
     padded = [pad_rows(np.asarray(table).reshape(count, -1), padded_size(count)) for table in tables]
 

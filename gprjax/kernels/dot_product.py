@@ -1,7 +1,12 @@
 """Kernels that depend on inner products."""
 
+from collections.abc import Sequence
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from gprjax.kernels.arcsine import arcsine
@@ -9,13 +14,39 @@ from gprjax.kernels.base import Kernel, hyperparameter
 
 # Up to this many inputs, written-out products fuse with what follows and beat a matrix product.
 _FEW_INPUTS = 8
+_MANY_ROWS = 24  # from which a matrix product is worth calling for derivatives
+
+Columns = Sequence[Array]
+
+
+def _stacked(left: Columns, right: Columns) -> Float[Array, "n m"]:
+    return jnp.stack(left, axis=1) @ jnp.stack(right)
+
+
+def _written_out(left: Columns, right: Columns) -> Float[Array, "n m"]:
+    products = [x[:, None] * z[None, :] for x, z in zip(left, right, strict=True)]
+    return sum(products[1:], products[0])
+
+
+_products = jax.custom_jvp(_written_out)
+
+
+@partial(_products.defjvp, symbolic_zeros=True)
+def _products_jvp(primals: tuple[Columns, Columns], tangents: tuple[Columns, Columns]) -> tuple[Array, Array]:
+    by_left = [
+        (change, z) for change, z in zip(tangents[0], primals[1], strict=True) if not isinstance(change, SymbolicZero)
+    ]
+    by_right = [
+        (x, change) for x, change in zip(primals[0], tangents[1], strict=True) if not isinstance(change, SymbolicZero)
+    ]
+    # A slope along the points fuses as the value does. A gradient by a kernel's values would be a pass per column.
+    product = _stacked if by_left and len(primals[0][0]) >= _MANY_ROWS else _products
+    changes = [product(*zip(*pairs, strict=True)) for pairs in (by_left, by_right) if pairs]
+    return _products(*primals), sum(changes[1:], changes[0])
 
 
 def _inner(X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"]) -> Float[Array, "n m"]:
-    if X.shape[1] > _FEW_INPUTS:
-        return X @ Z.T
-    products = [X[:, i, None] * Z[None, :, i] for i in range(X.shape[1])]
-    return sum(products[1:], products[0])
+    return X @ Z.T if X.shape[1] > _FEW_INPUTS else _products(jnp.unstack(X, axis=1), jnp.unstack(Z, axis=1))
 
 
 class Linear(Kernel):
@@ -48,8 +79,10 @@ class MLP(Kernel):
 
     def _angles(self, X: Array, Z: Array) -> Array:
         left, right = lax.rsqrt(self._square(X) + 1), lax.rsqrt(self._square(Z) + 1)
-        inner = _inner(X * (self.weight_variance * left)[:, None], Z) + (self.bias_variance * left)[:, None]
-        return arcsine(inner * right[None, :])
+        if X.shape[1] > _FEW_INPUTS:
+            return arcsine((self.weight_variance * _inner(X, Z) + self.bias_variance) * jnp.outer(left, right))
+        own = [*(self.weight_variance * left * x for x in X.T), self.bias_variance * left]
+        return arcsine(_products(own, [*(right * z for z in Z.T), right]))
 
     def matrix(self, X: Array, Z: Array) -> Array:
         return self.variance * (2 / jnp.pi) * self._angles(X, Z)

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gprjax.binding import AbstractIsotherm
+from gprjax.binding.domain import split_point
+from gprjax.binding.measurements import owners
 from gprjax.core.errors import InputError
 from gprjax.plot.canvas import axes_or_new, literal
 
@@ -87,20 +89,19 @@ def draw_fit(figure: Figure, isotherm: AbstractIsotherm) -> None:
 def _unpack(model: Any, state: int) -> tuple[AbstractIsotherm, int, np.ndarray, np.ndarray]:
     """The isotherm, the state's component, and the inputs and loadings of the rows where it was measured."""
     isotherm = model if isinstance(model, AbstractIsotherm) else model.isotherm
-    owners = np.repeat(np.arange(len(isotherm.nbound)), isotherm.nbound).tolist()
-    if not 0 <= state < len(owners):
-        raise InputError(f"state must be from 0 to {len(owners) - 1}, but is {state}.")
+    components = owners(isotherm.nbound).tolist()
+    if not 0 <= state < len(components):
+        raise InputError(f"state must be from 0 to {len(components) - 1}, but is {state}.")
     x, q = np.zeros((0, len(isotherm.names.inputs))), np.zeros(0)
     if isotherm.data is not None:
         x, q = isotherm.data.inputs, np.asarray(isotherm.data.q)[:, state]
         if np.isnan(q).all():  # as at a level between the measured ones: the range is still known
-            return isotherm, owners[state], x, q
-    return isotherm, owners[state], x[~np.isnan(q)], q[~np.isnan(q)]
+            return isotherm, components[state], x, q
+    return isotherm, components[state], x[~np.isnan(q)], q[~np.isnan(q)]
 
 
 def _predict(isotherm: AbstractIsotherm, x: np.ndarray, state: int) -> tuple[np.ndarray, np.ndarray]:
-    c, conditions = np.split(x, [len(isotherm.nbound)], axis=-1)
-    arguments = c, conditions if isotherm.nconditions else None
+    arguments = split_point(isotherm, x)
     return np.asarray(isotherm(*arguments))[..., state], np.asarray(isotherm.std(*arguments))[..., state]
 
 
