@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.harness import Row, best
 from examples import make_examples
-from gprjax.io.table import read_table
+from gprjax.io.reader import read_table
 
 COLUMN = Path(make_examples.__file__).with_name("column.json")
 

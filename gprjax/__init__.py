@@ -72,7 +72,7 @@ _NAMES = {
     "estimation": ["Experiment", "estimate", "estimate_isotherm", "Free", "loss_function", "plan_batch", "plan_runs"],
     "io.models": ["save", "load"],
     "io.study": ["read_study"],
-    "io.table": ["read_table"],
+    "io.reader": ["read_table"],
     "io.batch": ["read_batch"],
     "io.chromatogram": ["read_chromatogram"],
 }

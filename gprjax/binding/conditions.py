@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.measurements import Measurements
-from gprjax.core.checks import array_module, as_array, is_traced
+from gprjax.core.checks import array_module, as_scalar, is_traced
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
@@ -61,20 +61,13 @@ class _WithoutCondition(AbstractIsotherm):
         return jnp.concatenate([x[:, : self._column], column, x[:, self._column :]], axis=1)
 
 
-def _number(value: ArrayLike, name: str, demand: str) -> Array:
-    value = as_array(value, name, demand)
-    if value.ndim:
-        raise InputError(f"{name} must be one number, but has the shape {value.shape}.")
-    return value
-
-
 class AtLevel(_WithoutCondition):
     """The result of `isotherm.at(level)`."""
 
     level: Float[Array, ""]
 
     def __init__(self, isotherm: AbstractIsotherm, level: Any, condition: int) -> None:
-        self.isotherm, self.level, self.condition = isotherm, _number(level, "level", "finite"), condition
+        self.isotherm, self.level, self.condition = isotherm, as_scalar(level, "level", "finite"), condition
 
     def _inner(self, x: Inputs) -> Inputs:
         return self._supply(x, self.level)
@@ -110,7 +103,7 @@ class Following(_WithoutCondition):
         if not 0 <= position <= len(isotherm.nbound):
             raise InputError(f"position must be from 0 to {len(isotherm.nbound)}, but is {position}.")
         self.isotherm, self.condition, self.position = isotherm, condition, position
-        self.scale = _number(scale, "scale", "positive")
+        self.scale = as_scalar(scale, "scale", "positive")
 
     def _inner(self, x: Inputs) -> Inputs:
         before, carrier, after = jnp.split(x, [self.position, self.position + 1], axis=1)

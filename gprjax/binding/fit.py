@@ -8,19 +8,21 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
+from gprjax.binding.expansion import kernel_inputs
 from gprjax.binding.measurements import (
     Measurements,
     checked_labels,
     checked_nbound,
+    checked_std,
     checked_tables,
     default_labels,
     owners,
 )
-from gprjax.binding.plain import Isotherm, as_mean, kernel_inputs
+from gprjax.binding.plain import Isotherm, as_mean
 from gprjax.binding.plain_fit import NAMED_KERNELS, fit_state
 from gprjax.binding.shaped_fit import fit_shaped
 from gprjax.binding.variants import VARIANTS
-from gprjax.core.checks import as_numpy, checked, require
+from gprjax.core.checks import as_numpy, checked
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels
 from gprjax.kernels import Kernel
@@ -67,7 +69,7 @@ def fit_isotherm(
     data = Measurements(*map(np.array, tables))  # pyright: ignore[reportArgumentType]
     nbound = checked_nbound(nbound, data.c.shape[1], data.q.shape[1])
     labels = checked_labels(labels, nbound, data.conditions.shape[1], *given)
-    deviations = None if std is None else checked_std(std, np.asarray(data.q))
+    deviations = None if std is None else checked_std(std, data)
     _check_size(data, nbound, labels)
     if isinstance(kernel, str):
         kernel = _name(kernel, [*NAMED_KERNELS, *VARIANTS])
@@ -93,16 +95,6 @@ def _kernels(kernel: Any, states: int) -> list[str | Kernel]:
     if len(kernels) != states or not all(isinstance(each, str | Kernel) for each in kernels):
         raise InputError(f"kernel must be a name or a kernel, or a list of one per bound state ({states}).")
     return [_name(each, list(NAMED_KERNELS)) if isinstance(each, str) else each for each in kernels]
-
-
-def checked_std(std: ArrayLike, q: np.ndarray) -> np.ndarray:
-    std = as_numpy(std, "std")
-    std = std[:, None] if std.shape == q.shape[:1] and q.shape[1] == 1 else std
-    if std.shape not in ((), q.shape[1:], q.shape):
-        raise InputError(f"std has the shape {std.shape}. Give one value, one per state, or one per loading {q.shape}.")
-    std = np.where(np.isnan(q), 0, std)
-    require(std, lambda value: np.isfinite(value) & (value >= 0), "std", "zero or positive wherever q was measured")
-    return std
 
 
 def _check_size(data: Measurements, nbound: tuple[int, ...], labels: Labels | None) -> None:

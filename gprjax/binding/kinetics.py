@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis, over_rows
 from gprjax.binding.measurements import checked_nbound, owners
 from gprjax.binding.plain import Isotherm
-from gprjax.core.checks import as_numpy, checked, on_device, one_each, require
+from gprjax.core.checks import as_flags, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
@@ -56,9 +56,7 @@ class Binding(Summarised):
                 isotherm = isotherm.with_nbound(nbound)
         self.isotherm = isotherm
         self.kkin = on_device(one_each(checked(kkin, "kkin", "zero or positive"), components, "kkin", "component"))
-        flags = as_numpy(kinetic, "kinetic")
-        require(flags, lambda flag: (flag == 0) | (flag == 1), "kinetic", "true or false")
-        self.kinetic = tuple(map(bool, one_each(flags, states, "kinetic", "bound state")))
+        self.kinetic = as_flags(kinetic, states, "kinetic", "bound state")
 
     @property
     def nbound(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.core.checks import as_columns, as_numpy
+from gprjax.core.checks import as_columns, as_deviations, as_numpy
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels, frame_labels
 
@@ -36,6 +36,11 @@ def checked_tables(c: Any, q: Any, conditions: Any) -> tuple[Any, Any, Any]:
     if not len(c):
         raise InputError("c and q have no rows. Give one row per measurement.")
     return c, q, conditions
+
+
+def checked_std(std: Any, data: Measurements) -> np.ndarray:
+    """A measured standard deviation for each loading."""
+    return as_deviations(std, np.asarray(data.q), "bound state", "zero or positive")
 
 
 def checked_nbound(nbound: Sequence[int] | None, components: int | None, states: int | None) -> tuple[int, ...]:

@@ -12,10 +12,10 @@ examples:
 
 import argparse
 import re
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from gprjax.cli import progress, say
-from gprjax.cli.options import add_table_options, assignment, table_from
+from gprjax.cli.options import add_table_options, assignment, check_output_and_plot, save_with_plot, table_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,14 +62,8 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.binding import Isotherm, check_shape
     from gprjax.core.errors import ConvergenceError
     from gprjax.io.batch import read_batch
-    from gprjax.io.files import check_outputs, replacing
-    from gprjax.io.models import save
 
-    check_outputs([args.output, args.plot], args.tables)
-    if args.plot:
-        from gprjax.plot.canvas import check_picture_path
-
-        check_picture_path(args.plot)
+    check_output_and_plot(args, args.tables)
     columns = {
         name: getattr(args, name) for name in ("c", "q", "std", "initial", "volume", "resin", "ignore", "nbound")
     }
@@ -88,11 +82,4 @@ def run(args: argparse.Namespace) -> None:
             errors = np.ravel(batch.fit("langmuir").evidence.leave_one_out)
             say(f"Langmuir's leave-one-out error is {', '.join(f'{error:.2%}' for error in errors)}")
     say(check_shape(isotherm).summary())
-    with ExitStack() as outputs:
-        save(outputs.enter_context(replacing(args.output)), isotherm)
-        if args.plot:
-            from gprjax.plot.canvas import figure_file
-            from gprjax.plot.isotherm import draw_fit
-
-            draw_fit(outputs.enter_context(figure_file(args.plot)), isotherm)
-    say(f"Wrote {args.output}" + (f" and {args.plot}" if args.plot else ""))
+    save_with_plot(args, isotherm, "isotherm")

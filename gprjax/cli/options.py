@@ -2,9 +2,12 @@
 
 import argparse
 import math
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gprjax.cli import say
 from gprjax.core.errors import InputError
+from gprjax.io.files import check_outputs, replacing
 
 if TYPE_CHECKING:
     from gprjax.io.table import Table
@@ -19,9 +22,32 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 def table_from(args: argparse.Namespace, path: Any) -> "Table":
     """The table at `path`, read with the options of `add_table_options`."""
-    from gprjax.io.table import read_table
+    from gprjax.io.reader import read_table
 
     return read_table(path, decimal=args.decimal, sheet=args.sheet, encoding=args.encoding)
+
+
+def check_output_and_plot(args: argparse.Namespace, inputs: list[Any]) -> None:
+    """Refuse, before any slow work, an `--output` or a `--plot` that cannot be written."""
+    check_outputs([args.output, args.plot], inputs)
+    if args.plot:
+        from gprjax.plot.canvas import check_picture_path
+
+        check_picture_path(args.plot)
+
+
+def save_with_plot(args: argparse.Namespace, model: Any, topic: str) -> None:
+    """Write `--output`, and `--plot` by `draw_fit` of the module `topic`. Neither appears unless both can."""
+    from gprjax.io.models import save
+
+    with replacing(args.output) as scratch:
+        save(scratch, model)
+        if args.plot:
+            from gprjax.plot.canvas import figure_file
+
+            with figure_file(args.plot) as figure:
+                import_module(f"gprjax.plot.{topic}").draw_fit(figure, model)
+    say(f"Wrote {args.output}" + (f" and {args.plot}" if args.plot else ""))
 
 
 def number(text: str) -> float:

@@ -10,11 +10,10 @@ examples:
 
 import argparse
 import re
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from gprjax.cli import say
-from gprjax.cli.options import add_table_options, table_from
+from gprjax.cli import progress, say
+from gprjax.cli.options import add_table_options, check_output_and_plot, save_with_plot, table_from
 from gprjax.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,16 +56,10 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from gprjax.core.labels import Labels
-    from gprjax.io.files import check_outputs, replacing
-    from gprjax.io.models import save
     from gprjax.io.table import name_rows
     from gprjax.regression.fitting import fit
 
-    check_outputs([args.output, args.plot], [args.table])
-    if args.plot:
-        from gprjax.plot.canvas import check_picture_path
-
-        check_picture_path(args.plot)
+    check_output_and_plot(args, [args.table])
     table = table_from(args, args.table)
     say(f"Read {table.summary()}")
     inputs, targets, deviations = _roles(table, args)
@@ -90,17 +83,11 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{table.source} has no row with a target. Name another column with --target.")
 
     y = y[used] if len(targets) > 1 else y[used, 0]
-    model = fit(X[used], y, args.kernel, False if args.exact else args.inducing, **options)
+    with progress("Fitting"):
+        model = fit(X[used], y, args.kernel, False if args.exact else args.inducing, **options)
     say(model.summary())
     say(f"Leaving one row out at a time:\n{model.leave_one_out().summary()}")
-    with ExitStack() as outputs:
-        save(outputs.enter_context(replacing(args.output)), model)
-        if args.plot:
-            from gprjax.plot.canvas import figure_file
-            from gprjax.plot.regression import draw_fit
-
-            draw_fit(outputs.enter_context(figure_file(args.plot)), model)
-    say(f"Wrote {args.output}" + (f" and {args.plot}" if args.plot else ""))
+    save_with_plot(args, model, "regression")
 
 
 def _find(table: "Table", names: list[str]) -> list[int]:

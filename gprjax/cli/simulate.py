@@ -13,9 +13,15 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from gprjax.cli import progress, say
-from gprjax.cli.options import add_unit_options, flat, number, numbers, unit_options
+from gprjax.cli.options import (
+    add_unit_options,
+    check_output_and_plot,
+    flat,
+    number,
+    numbers,
+    unit_options,
+)
 from gprjax.core.errors import InputError
-from gprjax.io.files import check_outputs
 
 if TYPE_CHECKING:
     from gprjax.column import Band, Process, Solution
@@ -39,11 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.output, args.plot], [args.file, args.model])
-    if args.plot:
-        from gprjax.plot.canvas import check_picture_path
-
-        check_picture_path(args.plot)
+    check_output_and_plot(args, [args.file, args.model])
     from gprjax.io.cadet.process import read
 
     process = read(args.file, args.model and _binding(args.model), kkin=flat(args.kkin), **unit_options(args))

@@ -14,7 +14,7 @@ from gprjax.column.refinement import refine
 from gprjax.column.simulation import simulate
 from gprjax.column.solution import Solution
 from gprjax.core.checks import is_traced
-from gprjax.core.compiled import compiled
+from gprjax.core.devices import batch_map
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError, InputError
 
@@ -74,7 +74,7 @@ def band(
     process = process if times is None else process.replace(times=times)
     process = refine(process) if process.solver is None else process
     solution, isotherms = simulate(process), isotherm.draws(key, draws)
-    outlets = np.array(_outlets(process, isotherms))
+    outlets = np.array(batch_map(_outlet, isotherms, process, block=_BATCH if jax.default_backend() == "cpu" else 4096))
 
     failed = np.flatnonzero(np.isnan(outlets[:, 0, 0]))
     allowed = lost = int(draws * (1 - level) / 2)
@@ -94,13 +94,5 @@ def _with_isotherm(process: Process, isotherm: Any) -> Process:
     return eqx.tree_at(lambda process: process.column.binding.isotherm, process, isotherm)
 
 
-@compiled
-def _outlets(process: Process, isotherms: Any) -> jax.Array:
-    def run(isotherm: Any) -> jax.Array:
-        return evaluate(_with_isotherm(process, isotherm), process.times).outlet
-
-    count = len(jax.tree.leaves(isotherms)[0])
-    size = _BATCH if jax.default_backend() == "cpu" else 4096
-    # Filling the last batch with repeats saves compiling the column a second time.
-    order = np.arange(-(-count // min(size, count)) * min(size, count)) % count
-    return jax.lax.map(run, jax.tree.map(lambda leaf: leaf[order], isotherms), batch_size=min(size, count))[:count]
+def _outlet(isotherm: Any, process: Process) -> jax.Array:
+    return evaluate(_with_isotherm(process, isotherm), process.times).outlet

@@ -1,5 +1,6 @@
 """How a process is solved, apart from what it is: a grid for each unit, and a tolerance in time."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 
@@ -103,6 +104,11 @@ class Grid:
 
     def __str__(self) -> str:
         return str(self.axial) if self.radial is None else f"{self.axial}, {self.radial}"
+
+
+def count_points(grids: Iterable[Grid | None]) -> int:
+    """The points of all these grids, along and across."""
+    return sum(grid.axial.points * (grid.radial.points if grid.radial else 1) for grid in grids if grid)
 
 
 class Solver(eqx.Module):

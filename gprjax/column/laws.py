@@ -5,11 +5,10 @@ from dataclasses import KW_ONLY
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from gprjax.column.feed import Values
-from gprjax.core.checks import as_array, checked, on_device, one_each
+from gprjax.core.checks import as_flags, as_scalar, checked, on_device, one_each
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 
@@ -28,10 +27,6 @@ def _layout(ka: Values, nbound: Sequence[int] | None, sites: int) -> tuple[int, 
 
 def _per_state(value: Values, states: int, name: str, demand: str = "zero or positive") -> Array:
     return on_device(one_each(checked(value, name, demand), states, name, "bound state"))
-
-
-def _flags(kinetic: Flags, states: int) -> tuple[bool, ...]:
-    return tuple(bool(flag) for flag in one_each(np.asarray(kinetic), states, "kinetic", "bound state"))
 
 
 def _of_states(c: Array, nbound: tuple[int, ...]) -> Array:
@@ -54,7 +49,7 @@ class LinearBinding(eqx.Module):
         self.nbound = _layout(ka, nbound, sites=1)
         states = sum(self.nbound)
         self.ka, self.kd = _per_state(ka, states, "ka"), _per_state(kd, states, "kd")
-        self.kinetic = _flags(kinetic, states)
+        self.kinetic = as_flags(kinetic, states, "kinetic", "bound state")
 
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         return self.kd * q - self.ka * _of_states(c, self.nbound)
@@ -80,7 +75,7 @@ class LangmuirBinding(eqx.Module):
         states = sum(self.nbound)
         self.ka, self.kd = _per_state(ka, states, "ka"), _per_state(kd, states, "kd")
         self.capacity = _per_state(capacity, states, "capacity", "positive")
-        self.kinetic = _flags(kinetic, states)
+        self.kinetic = as_flags(kinetic, states, "kinetic", "bound state")
 
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         taken = (q / self.capacity).reshape(*q.shape[:-1], -1, max(self.nbound))
@@ -128,10 +123,10 @@ class StericMassAction(eqx.Module):
         self.ka, self.kd = _per_state(ka, proteins, "ka"), _per_state(kd, proteins, "kd")
         self.charge = _per_state(charge, proteins, "charge")
         self.shielding = _per_state(shielding, proteins, "shielding")
-        self.capacity = as_array(capacity, "capacity", "positive")
-        self.reference_c = as_array(reference_c, "reference_c", "positive")
-        self.reference_q = as_array(reference_q, "reference_q", "positive")
-        self.kinetic = (False, *_flags(kinetic, proteins))
+        self.capacity = as_scalar(capacity, "capacity")
+        self.reference_c = as_scalar(reference_c, "reference_c")
+        self.reference_q = as_scalar(reference_q, "reference_q")
+        self.kinetic = (False, *as_flags(kinetic, proteins, "kinetic", "protein"))
 
     def balanced(self, q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         """`q` with the salt loading that leaves the resin neutral."""

@@ -68,6 +68,11 @@ def converged(
     return search.solver(levels), dataclasses.replace(failed, times=last.times, status=status)
 
 
+def check_accuracy(accuracy: float) -> None:
+    if not 1e-8 <= accuracy <= 0.1:
+        raise InputError(f"accuracy must be from 1e-8 to 0.1, as a share of the outlet's peak, not {accuracy!r}.")
+
+
 def _search(process: Process, times: Any, accuracy: float, share: float, time_limit: float) -> tuple[Search, str]:
     """The first search that converges, or else the last one and what to tell the user."""
     require_double_precision()
@@ -75,8 +80,7 @@ def _search(process: Process, times: Any, accuracy: float, share: float, time_li
         raise InputError(
             "Under jit, vmap or grad a process needs a fixed grid. Call process = gprjax.refine(process) outside first."
         )
-    if not 1e-8 <= accuracy <= 0.1:
-        raise InputError(f"accuracy must be from 1e-8 to 0.1, as a share of the outlet's peak, not {accuracy!r}.")
+    check_accuracy(accuracy)
     deadline, candidates, searches = time.monotonic() + time_limit, families(process, accuracy), []
     for family in candidates:
         search = Search(family, times, deadline)

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from gprjax.column.evaluation import evaluate
-from gprjax.column.grid import Solver
+from gprjax.column.grid import Solver, count_points
 from gprjax.column.ladder import Family, Levels
 from gprjax.column.march import Status
 from gprjax.column.solution import Solution
@@ -56,8 +56,7 @@ class Search:
         self._seconds_per_point = 0.0
 
     def _points(self, levels: Levels) -> float:
-        grids = filter(None, self.family.grids(levels))
-        return sum(grid.axial.points * (grid.radial.points if grid.radial else 1) for grid in grids)
+        return count_points(self.family.grids(levels))
 
     def _room(self, levels: Levels) -> Levels:
         """A roomy grid to run in, unless its padding takes longer than compiling a tight one. Results are the same."""

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gprjax.column.feed import Values
-from gprjax.core.checks import as_array, checked, on_device, require
+from gprjax.core.checks import as_array, as_scalar, checked, require
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fraction, positive
 
@@ -29,15 +29,8 @@ class RateLaw(Protocol):
     def residual(self, c: Any, q: Any) -> Array: ...
 
 
-def _scalar(given: Values, name: str, demand: str = "positive") -> Array:
-    value = checked(given, name, demand)
-    if value.size != 1:
-        raise InputError(f"{name} must be one number, but has the shape {value.shape}.")
-    return on_device(value.reshape(()))
-
-
 def _porosity(value: Values, name: str) -> Array:
-    value = _scalar(value, name)
+    value = as_scalar(value, name)
     require(value, lambda share: share <= 1, name, "a fraction, at most 1")
     return value
 
@@ -48,9 +41,9 @@ def _optional(value: Values | None, name: str, demand: str = "zero or positive")
 
 def _area(diameter: Values | None, area: Values | None) -> Array:
     if area is not None and diameter is None:
-        return _scalar(area, "area")
+        return as_scalar(area, "area")
     if diameter is not None and area is None:
-        return _scalar(np.pi / 4 * checked(diameter, "diameter", "positive") ** 2, "diameter")
+        return as_scalar(np.pi / 4 * checked(diameter, "diameter", "positive") ** 2, "diameter")
     raise InputError("Give either diameter (m) or area (m²).")
 
 
@@ -101,10 +94,10 @@ class Column(eqx.Module):
         initial_cp: Values | None = None,
         initial_q: Values | None = None,
     ) -> None:
-        self.length, self.area = _scalar(length, "length"), _area(diameter, area)
+        self.length, self.area = as_scalar(length, "length"), _area(diameter, area)
         self.porosity = _porosity(porosity, "porosity")
         self.dispersion = as_array(dispersion, "dispersion", "zero or positive")
-        self.particle_radius = None if particle_radius is None else _scalar(particle_radius, "particle_radius")
+        self.particle_radius = None if particle_radius is None else as_scalar(particle_radius, "particle_radius")
         self.particle_porosity = (
             None if particle_porosity is None else _porosity(particle_porosity, "particle_porosity")
         )
@@ -149,7 +142,7 @@ class Tubing(eqx.Module):
         area: Values | None = None,
         initial_c: Values | None = None,
     ) -> None:
-        self.length, self.area = _scalar(length, "length"), _area(diameter, area)
+        self.length, self.area = as_scalar(length, "length"), _area(diameter, area)
         self.dispersion = as_array(dispersion, "dispersion", "zero or positive")
         self.initial_c = _optional(initial_c, "initial_c")
 
@@ -176,8 +169,10 @@ class Tank(eqx.Module):
         initial_c: Values | None = None,
         initial_q: Values | None = None,
     ) -> None:
-        self.volume = _scalar(volume, "volume")
-        self.solid_volume = None if solid_volume is None else _scalar(solid_volume, "solid_volume", "zero or positive")
+        self.volume = as_scalar(volume, "volume")
+        self.solid_volume = (
+            None if solid_volume is None else as_scalar(solid_volume, "solid_volume", "zero or positive")
+        )
         self.binding = binding
         self.initial_c = _optional(initial_c, "initial_c")
         self.initial_q = _optional(initial_q, "initial_q", "finite")

@@ -124,3 +124,29 @@ def one_each(value: Any, count: int, name: str, what: str) -> Any:
     if value.size != 1:
         raise InputError(f"{name} has the shape {value.shape}. Give one value, or one per {what} ({count}).")
     return array_module(value).broadcast_to(value.reshape(()), (count,))
+
+
+def as_scalar(value: Any, name: str, demand: str = "positive") -> Array:
+    """`as_array`, for one number."""
+    value = checked(value, name, demand)
+    if value.size != 1:
+        raise InputError(f"{name} must be one number, but has the shape {value.shape}.")
+    return on_device(value.reshape(()))
+
+
+def as_flags(value: Any, count: int, name: str, what: str) -> tuple[bool, ...]:
+    """`one_each`, for true or false."""
+    flags = as_numpy(value, name)
+    require(flags, lambda flag: (flag == 0) | (flag == 1), name, "true or false")
+    return tuple(map(bool, one_each(flags, count, name, what)))
+
+
+def as_deviations(std: Any, measured: np.ndarray, what: str, demand: str) -> np.ndarray:
+    """A standard deviation for each cell of `measured` (rows, `what`), from one, one per column, or one per cell."""
+    std = as_numpy(std, "std")
+    std = std[:, None] if std.shape == measured.shape[:1] and measured.shape[1] == 1 else std
+    if std.shape not in ((), measured.shape[1:], measured.shape):
+        raise InputError(f"std has the shape {std.shape}. Give one value, one per {what}, or {measured.shape}.")
+    std = np.where(np.isnan(measured), 1, std)
+    require(std, _DEMANDS[demand], "std", f"{demand} wherever a value was measured")
+    return std

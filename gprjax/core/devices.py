@@ -10,11 +10,10 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from gprjax.core.checks import is_traced
+from gprjax.core.checks import array_module, is_traced
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 
@@ -48,22 +47,26 @@ def batch_map(
 
     The batch need not divide evenly. Each device works through its share on its own, `block` members at a time under
     `vmap` (by default all at once). It works under `jit` and `grad`. Compiled code is kept per function object, so
-    pass what changes between calls in `shared` rather than in a new closure.
+    pass what changes between calls in `shared` rather than in a new closure. Arrays and floats there are traced.
     """
     lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(batch)}
     if len(lengths) != 1 or lengths & {(), (0,)}:
         raise InputError("Every array of a batch needs the same first axis, of length 1 or more. Pass others after it.")
+    if block is not None and not (isinstance(block, int | np.integer) and block > 0):
+        raise InputError(f"block must be a whole number of members, at least 1, but is {block!r}.")
     ((count,),), mesh = lengths, mesh_of(devices)
+    block = block and min(int(block), -(-count // mesh.size))
+    spare = -count % (mesh.size * (block or 1))  # a shorter last block would be compiled apart
 
     def padded(rows: Any) -> Any:
-        widths = [(0, -count % mesh.size)] + [(0, 0)] * (np.ndim(rows) - 1)
-        return jnp.pad(rows, widths, mode="edge")
+        widths = [(0, spare)] + [(0, 0)] * (np.ndim(rows) - 1)
+        return array_module(rows).pad(rows, widths, mode="edge")
 
     if mesh.size == 1 or is_traced(batch, shared):
-        batch = jax.tree.map(padded, batch) if count % mesh.size else batch
+        batch = jax.tree.map(padded, batch) if spare else batch
     else:
         # Each device receives its share alone. Arrays tied to one device could not join a computation on many.
-        batch = split_rows(jax.tree.map(lambda rows: np.asarray(padded(rows)), batch), devices)
+        batch = split_rows(jax.tree.map(lambda rows: padded(np.asarray(rows)), batch), devices)
         shared = jax.tree.map(lambda leaf: np.asarray(leaf) if eqx.is_array(leaf) else leaf, shared)
     result = _map(function, batch, shared, mesh, count, block)
     return result if jax.process_count() == 1 or is_traced(result) else to_host(result)

@@ -11,7 +11,14 @@ from jaxtyping import Array, Float
 from gprjax.column import Process, simulate
 from gprjax.column.feed import Values
 from gprjax.column.process import checked_times
-from gprjax.core.checks import as_columns, as_numpy, checked, on_device, one_each, require
+from gprjax.core.checks import (
+    as_columns,
+    as_deviations,
+    as_numpy,
+    checked,
+    on_device,
+    one_each,
+)
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.fields import fixed, positive
@@ -76,7 +83,7 @@ class Experiment(Summarised):
         self.detector, self.name = on_device(weights), None if name is None else str(name)
         self.gain = on_device(one_each(checked(gain, "gain", "positive"), count, "gain", "signal"))
         self.baseline = on_device(one_each(checked(baseline, "baseline"), count, "baseline", "signal"))
-        self.std = None if std is None else on_device(_deviations(std, table))
+        self.std = None if std is None else on_device(as_deviations(std, table, "signal", "positive"))
         seen = [" + ".join(np.array(process.names)[row != 0]) for row in weights]
         self.signals = tuple(map(str, signals or headers or seen))
         if len(self.signals) != count:
@@ -117,16 +124,6 @@ def _weights(detector: Any, names: list[str]) -> np.ndarray:
     if weights.ndim != 2 or weights.shape[1] != len(names) or not np.all(weights.any(axis=1)):
         raise InputError(f"detector needs one weight per component ({len(names)}) for each signal, and not all zero.")
     return weights
-
-
-def _deviations(std: Values, measured: np.ndarray) -> np.ndarray:
-    std = as_numpy(std, "std")
-    std = std[:, None] if std.shape == measured.shape[:1] and measured.shape[1] == 1 else std
-    if std.shape not in ((), measured.shape[1:], measured.shape):
-        raise InputError(f"std has the shape {std.shape}. Give one value, one per signal, or {measured.shape}.")
-    std = np.where(np.isnan(measured), 1, std)
-    require(std, lambda value: np.isfinite(value) & (value > 0), "std", "positive wherever a value was measured")
-    return std
 
 
 def checked_experiments(experiments: Experiment | Sequence[Experiment]) -> list[Experiment]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from gprjax.binding import Measurements, ShapedIsotherm
 from gprjax.binding.curve import Frame
-from gprjax.binding.fit import checked_std
-from gprjax.binding.measurements import checked_labels, checked_tables, owners
+from gprjax.binding.measurements import checked_labels, checked_std, checked_tables, owners
 from gprjax.binding.shaped import Evidence
 from gprjax.binding.shaped_fit import frames
 from gprjax.binding.variants import VARIANTS
@@ -121,7 +120,7 @@ def _checked_batch(batch: Any, nbound: tuple[int, ...]) -> tuple[Measurements, n
             f"The batch data have {data.c.shape[1]} concentration(s) and {data.q.shape[1]} loading(s), but the "
             f"processes have {len(nbound)} and {sum(nbound)}. Give one column for each, in the same order."
         )
-    return data, None if len(batch) == 2 or batch[2] is None else checked_std(batch[2], np.asarray(data.q))
+    return data, None if len(batch) == 2 or batch[2] is None else checked_std(batch[2], data)
 
 
 def _labels(experiments: Sequence[Experiment], batch: Any, nbound: tuple[int, ...]) -> Labels | None:

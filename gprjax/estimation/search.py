@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gprjax.column import Process, Solver
+from gprjax.column.refinement import check_accuracy
+from gprjax.column.shortcuts import fine_solver, rough_solver
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.estimation.experiment import Experiment, titles
-from gprjax.estimation.grids import ROUGH, TOO_ROUGH, fine_solver, is_small, outlet_distance, rough_solver
+from gprjax.estimation.grids import ROUGH, TOO_ROUGH, is_small, outlet_distance
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.observations import Observations
 from gprjax.estimation.runs import Outputs, Runs
@@ -60,8 +62,7 @@ class Search:
         callback: Callable[[Progress], Any] | None,
         tangents: int | None = None,
     ) -> None:
-        if accuracy is not None and not 1e-8 <= accuracy <= 0.1:
-            raise InputError(f"accuracy must be from 1e-8 to 0.1, as a share of the outlet's peak, not {accuracy!r}.")
+        check_accuracy(COARSEST if accuracy is None else accuracy)
         if not (isinstance(max_iterations, int) and max_iterations > 0):
             raise InputError(f"max_iterations must be a whole number above zero, not {max_iterations!r}.")
         self.experiments, self.unknowns, self.accuracy = experiments, unknowns, accuracy
@@ -282,7 +283,7 @@ class Search:
         solvers = []
         for title, experiment in zip(titles(self.experiments), self.unknowns.rebuild(self.runs.padded, u), strict=True):
             try:
-                solvers.append(rough_solver(experiment.process))
+                solvers.append(rough_solver(experiment.process, ROUGH))
             except ConvergenceError as error:
                 raise ConvergenceError(f"{title} cannot be simulated. Try other starting values. {error}") from None
         return self.runs.in_common(solvers)

@@ -14,7 +14,8 @@ from gprjax.io.cells import Cell
 from gprjax.io.files import read_bytes
 from gprjax.io.grid import MAX_BYTES, MAX_COLUMNS, Grid, read_grid
 from gprjax.io.header import Header, parse_label
-from gprjax.io.table import Table, decimal_mark, fold, from_grid, read_table
+from gprjax.io.reader import decimal_mark, from_grid, read_table
+from gprjax.io.table import Table, fold
 
 _AXES = {"min": "time", "s": "time", "sec": "time", "h": "time", "ml": "volume", "l": "volume", "cv": "volume"}
 _EVENTS = re.compile(r"fraction|logbook|run ?log|set ?marks?|inject", re.IGNORECASE)

@@ -31,7 +31,8 @@ def parse_label(text: str) -> Label:
     if label.unit:
         return Label(label.name, "" if label.unit in _NO_UNIT else label.unit)
     match = re.fullmatch(r"(.+?)(?: ?/ ?|, | in )(.+)", text)
-    return Label(*match.groups()) if match and len(match[2]) > 1 and is_unit(match[2]) else Label(text)
+    split = match and _is_plainly_unit(match[2]) and not _is_plainly_unit(match[1])  # "mS/cm" is one name
+    return Label(*match.groups()) if match and split else Label(text)
 
 
 def parse_labels(names: list[str]) -> list[Label]:

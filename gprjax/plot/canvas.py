@@ -41,3 +41,16 @@ def figure_file(path: PathLike, size: tuple[float, float] = (6.4, 4.8)) -> Itera
     yield figure
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=130)
+
+
+def panels(figure: Figure, count: int) -> Iterator[tuple[Axes, Axes]]:
+    """`count` pairs of axes, for a fit above its residuals. The figure is sized to suit."""
+    across, down = min(count, 3), -(-count // 3)
+    figure.set_size_inches(1.2 + 5 * across, 5.6 * down)
+    cells = figure.add_gridspec(2 * down, across, height_ratios=[3, 1] * down)
+    for place in range(count):
+        row, column = divmod(place, across)
+        top = figure.add_subplot(cells[2 * row, column])
+        yield top, figure.add_subplot(cells[2 * row + 1, column], sharex=top)
+        top.set_xlabel("")
+        top.tick_params(labelbottom=False)

@@ -8,7 +8,7 @@ from gprjax.core.errors import InputError
 from gprjax.estimation import Estimate
 from gprjax.estimation.experiment import titles
 from gprjax.estimation.result import Z95
-from gprjax.plot.canvas import axes_or_new, literal
+from gprjax.plot.canvas import axes_or_new, literal, panels
 
 
 def plot_fit(result: Estimate, experiment: int = 0, ax: Axes | None = None, *, signal: int | None = None) -> Axes:
@@ -40,15 +40,9 @@ def plot_misfit(result: Estimate, experiment: int = 0, ax: Axes | None = None, *
 def draw_experiment(figure: Figure, result: Estimate, experiment: int) -> None:
     """Fill `figure` with each signal's fit above its residuals, and size it to suit."""
     columns = _columns(result, experiment, None)
-    across, down = min(len(columns), 3), -(-len(columns) // 3)
-    figure.set_size_inches(1.2 + 5.2 * across, 5.6 * down)
-    cells = figure.add_gridspec(2 * down, across, height_ratios=[3, 1] * down)
-    for place, signal in enumerate(columns):
-        row, column = divmod(place, across)
-        top = plot_fit(result, experiment, figure.add_subplot(cells[2 * row, column]), signal=signal)
-        plot_misfit(result, experiment, figure.add_subplot(cells[2 * row + 1, column], sharex=top), signal=signal)
-        top.set_xlabel("")
-        top.tick_params(labelbottom=False)
+    for (top, bottom), signal in zip(panels(figure, len(columns)), columns, strict=True):
+        plot_fit(result, experiment, top, signal=signal)
+        plot_misfit(result, experiment, bottom, signal=signal)
 
 
 def _columns(result: Estimate, experiment: int, signal: int | None) -> list[int]:

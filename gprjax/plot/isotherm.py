@@ -12,7 +12,7 @@ from gprjax.binding import AbstractIsotherm
 from gprjax.binding.domain import split_point
 from gprjax.binding.measurements import owners
 from gprjax.core.errors import InputError
-from gprjax.plot.canvas import axes_or_new, literal
+from gprjax.plot.canvas import axes_or_new, literal, panels
 
 _POINTS = 200
 _MOST_SERIES = 6
@@ -74,16 +74,9 @@ def plot_residuals(isotherm: Any, state: int = 0, ax: Axes | None = None) -> Axe
 
 def draw_fit(figure: Figure, isotherm: AbstractIsotherm) -> None:
     """Fill `figure` with each state's isotherm above its residuals, and size it to suit."""
-    states = sum(isotherm.nbound)
-    across, down = min(states, 3), -(-states // 3)
-    figure.set_size_inches(1.2 + 4.8 * across, 5.6 * down)
-    cells = figure.add_gridspec(2 * down, across, height_ratios=[3, 1] * down)
-    for state in range(states):
-        row, column = divmod(state, across)
-        top = plot_isotherm(isotherm, state, figure.add_subplot(cells[2 * row, column]))
-        plot_residuals(isotherm, state, figure.add_subplot(cells[2 * row + 1, column], sharex=top))
-        top.set_xlabel("")
-        top.tick_params(labelbottom=False)
+    for state, (top, bottom) in enumerate(panels(figure, sum(isotherm.nbound))):
+        plot_isotherm(isotherm, state, top)
+        plot_residuals(isotherm, state, bottom)
 
 
 def _unpack(model: Any, state: int) -> tuple[AbstractIsotherm, int, np.ndarray, np.ndarray]:

@@ -34,7 +34,7 @@ class Explorer:
             Axes(*table).free[self.inducing] = 0
             self.scout = dataclasses.replace(problem, table=table)
             # The bound creeps up for ever as they drift, by amounts that mean nothing beside so many rows.
-            self.tolerance = 5e-8 * rows * len(problem.model.centres)
+            self.tolerance = 5e-9 * rows * len(problem.model.centres)
 
     def first(self) -> Search:
         """Descend from the best of a ladder of lengths, and of the user's own values."""

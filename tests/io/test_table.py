@@ -8,7 +8,7 @@ import pytest
 from gprjax.core.errors import InputError
 from gprjax.io import grid
 from gprjax.io.csv_writer import write_csv
-from gprjax.io.table import read_table
+from gprjax.io.reader import read_table
 
 CLEAN = "c (µg/mL),q (mg/g)\n0.5,12.25\n1.25,1250.5\n3,40\n"
 VALUES = [[0.5, 12.25], [1.25, 1250.5], [3, 40]]
@@ -227,5 +227,5 @@ def test_the_fast_ways_agree_with_reading_row_by_row(tmp_path, monkeypatch):
         path.write_text("\n".join(map(random.choice([",", ";", "\t"]).join, [list("abc"), *table])))
         fast = outcome()
         with monkeypatch.context() as patch:
-            patch.setattr("gprjax.io.table._unbroken_columns", lambda *_: None)
+            patch.setattr("gprjax.io.reader._unbroken_columns", lambda *_: None)
             assert outcome() == fast, path.read_text()

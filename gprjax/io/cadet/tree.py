@@ -65,7 +65,10 @@ def check_suffix(path: PathLike) -> bool:
 
 
 def _read_json(path: PathLike) -> Tree:
-    document = parse_json(read_bytes(path, MAX_JSON_BYTES), path)
+    content = read_bytes(path, MAX_JSON_BYTES)
+    if content.startswith(b"PK"):
+        raise InputError(f"{path} is a model file or a workbook, where a CADET file is needed. Check the files' order.")
+    document = parse_json(content, path)
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a CADET file: its top level is not a JSON object.")
     return document

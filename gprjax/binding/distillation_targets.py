@@ -1,0 +1,103 @@
+"""What a distillation has to match, and how far a candidate misses it."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from gprjax.binding.base import AbstractIsotherm
+from gprjax.binding.domain import Box, evaluate
+from gprjax.binding.measurements import owners
+from gprjax.binding.plain import Isotherm
+from gprjax.core.compiled import compiled
+from gprjax.core.errors import InputError
+from gprjax.core.solved import essentials
+
+_FRESH = 20_000
+_DEPTH = 0.2  # of the range: how far below zero the curve is kept tame
+_FLAT = 1e-3  # a slope below this share of the mean slope is measured against that share
+
+
+class Targets(NamedTuple):
+    """What one state's weights are fitted to. Each row's weight is 1 over the error allowed there."""
+
+    values: np.ndarray
+    weights: np.ndarray
+    direction: np.ndarray  # of its initial slopes
+
+
+@compiled
+def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
+    """dq_j/dc_i at each base, with i the component of state j."""
+    jacobian = jax.jacfwd(lambda shift: isotherm.loading(bases + shift))(0 * bases[0])
+    return jacobian[:, np.arange(jacobian.shape[1]), owners(isotherm.nbound)]
+
+
+class Problem:
+    """The points, loadings and slopes that a distillation has to match."""
+
+    def __init__(self, isotherm: AbstractIsotherm, box: Box, tolerance: float, slope_tolerance: float) -> None:
+        self.isotherm, self.box, self.tolerances = isotherm, box, (tolerance, slope_tolerance)
+        self.binds, self.own = np.array(isotherm.nbound) > 0, owners(isotherm.nbound)
+        self.tests = 0
+        self.hard = np.array(box)  # where earlier candidates missed most
+        loadings = evaluate(isotherm, box.scatter(_FRESH, seed=1))
+        if not np.all(np.isfinite(loadings)):
+            raise InputError("The isotherm is not finite everywhere in this range. Narrow the range, or mend it.")
+        largest = np.abs(loadings).max(axis=0)
+        self.largest = np.where(largest > 0, largest, 1)
+
+    def bases(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Points without any binding component, the slopes there, and the sizes that errors are measured against."""
+        bases = np.vstack([*self.box, self.box.scatter(count, seed)])[: 1 if self.binds.all() else count] * ~self.binds
+        slopes = np.asarray(_slopes(essentials(self.isotherm), bases))
+        if not np.all(np.isfinite(slopes)):
+            raise InputError(
+                "The isotherm has no finite slope at c = 0. Write a power c**n as c * (c + small)**(n - 1)."
+            )
+        return bases, slopes, np.maximum(np.abs(slopes), _FLAT * self.largest / self.box.upper[self.own])
+
+    def samples(self, count: int) -> tuple[np.ndarray, np.ndarray, list[Targets]]:
+        """`count` points inside the range, then some below zero and some beyond; the bases; and each state's targets.
+
+        Solvers undershoot ahead of a front, and fail if the loading turns round there, so it has to stay negative.
+        """
+        inside, random = self.box.scatter(count, seed=2), np.random.default_rng(3)
+        inside[: min(len(self.hard), count // 2)] = self.hard[-(count // 2) :]
+        below, beyond = self.box.scatter(count // 10, seed=4), self.box.scatter(count // 20, seed=5)
+        dips = (random.random(below.shape) < 0.3) | (
+            random.choice(self.own, (len(below), 1)) == np.arange(len(self.binds))
+        )
+        below = np.where(dips & self.binds, -self.box.upper * _DEPTH * 10 ** random.uniform(-3, 0, below.shape), below)
+        x = np.vstack([inside, below, np.where(self.binds, 1.5 * beyond, beyond)])
+        loadings = evaluate(self.isotherm, x)
+        known, loadings = np.isfinite(loadings), np.nan_to_num(loadings, posinf=0, neginf=0) / self.largest
+        loadings[count:] = np.minimum(loadings[count:], 3) / (1 - np.minimum(loadings[count:], 0))
+        allowed = np.where(np.arange(len(x))[:, None] < count, self.tolerances[0], 0.01 + 0.2 * np.abs(loadings))
+        allowed[-len(beyond) :] = 0.15
+        bases, slopes, sizes = self.bases(256, seed=6)
+        values = np.vstack([loadings * self.largest, slopes])
+        weights = np.vstack([known / (allowed * self.largest), 1.2 / (self.tolerances[1] * sizes)])
+        return x, bases, list(map(Targets, values.T, weights.T, np.eye(len(self.binds))[self.own]))
+
+    def errors(self, candidate: Isotherm) -> tuple[float, float]:
+        """The largest errors of loadings and slopes, at points that no fit has seen and then around the worst."""
+        self.tests += 1
+        x, random, worst = self.box.scatter(_FRESH, seed=100 + self.tests), np.random.default_rng(5), 0.0
+        for radius in (0.1, 0.02, 0.0):
+            misses = np.max(np.abs(evaluate(candidate, x) - evaluate(self.isotherm, x)) / self.largest, axis=1)
+            worst = max(worst, misses.max())
+            x = x[np.argsort(-misses)[:200]]
+            self.hard = np.vstack([self.hard, x[:: 1 if radius == 0.1 else 20]])
+            x = x.repeat(_FRESH // 200, axis=0)
+            x = np.clip(x * np.exp(radius * random.normal(size=x.shape)), *self.box)
+        bases, slopes, sizes = self.bases(256, seed=100 + self.tests)
+        slope_error = np.max(np.abs(np.asarray(_slopes(essentials(candidate), bases)) - slopes) / sizes)
+        return _rounded_up(worst), _rounded_up(slope_error)
+
+
+def _rounded_up(error: float) -> float:
+    """To two digits, with 2% to spare for the points between those that were tried."""
+    step = 10.0 ** (np.floor(np.log10(max(error, 1e-12))) - 1)
+    return float(f"{np.ceil(max(1.02 * error, 1e-12) / step) * step:.2g}")
