@@ -8,27 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.harness import HEADER, line
+
 HERE = Path(__file__).parent
 MODULES = sorted(path.stem for path in HERE.glob("[a-z]*.py") if "\ndef rows(" in path.read_text(encoding="utf-8"))
 STUDIES = [name for name in MODULES if "accuracy" in name or "gpu" in name]
 
 
-def amount(value, unit):
-    if value is None:
-        return ""
-    if unit == "s" and value < 1:
-        return f"{value * 1e3:.3g} ms"
-    return f"{value:.3g} {unit}".strip() if abs(value) < 1000 else f"{value:,.0f} {unit}".strip()
-
-
-def line(row):
-    ratio = f"{row.theirs / row.ours:.1f}x" if row.theirs and row.ours > 0 and row.theirs > 0 else ""
-    cells = row.case, amount(row.ours, row.unit), row.peer, amount(row.theirs, row.unit), ratio, row.note
-    return f"| {' | '.join(cells)} |"
-
-
 def run(name, record):
-    print(f"\n### {name}\n\n| Case | gprjax | Peer | Peer's | Ratio | Note |\n|---|---|---|---|---|---|", flush=True)
+    print(f"\n### {name}\n\n{HEADER}", flush=True)
     for row in importlib.import_module(f"benchmarks.{name}").rows():
         print(line(row), flush=True)
         if record:

@@ -40,10 +40,9 @@ def rows():
     for name, process in processes():
         steps = int(gprjax.simulate(process).steps)
         forward = best(lambda process=process: gprjax.simulate(process))
-        for kind, memory in (("reverse", steps), ("reverse with checkpoints", 16)):
-            first, seconds, count = gradient_time(process, memory)
-            note = f"{count} parameters, {steps} steps; first call {first:.1f} s"
-            yield Row(f"{name}: {kind}", seconds / forward, unit="forward runs", note=note)
+        (first, whole, count), (_, checkpointed, _) = (gradient_time(process, memory) for memory in (steps, 16))
+        note = f"{checkpointed / forward:.1f} with checkpoints; first call {first:.1f} s"
         if process.feed.components == 1:
-            seconds, count = jacobian_time(process)
-            yield Row(f"{name}: Jacobian by {count} targets", seconds / forward, unit="forward runs")
+            seconds, targets = jacobian_time(process)
+            note += f"; the Jacobian by {targets} targets takes {seconds / forward:.1f}"
+        yield Row(f"{name}, {count} parameters", whole / forward, "finite differences", count + 1, "runs", note)

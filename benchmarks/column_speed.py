@@ -53,17 +53,13 @@ def rows():
         process = Process(column, feed)
         reference = reference_outlet(process)
         for target, setting in zip(TARGETS, settings, strict=True):
-            refined = gprjax.refine(process, target)
+            search, refined = once(lambda process=process, target=target: gprjax.refine(process, target))
             first, solution = once(lambda refined=refined: gprjax.simulate(refined))
             ours = best(lambda refined=refined: gprjax.simulate(refined))
             trials = [cadet_trial(process, reference, *setting, newton) for newton in (0, 1) * 3]
             theirs = min(seconds for wrong, seconds in trials if wrong <= target)
-            elements, degree, nodes, tolerance = setting
             ratios.append(theirs / ours)
-            note = (
-                f"error {error(solution.outlet, reference):.1e}; first call {first:.1f} s; {refined.solver.summary()}; "
-                f"CADET {elements} x degree {degree}, {nodes} nodes, tolerance {tolerance:.0e}"
-            )
+            note = f"error {error(solution.outlet, reference):.1e}; first call {first:.1f} s; refine {search:.1f} s"
             yield Row(f"{name}, to {target:.0e}", ours, "CADET", theirs, note=note)
     mean = float(np.exp(np.mean(np.log(ratios))))
-    yield Row("geometric mean", 1.0, "CADET", mean, unit="relative", note=f"smallest ratio {min(ratios):.1f}")
+    yield Row("geometric mean of the ratios", mean, unit="", note=f"the smallest is {min(ratios):.1f}")

@@ -2,15 +2,18 @@
 
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import regression
 from benchmarks.harness import Row, best
 from examples import make_examples
 from gprjax.io.reader import read_table
@@ -40,6 +43,13 @@ particle = tree["input"]["model"]["unit_001"]["particle_type_000"]
 particle.update(ADSORPTION_MODEL="GAUSSIAN_PROCESS_REGRESSION", adsorption=keys)
 json.dump(tree, open("gpy.json", "w"))
 """
+SKLEARN_FIT = """
+import pickle, sys, numpy as np
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+table = np.loadtxt(sys.argv[1], delimiter=",", skiprows=1)
+kernel = 1.0 * kernels.Matern(np.ones(table.shape[1] - 1), nu=2.5) + kernels.WhiteKernel(0.1)
+pickle.dump(GaussianProcessRegressor(kernel, normalize_y=True).fit(table[:, :-1], table[:, -1]), open("sk", "wb"))
+"""
 
 
 def commands(folder):
@@ -63,6 +73,7 @@ def commands(folder):
 
     jax = min(seconds("-c", "import jax") for _ in range(3))
     yield Row("gprjax --help", min(ours("--help") for _ in range(3)), "import jax", jax)
+    yield Row("a process that only imports JAX and Equinox", min(seconds("-c", "import equinox") for _ in range(3)))
     fits = {"default": [], "mlp": ["--kernel", "mlp"]}
     first = {name: ours("fit", new_table(), "-o", name, *options) for name, options in fits.items()}
     later = {name: [] for name in [*fits, "GPy"]}
@@ -93,20 +104,45 @@ def commands(folder):
         took = min(ours("export", name, "--into", COLUMN, "-o", "out.json") for _ in range(2))
         yield Row(f"gprjax export, {name} kernel", took, "GPy script", peer, note=note)
 
+    def twice(case, *words, peer=("", None)):
+        first, *later = (ours(*words) for _ in range(3))
+        return Row(case, min(later), *peer, note=f"the first run took {first:.1f} s")
+
+    for count in (50, 1000):
+        np.savetxt(
+            folder / "runs.csv", np.c_[regression.table(count)], delimiter=",", header="a,b,c,d,e,y", comments=""
+        )
+        peer = "scikit-learn script", min(seconds("-c", SKLEARN_FIT, "runs.csv") for _ in range(2))
+        yield twice(f"gprjax regress, {count:,} x 5", "regress", "runs.csv", "-o", "runs.gprjax", peer=peer)
+    peer = ("", None)
+    if cadet := shutil.which("cadet-cli", path=Path(sys.executable).parent):
+        run = partial(subprocess.run, [cadet, "out.json", "out.h5"], cwd=folder, check=True, capture_output=True)
+        peer = "cadet-cli", best(run)
+    yield twice("gprjax simulate, on the file's grid", "simulate", "out.json", "--own-grid", "-o", "o.csv", peer=peer)
+    yield twice("gprjax simulate, with the search for a grid", "simulate", "out.json", "-o", "o.csv")
+    yield twice(
+        "gprjax estimate, an isotherm from two runs", "estimate", COLUMN.parent / "study/study.toml", "-o", "results"
+    )
+
 
 def tables(folder):
     path = folder / "table.csv"
 
     def read():
         table = read_table(path)
-        return [table.numbers(column) for column in range(4)]
+        return [table.numbers(column, missing=True) for column in "abcd"]
 
-    for count, style in itertools.product((12, 100_000), ({}, {"sep": ";", "decimal": ","})):
+    for count, form in itertools.product((12, 100_000), ("", ", decimal commas", ", names and gaps")):
         values = np.random.default_rng(0).lognormal(size=(count, 4)).round(6)
-        pd.DataFrame(values, columns=list("abcd")).to_csv(path, index=False, **style)
-        assert np.array_equal(np.stack(read(), axis=1), values)
-        case = f"read_table, {count:,} x 4" + ", decimal commas" * bool(style)
-        yield Row(case, best(read), "pandas, told the format", best(lambda: pd.read_csv(path, **style).to_numpy()))  # noqa: B023
+        values[::7, 2] *= np.nan if "gaps" in form else 1
+        frame, style = (
+            pd.DataFrame(values, columns=list("abcd")),
+            {"sep": ";", "decimal": ","} if "comma" in form else {},
+        )
+        frame.rename("S{}".format).to_csv(path, index="names" in form, index_label="sample", **style)
+        assert np.array_equal(np.stack(read(), axis=1), values, equal_nan=True)
+        theirs = best(partial(pd.read_csv, path, **style))
+        yield Row(f"read_table, {count:,} x 4{form}", best(read), "pandas, told the format", theirs)
 
 
 def rows():

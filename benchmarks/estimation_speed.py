@@ -89,17 +89,3 @@ def rows():
     refined = experiment.replace(process=gprjax.refine(experiment.process))
     yield Row("the same, from a refined process", best(lambda: gprjax.estimate(refined, free)), "CADET + SciPy", theirs)
     yield Row("the same, first call", first, "CADET + SciPy", theirs, note="with compiling")
-
-    def tracers(count):
-        random, experiments = np.random.default_rng(0), []
-        plain = gprjax.Process(column(None), gprjax.Feed.pulse(1.0, 20, 300, FLOW), np.linspace(0, 300, 301))
-        outlet = np.asarray(gprjax.simulate(plain).outlet)
-        for _ in range(count):
-            measured = outlet + NOISE * outlet.max() * random.normal(size=outlet.shape)
-            experiments.append(gprjax.Experiment(plain.with_column(porosity=0.5), plain.times, measured))
-        return best(
-            lambda: gprjax.estimate(experiments, ["porosity", "dispersion", gprjax.Free("gain", per_experiment=True)])
-        )
-
-    few, many = tracers(4), tracers(40)
-    yield Row("40 experiments, each with its own gain", many, "10 x the time of 4", 10 * few)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+HEADER = "| Case | gprjax | Peer | Peer's | Ratio | Note |\n|---|---|---|---|---|---|"
 
 
 class Row(NamedTuple):
@@ -20,6 +21,20 @@ class Row(NamedTuple):
     theirs: float | None = None
     unit: str = "s"
     note: str = ""
+
+
+def amount(value, unit):
+    if value is None:
+        return ""
+    if unit == "s" and value < 1:
+        return f"{value * 1e3:.3g} ms"
+    return f"{value:.3g} {unit}".strip() if abs(value) < 1000 else f"{value:,.0f} {unit}".strip()
+
+
+def line(row):
+    ratio = f"{row.theirs / row.ours:.1f}x" if row.theirs and row.ours > 0 and row.theirs > 0 else ""
+    cells = row.case, amount(row.ours, row.unit), row.peer, amount(row.theirs, row.unit), ratio, row.note
+    return f"| {' | '.join(cells)} |"
 
 
 def once(function):

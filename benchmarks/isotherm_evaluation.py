@@ -73,10 +73,48 @@ def beside_gpy(points, count):
         yield Row(f"100 draws, {size}", best(lambda: at(isotherm.draws(0, 100)), 0.2), "GPy", theirs)
 
 
+def default_isotherm(count):
+    """Beside GPy's MLP kernel on the same table, which is less accurate."""
+    from benchmarks import gpy_peer
+
+    c, at = np.linspace(0.05, 1, 12)[:, None], np.random.default_rng(1).uniform(0, 1, (count, 1))
+    q = 8 * c / (1 + 8 * c) + np.random.default_rng(2).normal(0, 0.01, c.shape)
+    ours, peer = gprjax.fit_isotherm(c, q), gpy_peer.fit(c, q[:, 0], restarts=1)
+    binding, weights = gprjax.Binding(ours, 1.0), peer.posterior.woodbury_vector
+    for name, own, other in (
+        ("loadings", lambda: ours(at), lambda: peer.kern.K(at.copy(), peer.X) @ weights),
+        ("Jacobians", lambda: binding.jacobian(at, at), lambda: peer.kern.gradients_X(weights.T, at.copy(), peer.X)),
+        ("std", lambda: ours.std(at), lambda: peer.predict_noiseless(at.copy())),
+    ):
+        note = f"first call {once(own)[0]:.2f} s"
+        yield Row(
+            f"{name}, default, 12 x 1 table, {count:,} points", best(own, 0.2), "GPy", best(other, 0.2), note=note
+        )
+
+
+def dispatch():
+    """What JAX takes to start any such calculation on a CPU, and to hand over its result."""
+    bare, c = jax.jit(lambda c: jnp.exp(c * np.arange(15.0)).sum(axis=1)), np.ones((100, 1))
+    once(lambda: bare(c))
+    typical = np.median([once(lambda: jax.device_put(np.asarray(bare(c))))[0] for _ in range(500)])
+    return Row(
+        "JAX alone: a jitted sum of exponentials at 100 points, and its result handed back", typical, note="median"
+    )
+
+
 def memory():
-    code = "from benchmarks.isotherm_evaluation import *; example('mlp', 121, 2)(jnp.ones(({}, 2)))[0, 0].item()"
-    beyond = peak_memory(code.format(10**7)) - 2 * 16 * 10**7 / 1e9
-    return Row("memory of a whole process beyond inputs and outputs, 10 million points", beyond, unit="GB")
+    start = "from benchmarks.isotherm_evaluation import *; m, c = example('mlp', 121, 2), np.ones(({}, 2)); "
+    ours, plain = (
+        "m(c).block_until_ready()",
+        "plain_loadings(np, 'mlp', *map(np.asarray, (m.c, m.weights, m.offset)), c)",
+    )
+    case = "peak memory of a process, mlp, 121 x 2 table, {} million points"
+    yield Row(
+        case.format(1), peak_memory(start.format(10**6) + ours), "NumPy", peak_memory(start.format(10**6) + plain), "GB"
+    )
+    yield Row(
+        case.format(10), peak_memory(start.format(10**7) + ours), unit="GB", note="0.32 GB are inputs and outputs"
+    )
 
 
 def rows():
@@ -84,11 +122,11 @@ def rows():
         yield loadings(name, 15, 1, 100_000)
         yield loadings(name, 121, 2, 100_000)
     yield loadings("mlp", 7, 1, 100_000)
+    yield loadings("mlp", 15, 1, 1)
     yield loadings("mlp", 15, 1, 100)
+    yield loadings("mlp", 15, 1, 5000)
+    yield dispatch()
     yield from beside_gpy(15, 200)
     yield from beside_gpy(40, 100_000)
-    c = np.linspace(0.05, 1, 12)
-    default, many = gprjax.fit_isotherm(c, 8 * c / (1 + 8 * c)), jnp.linspace(0, 1, 100_000)
-    yield Row("loadings, default isotherm, 100,000 points", best(lambda: default(many)))
-    yield Row("std, default isotherm, 100,000 points", best(lambda: default.std(many)))
-    yield memory()
+    yield from default_isotherm(100_000)
+    yield from memory()

@@ -1,4 +1,7 @@
-"""Time to fit and to distil an isotherm, beside GPy with 30 restarts."""
+"""Time to fit and to export an isotherm, beside GPy with 30 restarts."""
+
+import tempfile
+from functools import partial
 
 import numpy as np
 
@@ -21,11 +24,15 @@ def fits(rows, components, kernel):
     theirs, models = once(lambda: [gpy_peer.fit(c, y, kernel) for y in q.T])
     for name in (kernel, None) if kernel == "mlp" else (kernel,):
         first, isotherm = once(lambda name=name: gprjax.fit_isotherm(c, q, name))
-        note = f"first call {first:.1f} s"
+        note = f"first call {first:.2g} s"
+        if rows == 12 and kernel == "mlp":
+            yield Row(f"fit, {name or 'default'}, {rows} x {components}, first call", first, "GPy", theirs)
+            longer = once(lambda name=name: gprjax.fit_isotherm(*table(rows + 1, components), name))[0]
+            yield Row(f"fit, {name or 'default'}, then a table one row longer", longer, "GPy", theirs)
         if name:
             ahead = np.min(isotherm.log_evidence() - np.array([model.log_likelihood() for model in models]))
             note += f"; log evidence {ahead:+.3f}"
-        ours = best(lambda name=name: gprjax.fit_isotherm(c, q, name))
+        ours = (best if first < 5 else lambda job: once(job)[0])(lambda name=name: gprjax.fit_isotherm(c, q, name))
         yield Row(f"fit, {name or 'default'}, {rows} x {components}", ours, "GPy", theirs, note=note)
 
 
@@ -38,19 +45,20 @@ def rows():
         (40, 1, "rbf+linear"),
         (40, 2, "mlp+linear"),
         (120, 2, "mlp"),
+        (120, 10, "mlp"),
     ]:
         yield from fits(*case)
-    for size in [(120, 1), (1200, 1), (120, 10)]:
+    for size in [(120, 1), (1200, 1)]:
         c, q = table(*size)
         first = once(lambda c=c, q=q: gprjax.fit_isotherm(c, q))[0]
         later = once(lambda c=c, q=q: gprjax.fit_isotherm(c, q))[0]
         yield Row(f"fit, default, {size[0]} x {size[1]}", later, note=f"first call {first:.1f} s")
     for size in [(12, 1), (36, 2)]:
-        isotherm = gprjax.fit_isotherm(*table(*size))
-        first, found = once(lambda isotherm=isotherm: gprjax.distil(isotherm))
-        later = once(lambda isotherm=isotherm: gprjax.distil(isotherm))[0]
+        with tempfile.TemporaryDirectory() as folder:
+            export = partial(gprjax.cadet.export, gprjax.fit_isotherm(*table(*size)), f"{folder}/a.json", kkin=1.0)
+            (first, found), later = once(export), once(export)[0]
         yield Row(
-            f"distil, default, {size[0]} x {size[1]}",
+            f"export, default, {size[0]} x {size[1]}",
             later,
-            note=f"first call {first:.1f} s; {len(found.isotherm.c)} points",
+            note=f"first call {first:.1f} s; approximated on {len(found.binding.isotherm.c)} points",
         )

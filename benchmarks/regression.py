@@ -1,6 +1,6 @@
 """Exact regression beside other libraries: evidence with gradient, fits and predictions, on synthetic data in 5 inputs.
 
-Compiling is left out for every JAX library, except in the row that says so. A peer's fit counts only if gprjax's
+Compiling is left out for every JAX library, except in the rows that say so. A peer's fit counts only if gprjax's
 evidence is as high, to within 0.001 nats.
 """
 
@@ -10,11 +10,12 @@ import numpy as np
 
 import gprjax
 from benchmarks import regression_peers as peers
-from benchmarks.harness import Row, best, fastest, once
+from benchmarks.harness import Row, best, fastest, once, peak_memory
 from gprjax.kernels import Matern
 
 INPUTS = 5
 POINTS = 4096
+UNCOMPILED = ("scikit-learn", "GPy", "GPyTorch")
 
 
 def table(rows, seed=0):
@@ -38,9 +39,8 @@ def step(X, y):
 
 
 def row(case, ours, times, *notes):
-    others = ", ".join(
-        f"{name} {time / ours:.1f}x" for name, time in sorted(times.items(), key=lambda item: item[1])[1:]
-    )
+    slower = sorted(times.items(), key=lambda item: item[1])[1:]
+    others = ", ".join(f"{name} {time / ours:.1f}x" for name, time in slower)
     return Row(case, ours, *(fastest(times) if times else ("", None)), note="; ".join(filter(None, [others, *notes])))
 
 
@@ -75,21 +75,31 @@ def exact(rows):
     ours = timed_fit(lambda: gprjax.fit(X, y, "matern52"), 4)[0]
     fits = {name: timed_fit(peer.fit, 2) for name, peer in others.items()}
     yield fit_row(f"fit, n = {rows}", ours, model, fits, missing)
-    yield Row(f"fit, n = {rows}, first call", first, note="with compiling")
+    yield row(f"fit, n = {rows}, first call", first, {name: fits[name][0] for name in UNCOMPILED if name in fits})
 
     ours = best(lambda: model.predict(new))
     predictions = {name: best(lambda peer=peer: peer.predict(new), 0.2) for name, peer in others.items()}
     yield row(f"{POINTS:,} means and variances, n = {rows}", ours, predictions, missing)
 
+    samplers = {name: peer for name, peer in others.items() if hasattr(peer, "sample")}
+    draws = {name: best(lambda peer=peer: peer.sample(new[:500], 100), 0.2) for name, peer in samplers.items()}
+    yield row(f"100 draws at 500 points, n = {rows}", best(lambda: model.sample(0, new[:500], 100)), draws)
+
     if rows <= 500:
-        note = "the default does more than the peers: smoothness, trend and doubt"
         model, times = gprjax.fit(X, y), {name: time for name, (time, _) in fits.items()}
-        yield row(f"default fit, n = {rows}", timed_fit(lambda: gprjax.fit(X, y), 4)[0], times, note)
+        yield row(f"default fit, n = {rows}", timed_fit(lambda: gprjax.fit(X, y), 4)[0], times)
         yield row(
-            f"default's {POINTS:,} means and variances, n = {rows}", best(lambda: model.predict(new)), predictions, note
+            f"default's {POINTS:,} means and variances, n = {rows}", best(lambda: model.predict(new)), predictions
         )
 
 
 def rows():
     for size in (50, 500, 2000):
         yield from exact(size)
+    start = "from benchmarks.regression import *; X, y = table(4000); "
+    memory = {
+        name: peak_memory(f"{start}peers.{kind}(X, y).step()")
+        for name, kind in (("GPy", "Gpy"), ("scikit-learn", "ScikitLearn"), ("tinygp", "Tinygp"))
+    }
+    ours = peak_memory(f"{start}jax.block_until_ready(evidence(np.zeros(2 + INPUTS), X, y))")
+    yield Row("peak memory of a process, evidence and gradient, n = 4000", ours, *fastest(memory), unit="GB")

@@ -44,6 +44,9 @@ class ScikitLearn:
     def predict(self, X):
         return self.model.predict(X, return_std=True)
 
+    def sample(self, X, count):
+        return self.model.sample_y(X, count)
+
 
 class Gpy:
     name, module, sparse = "GPy", "GPy", True
@@ -69,6 +72,9 @@ class Gpy:
 
     def predict(self, X):
         return self.model.predict_noiseless(X.copy())  # or it would remember the kernel matrix of the last call
+
+    def sample(self, X, count):
+        return self.model.posterior_samples_f(X.copy(), count)
 
 
 class Compiled:
@@ -184,6 +190,10 @@ class Gpytorch:
         with self.exact(), fast_pred_var(), self.torch.no_grad():
             belief = (self.model.eval() if self.model.training else self.model)(self.torch.tensor(X))
             return belief.mean.numpy(), belief.variance.numpy()
+
+    def sample(self, X, count):
+        with self.exact(), self.torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            return self.model(self.torch.tensor(X)).sample(self.torch.Size([count])).numpy()
 
 
 ALL = [ScikitLearn, Gpy, Gpjax, Tinygp, Gpytorch]

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from gprjax.core.checks import array_module, is_traced
+from gprjax.core.checks import is_traced
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 
@@ -59,8 +59,7 @@ def batch_map(
     spare = -count % (mesh.size * (block or 1))  # a shorter last block would be compiled apart
 
     def padded(rows: Any) -> Any:
-        widths = [(0, spare)] + [(0, 0)] * (np.ndim(rows) - 1)
-        return array_module(rows).pad(rows, widths, mode="edge")
+        return rows[np.minimum(np.arange(count + spare), count - 1)]
 
     if mesh.size == 1 or is_traced(batch, shared):
         batch = jax.tree.map(padded, batch) if spare else batch
