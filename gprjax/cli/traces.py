@@ -40,12 +40,16 @@ class Traces:
         def traced(*leaves: Any) -> Any:
             return jitted(*jax.tree.unflatten(structure, leaves))
 
-        description = f"{jitted.__module__}.{jitted.__qualname__} {structure!r} {types!r} {jax.default_backend()}"
-        if jax.device_count() > 1 or re.search("<lambda>|<locals>", description):  # these names are not unique
+        description = f"{jitted.__module__}.{jitted.__qualname__} {structure!r} {types!r}"
+        one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+        if not one_cpu or re.search("<lambda>|<locals>", description):  # those names are not unique
             return traced
         digest = hashlib.sha256((self.installation + re.sub(" at 0x[0-9a-fA-F]+>", ">", description)).encode())
         path = self.folder / f"trace-{digest.hexdigest()}"
-        program, form = pickle.loads(_read(path) or _export(path, jitted, structure, types))
+        try:
+            program, form = pickle.loads(_read(path) or _export(path, jitted, structure, types))
+        except (ValueError, NotImplementedError):  # what JAX cannot export is traced, which also raises any real error
+            return traced
         call, layout = jax.jit(jax.export.deserialize(program).call, compiler_options=OPTIONS), jax.tree.structure(form)
         return lambda *leaves: jax.tree.unflatten(layout, call(*leaves))
 

@@ -57,8 +57,9 @@ class Process(Summarised):
         self.downstream = tuple(downstream) if isinstance(downstream, Sequence) else (downstream,)
         if times is None:
             switches = feed.switch_times
-            times = array_module(switches).linspace(switches[0], switches[-1], 1001)
-        self.times = on_device(checked_times(times, feed))
+            self.times = on_device(array_module(switches).linspace(switches[0], switches[-1], 1001))
+        else:
+            self.times = on_device(checked_times(times, feed))
         self.components = None if components is None else tuple(map(str, components))
         if self.components is not None and len(self.components) != feed.components:
             raise InputError(f"components has {len(self.components)} names, but the feed has {feed.components}.")

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import lru_cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.core import eval_context
 from jax.extend.core import get_opaque_trace_state
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # XLA stops at 256 bits unless asked, which halves the speed of kernel evaluation on processors with AVX-512.
@@ -64,12 +63,12 @@ jax.tree_util.register_pytree_node(Packed, lambda packed: (packed.numbers, packe
 runner: Callable[[Any, list[Any]], Any] | None = None
 
 
-def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     """`jax.jit` over the arrays and floats in positional arguments. Any other leaf counts as a shape does."""
 
     @wraps(function, assigned=("__module__", "__name__", "__qualname__"), updated=())
     def unpacked(*arguments: Any) -> Any:
-        return function(*(each.unpack() if isinstance(each, Packed) else each for each in arguments))  # pyright: ignore
+        return function(*(each.unpack() if isinstance(each, Packed) else each for each in arguments))
 
     inner, outer = jax.jit(unpacked), jax.jit(unpacked, compiler_options=OPTIONS)
 
@@ -80,4 +79,4 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
             return inner(*packed)
         return outer(*packed) if runner is None else runner(outer, packed)
 
-    return call  # pyright: ignore[reportReturnType]
+    return call

@@ -53,7 +53,7 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
     """The table under a grid's header."""
     labels, first_row, skipped = header or find_header(grid.head(), grid.source)
     notes = grid.notes + (["no header"] if labels is None else [])
-    columns = _unbroken_columns(grid, first_row, decimal)
+    columns: Any = _unbroken_columns(grid, first_row, decimal)
     if columns is not None and (labels is None or len(columns) == len(labels)):
         rows = range(first_row, first_row + len(columns[0]))
     else:

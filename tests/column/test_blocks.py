@@ -5,14 +5,14 @@ import pytest
 from gprjax.column.blocks import Tridiagonal
 
 
-@pytest.mark.parametrize(("blocks", "size"), [(1, 5), (6, 1), (4, 3)])
-def test_against_a_dense_solve(blocks, size):
+@pytest.mark.parametrize(("blocks", "size", "points"), [(1, 5, 2), (6, 1, 2), (4, 3, 2), (3, 25, 1)])
+def test_against_a_dense_solve(blocks, size, points):
     rng = np.random.default_rng(0)
-    lower, middle, upper = rng.normal(size=(3, blocks, size, size, 2))
-    middle += 8 * np.eye(size)[..., None]
-    right = rng.normal(size=(blocks, size, 2))
+    lower, middle, upper = rng.normal(size=(3, blocks, size, size, points))
+    middle += max(8, 2 * size) * np.eye(size)[..., None]
+    right = rng.normal(size=(blocks, size, points))
     ours = jax.jit(lambda *bands: Tridiagonal.factorise(*bands).solve(right))(lower, middle, upper)
-    for point in range(2):
+    for point in range(points):
         bands = zip((-1, 0, 1), (lower, middle, upper), strict=True)
         dense = sum(np.einsum("ij,iab->iajb", np.eye(blocks, k=k), band[..., point]) for k, band in bands)
         expected = np.linalg.solve(dense.reshape(blocks * size, -1), right[..., point].ravel())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -40,6 +41,15 @@ def test_two_processes_equal_one(alone):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     np.testing.assert_allclose(run_together([1, port, 0], [1, port, 1]), [alone] * 2, rtol=1e-9)
+
+
+@pytest.mark.parametrize("block", [None, 1, 3, 100])
+def test_blocks_need_not_divide_a_batch(block):
+    keys, scales = jax.random.split(jax.random.key(0), 7), np.arange(7.0)
+    drawn = gprjax.batch_map(
+        lambda pair, shift: pair[1] * jax.random.normal(pair[0]) + shift, (keys, scales), 2.0, block=block
+    )
+    np.testing.assert_allclose(drawn, scales * jax.vmap(jax.random.normal)(keys) + 2, rtol=1e-14)
 
 
 def test_a_ragged_batch_is_refused():
