@@ -128,6 +128,23 @@ class AbstractIsotherm(Summarised):
         return known.index(str(name).casefold())
 
 
+class Wrapper(AbstractIsotherm):
+    """An isotherm that evaluates another, with other inputs."""
+
+    isotherm: AbstractIsotherm
+
+    @property
+    def row_cost(self) -> int:
+        return self.isotherm.row_cost
+
+    @property
+    def variance_cost(self) -> int:
+        return self.isotherm.variance_cost
+
+    def draw(self, key: PRNGKeyArray) -> AbstractIsotherm:
+        return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
+
+
 def checked_inputs(isotherm: AbstractIsotherm, c: Any, conditions: Any = None) -> Float[Array, "... inputs"]:
     """Concentrations and conditions, checked and side by side."""
     components, count = len(isotherm.nbound), isotherm.nconditions

@@ -6,9 +6,9 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings, Wrapper
 from gprjax.binding.measurements import Measurements
 from gprjax.core.checks import array_module, as_scalar, is_traced
 from gprjax.core.errors import InputError
@@ -16,10 +16,9 @@ from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
 
 
-class _WithoutCondition(AbstractIsotherm):
+class _WithoutCondition(Wrapper):
     """An inner isotherm, one of whose conditions is supplied from elsewhere."""
 
-    isotherm: AbstractIsotherm
     condition: int = eqx.field(static=True)
 
     @abstractmethod
@@ -33,22 +32,11 @@ class _WithoutCondition(AbstractIsotherm):
     def nconditions(self) -> int:
         return self.isotherm.nconditions - 1
 
-    @property
-    def row_cost(self) -> int:
-        return self.isotherm.row_cost
-
-    @property
-    def variance_cost(self) -> int:
-        return self.isotherm.variance_cost
-
     def mean_rows(self, x: Inputs) -> Loadings:
         return self.isotherm.mean_rows(self._inner(x))
 
     def variance_rows(self, x: Inputs) -> Loadings:
         return self.isotherm.variance_rows(self._inner(x))
-
-    def draw(self, key: PRNGKeyArray) -> AbstractIsotherm:
-        return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
 
     def _levels(self, data: Measurements) -> tuple[Any, Any, Any]:
         """The array module that suits this isotherm's leaves, this condition's column of the data, and the others."""

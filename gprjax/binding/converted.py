@@ -5,22 +5,21 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings, Wrapper
 from gprjax.binding.measurements import Measurements, owners
 from gprjax.core.checks import array_module, on_device
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
 
 
-class Converted(AbstractIsotherm):
+class Converted(Wrapper):
     """`isotherm` with its component `order[i]` as component i (-1: one that it does not know), and other units.
 
     Concentrations here are `c_scale` times the model's, and each component's loadings `q_scale` times.
     """
 
-    isotherm: AbstractIsotherm
     order: tuple[int, ...] = eqx.field(static=True)
     labels: Labels | None = eqx.field(static=True)
     c_scale: Float[Array, " components"] = fixed()
@@ -44,14 +43,6 @@ class Converted(AbstractIsotherm):
     @property
     def nconditions(self) -> int:
         return 0
-
-    @property
-    def row_cost(self) -> int:
-        return self.isotherm.row_cost
-
-    @property
-    def variance_cost(self) -> int:
-        return self.isotherm.variance_cost
 
     @property
     def states(self) -> np.ndarray:
@@ -79,9 +70,6 @@ class Converted(AbstractIsotherm):
 
     def variance_rows(self, x: Inputs) -> Loadings:
         return self.isotherm.variance_rows(self._inner(x))[:, self.states] * self.gains**2
-
-    def draw(self, key: PRNGKeyArray) -> "Converted":
-        return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
 
     def summary(self) -> str:
         return f"In other units: {self.isotherm.summary()}"
