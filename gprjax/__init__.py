@@ -4,18 +4,10 @@ Importing gprjax turns on JAX's 64-bit mode, and lets XLA use a CPU's widest vec
 Every name loads its module on first use.
 """
 
-import os
-
-import jax
-
 from gprjax.core.lazy import lazy_names
+from gprjax.core.settings import configure_jax
 
-jax.config.update("jax_enable_x64", True)
-# For the caller's own `jit`, which core.compiled's options do not reach. XLA reads this when JAX is first used.
-# A value that does not start with a dash names a file of flags.
-_flags = os.environ.get("XLA_FLAGS", "").strip()
-if "xla_cpu_prefer_vector_width" not in _flags and _flags[:1] in ("", "-"):
-    os.environ["XLA_FLAGS"] = f"{_flags} --xla_cpu_prefer_vector_width=512".strip()
+configure_jax()
 
 __version__ = "0.1.0"
 

@@ -12,8 +12,8 @@ from typing import Any
 import jax
 
 import gprjax
-from gprjax.core.compiled import OPTIONS
 from gprjax.core.errors import InputError
+from gprjax.core.settings import COMPILER_OPTIONS
 from gprjax.io.files import replacing
 
 
@@ -50,7 +50,10 @@ class Traces:
             program, form = pickle.loads(_read(path) or _export(path, jitted, structure, types))
         except (ValueError, NotImplementedError):  # what JAX cannot export is traced, which also raises any real error
             return traced
-        call, layout = jax.jit(jax.export.deserialize(program).call, compiler_options=OPTIONS), jax.tree.structure(form)
+        call, layout = (
+            jax.jit(jax.export.deserialize(program).call, compiler_options=COMPILER_OPTIONS),
+            jax.tree.structure(form),
+        )
         return lambda *leaves: jax.tree.unflatten(layout, call(*leaves))
 
 

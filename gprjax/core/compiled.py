@@ -9,11 +9,10 @@ import numpy as np
 from jax.core import eval_context
 from jax.extend.core import get_opaque_trace_state
 
+from gprjax.core.settings import COMPILER_OPTIONS
+
 Result = TypeVar("Result")
 
-# XLA stops at 256 bits unless asked, which halves the speed of kernel evaluation on processors with AVX-512.
-# JAX takes compiler options from the outermost call only.
-OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 _NUMBERS = (np.ndarray, float, np.generic, jax.Array)
 
 with eval_context():
@@ -70,7 +69,8 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     def unpacked(*arguments: Any) -> Any:
         return function(*(each.unpack() if isinstance(each, Packed) else each for each in arguments))
 
-    inner, outer = jax.jit(unpacked), jax.jit(unpacked, compiler_options=OPTIONS)
+    # The options serve where JAX was in use before gprjax set its flags. Only an outermost call may have them.
+    inner, outer = jax.jit(unpacked), jax.jit(unpacked, compiler_options=COMPILER_OPTIONS)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
