@@ -48,7 +48,7 @@ def loadings(name, points, components, count):
         "NumPy": best(lambda: plain_loadings(np, name, *constants, c), 0.2),
         "jax.numpy": best(lambda: jitted(*on_device), 0.2),
     }
-    case = f"loadings, {name}, {points} x {components} table, {count:,} points"
+    case = f"loadings, {name}, {points} x {components} table, {count:,} point{'s' * (count > 1)}"
     return Row(case, best(lambda: isotherm(on_device[-1]), 0.2), *fastest(peers), note=f"first call {first:.2f} s")
 
 

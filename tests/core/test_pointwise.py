@@ -49,7 +49,8 @@ def test_a_changed_model_is_never_served_from_memory():
 def test_a_model_is_forgotten_with_its_last_reference():
     isotherm = gprjax.Langmuir(2.0, 3.0)
     isotherm(1.0)
-    assert (key := id(isotherm)) in pointwise._READY
+    key = id(isotherm)
+    assert key in pointwise._READY
     del isotherm
     gc.collect()
     assert key not in pointwise._READY
