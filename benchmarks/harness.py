@@ -32,7 +32,11 @@ def amount(value, unit):
 
 
 def line(row):
-    ratio = f"{row.theirs / row.ours:.1f}x" if row.theirs and row.ours > 0 and row.theirs > 0 else ""
+    ratio = (
+        f"{row.theirs / row.ours:.{1 + (row.theirs < 0.1 * row.ours)}f}x"
+        if row.theirs and row.ours > 0 and row.theirs > 0
+        else ""
+    )
     cells = row.case, amount(row.ours, row.unit), row.peer, amount(row.theirs, row.unit), ratio, row.note
     return f"| {' | '.join(cells)} |"
 

@@ -15,6 +15,7 @@ from gprjax.kernels import Matern
 
 INPUTS = 5
 POINTS = 4096
+FASTEST_FITS = ("tinygp", "scikit-learn")
 UNCOMPILED = ("scikit-learn", "GPy", "GPyTorch")
 
 
@@ -73,7 +74,8 @@ def exact(rows):
 
     first, model = once(lambda: gprjax.fit(X, y, "matern52"))
     ours = timed_fit(lambda: gprjax.fit(X, y, "matern52"), 4)[0]
-    fits = {name: timed_fit(peer.fit, 2) for name, peer in others.items()}
+    # At the largest size the slower fits take many minutes, so only the two fastest at the other sizes are run.
+    fits = {name: timed_fit(peer.fit, 2) for name, peer in others.items() if rows <= 500 or name in FASTEST_FITS}
     yield fit_row(f"fit, n = {rows}", ours, model, fits, missing)
     yield row(f"fit, n = {rows}, first call", first, {name: fits[name][0] for name in UNCOMPILED if name in fits})
 
