@@ -49,6 +49,9 @@ def converged_cadet(process, within, timeout=120):
     """CADET's outlet on ever finer grids, until it changes by less than `within`."""
     # CADET's Galerkin schemes fail with two types of site, so these get finite volumes, extrapolated to zero width.
     cells = max(getattr(process.binding, "nbound", [0])) > 1
+    # With surface diffusion and kinetic ion exchange, its Galerkin particle misses the limit of its own shells by 4e-3.
+    exchange = hasattr(process.binding, "balanced") and any(process.binding.kinetic)
+    shells = cells or (exchange and getattr(process.column, "surface_diffusion", None) is not None)
 
     def run(grid):
         tree = process_tree(on_grid(process, grid, within / 100))
@@ -57,8 +60,9 @@ def converged_cadet(process, within, timeout=120):
 
     previous = None
     for elements, nodes in ((4, 5), (6, 7), (9, 9), (14, 12), (22, 15), (34, 19), (52, 24)):
-        if cells:
-            coarse, fine = (run(Grid(FiniteVolumes(8 * n * elements), Shells(n * nodes))) for n in (1, 2))
+        if shells:
+            along = [FiniteVolumes(8 * n * elements) if cells else Galerkin(elements, 4) for n in (1, 2)]
+            coarse, fine = (run(Grid(along[n - 1], Shells(n * nodes))) for n in (1, 2))
             outlet = (4 * fine - coarse) / 3
         else:
             outlet = run(Grid(Galerkin(elements, 4), Radau(nodes)))
