@@ -129,10 +129,12 @@ def _process(path: Path, keys: dict[str, Any], file: Any) -> Process:
         process = read(path, model, kkin=keys.get("kkin") if model else None, **conversion)
     elif not isinstance(process := load(path), Process):
         raise InputError(f'{path} holds a {type(process).__name__}. Give a CADET file or a saved process as "process".')
-    elif isinstance(model, AbstractIsotherm):
-        process = Conversion(**conversion).within(with_isotherm(process, model, feed_points(process).max(axis=0)))
     elif model is not None:
-        process = Conversion(**conversion).within(process.with_binding(model))
+        if isinstance(model, AbstractIsotherm):
+            process = with_isotherm(process, model, feed_points(process).max(axis=0))
+        else:
+            process = process.with_binding(model)
+        process = Conversion(**conversion).within(process)
     if "kkin" in keys:
         if "isotherm" not in keys and not isinstance(process.binding, Binding):
             raise InputError('"kkin" is the rate of an isotherm. Give "model" or [isotherm] too, or remove it.')
