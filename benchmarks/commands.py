@@ -135,10 +135,8 @@ def tables(folder):
     for count, form in itertools.product((12, 100_000), ("", ", decimal commas", ", names and gaps")):
         values = np.random.default_rng(0).lognormal(size=(count, 4)).round(6)
         values[::7, 2] *= np.nan if "gaps" in form else 1
-        frame, style = (
-            pd.DataFrame(values, columns=list("abcd")),
-            {"sep": ";", "decimal": ","} if "comma" in form else {},
-        )
+        frame = pd.DataFrame(values, columns=list("abcd"))
+        style = {"sep": ";", "decimal": ","} if "comma" in form else {}
         frame.rename("S{}".format).to_csv(path, index="names" in form, index_label="sample", **style)
         assert np.array_equal(np.stack(read(), axis=1), values, equal_nan=True)
         theirs = best(partial(pd.read_csv, path, **style))

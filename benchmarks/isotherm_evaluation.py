@@ -104,10 +104,8 @@ def dispatch():
 
 def memory():
     start = "from benchmarks.isotherm_evaluation import *; m, c = example('mlp', 121, 2), np.ones(({}, 2)); "
-    ours, plain = (
-        "m(c).block_until_ready()",
-        "plain_loadings(np, 'mlp', *map(np.asarray, (m.c, m.weights, m.offset)), c)",
-    )
+    ours = "m(c).block_until_ready()"
+    plain = "plain_loadings(np, 'mlp', *map(np.asarray, (m.c, m.weights, m.offset)), c)"
     case = "peak memory of a process, mlp, 121 x 2 table, {} million points"
     yield Row(
         case.format(1), peak_memory(start.format(10**6) + ours), "NumPy", peak_memory(start.format(10**6) + plain), "GB"

@@ -165,10 +165,8 @@ class Curve(NamedTuple):
 
             first, second = np.triu_indices(len(others), 1)
             joint = jnp.sum(theta.interaction * features[0][first] * features[0][second], axis=0)
-            common, steeper, rivalry = (
-                shift(theta.affinity_shift) + joint,
-                *map(shift, (theta.exponent_shift, theta.ratio_shift)),
-            )
+            common = shift(theta.affinity_shift) + joint
+            steeper, rivalry = shift(theta.exponent_shift), shift(theta.ratio_shift)
             affinity = [affinity[0] + common, affinity[1] + common + shift(theta.second_affinity_shift)]
             exponent = [each + steeper for each in exponent]
             capacity = capacity + shift(theta.capacity_shift)

@@ -69,10 +69,8 @@ def _linear_fit(slopes: Array, residuals: Points, z: Vector, damping: Array) -> 
     few_rows = len(residuals) < len(z)
     gram = slopes @ slopes.T if few_rows else slopes.T @ slopes
     identity = jnp.eye(len(gram))
-    root, damped = (
-        gaussian.whiten(gaussian.cholesky(identity + gram), identity),
-        gaussian.cholesky(gram + (1 + damping) * identity),
-    )
+    root = gaussian.whiten(gaussian.cholesky(identity + gram), identity)
+    damped = gaussian.cholesky(gram + (1 + damping) * identity)
     explained, log_shrinkage = 1 - jnp.sum(root**2, axis=0), jnp.sum(jnp.log(jnp.diagonal(root)))
     if not few_rows:
         move = gaussian.solve(damped, slopes.T @ residuals - z)

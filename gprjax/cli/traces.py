@@ -50,10 +50,8 @@ class Traces:
             program, form = pickle.loads(_read(path) or _export(path, jitted, structure, types))
         except (ValueError, NotImplementedError):  # what JAX cannot export is traced, which also raises any real error
             return traced
-        call, layout = (
-            jax.jit(jax.export.deserialize(program).call, compiler_options=COMPILER_OPTIONS),
-            jax.tree.structure(form),
-        )
+        call = jax.jit(jax.export.deserialize(program).call, compiler_options=COMPILER_OPTIONS)
+        layout = jax.tree.structure(form)
         return lambda *leaves: jax.tree.unflatten(layout, call(*leaves))
 
 

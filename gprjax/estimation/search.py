@@ -72,10 +72,8 @@ class Search:
         self.dependence = np.ones(len(self.observations.signals))  # values per independent one
         self.grid_error, self._checked, self._asked, self._slopes = np.nan, None, np.inf, None
         # No interval may be narrower than the solver's own error, which does not average out.
-        signals, heights = (
-            self.observations.signals,
-            self.observations.means(self.observations.peaks / self.observations.unit),
-        )
+        signals = self.observations.signals
+        heights = self.observations.means(self.observations.peaks / self.observations.unit)
         solver = self.observations.counts * (0.25 * (accuracy or FINEST) * heights) ** 2
         self.floors = np.maximum(solver, [signal.std_given for signal in signals])
         _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))

@@ -63,10 +63,8 @@ class Task(eqx.Module):
         for index, (output, (above, below, wanted)) in enumerate(zip(self.constraints, self.limits, strict=True)):
             mean, std = output(X)
             quantile = _quantile_between((mean - above) / std, (below - mean) / std)
-            margins, quantiles = (
-                margins.at[:, index].set(std * (quantile - wanted)),
-                quantiles.at[:, index].set(quantile),
-            )
+            margins = margins.at[:, index].set(std * (quantile - wanted))
+            quantiles = quantiles.at[:, index].set(quantile)
         return gain, margins, quantiles
 
 

@@ -125,11 +125,9 @@ def _extreme(
     subject_to: Constraint | Sequence[Constraint] = (),
     output: int | str | None = None,
 ) -> Scenario:
-    index, caution, box = (
-        _output(model, output, model)[1],
-        normal_quantile(confidence, "confidence"),
-        _box(model, bounds),
-    )
+    index = _output(model, output, model)[1]
+    caution = normal_quantile(confidence, "confidence")
+    box = _box(model, bounds)
     task = _task(model, box, output, _listed(subject_to), sign=sign, level=caution, kind="quantile")
     x, probabilities = best_point(task, model.scaled_data())
     x = np.clip(x, *box)
