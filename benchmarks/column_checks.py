@@ -142,7 +142,7 @@ SENSITIVITIES = (
 
 def sensitivity_errors(process):
     """How far each derivative of the outlet is from CADET's, for a Langmuir general rate model on finite volumes."""
-    from gprjax.core.parameters import replace, select
+    from gprjax.inference.parameters import replace, select
 
     chosen = [select(process, path)[0] for *_, path in SENSITIVITIES]
     start = jnp.array([value.value for value in chosen])

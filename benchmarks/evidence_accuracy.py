@@ -5,7 +5,7 @@ import numpy as np
 import gprjax
 from benchmarks import gpy_peer
 from benchmarks.harness import SHARED, Row
-from gprjax.binding.plain_fit import NAMED_KERNELS
+from gprjax.binding.plain.fit import NAMED_KERNELS
 
 FLOOR = 1e-8  # gprjax's default noise floor, relative to the mean square; GPy gets the same
 

@@ -2,16 +2,16 @@
 
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.conditions import AtLevel, Following
-from gprjax.binding.distillation import Distilled, distil
-from gprjax.binding.expansion import PlainDraw
+from gprjax.binding.distillation.search import Distilled, distil
 from gprjax.binding.fit import fit_isotherm
 from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, LinearIsotherm
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.plain import Isotherm
+from gprjax.binding.physical.isotherm import ShapedIsotherm
+from gprjax.binding.plain.expansion import PlainDraw
+from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.precision import single_precision_error
-from gprjax.binding.shape import ShapeReport, check_shape
-from gprjax.binding.shaped import ShapedIsotherm
+from gprjax.binding.shape_check import ShapeReport, check_shape
 
 __all__ = [
     "AbstractIsotherm",

@@ -19,7 +19,7 @@ from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels, in_order
 from gprjax.core.pointwise import at_points
 from gprjax.core.solved import settle
-from gprjax.regression.gaussian import deviation
+from gprjax.inference.cholesky import deviation
 
 if TYPE_CHECKING:
     from gprjax.binding.conditions import Following

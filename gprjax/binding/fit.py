@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
-from gprjax.binding.expansion import kernel_inputs
 from gprjax.binding.measurements import (
     Measurements,
     checked_labels,
@@ -18,10 +17,11 @@ from gprjax.binding.measurements import (
     default_labels,
     owners,
 )
-from gprjax.binding.plain import Isotherm, as_mean
-from gprjax.binding.plain_fit import NAMED_KERNELS, fit_state
-from gprjax.binding.shaped_fit import fit_shaped
-from gprjax.binding.variants import VARIANTS
+from gprjax.binding.physical.fit import fit_shaped
+from gprjax.binding.physical.variants import VARIANTS
+from gprjax.binding.plain.expansion import kernel_inputs
+from gprjax.binding.plain.fit import NAMED_KERNELS, fit_state
+from gprjax.binding.plain.isotherm import Isotherm, as_mean
 from gprjax.core.checks import as_numpy, checked
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels

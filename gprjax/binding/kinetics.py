@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis, over_rows
 from gprjax.binding.measurements import checked_nbound, owners
-from gprjax.binding.plain import Isotherm
+from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.core.checks import as_flags, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from gprjax.binding import Measurements, ShapedIsotherm
-from gprjax.binding.curve import Frame
 from gprjax.binding.measurements import checked_labels, checked_std, checked_tables, owners
-from gprjax.binding.shaped import Evidence
-from gprjax.binding.shaped_fit import frames
-from gprjax.binding.variants import VARIANTS
+from gprjax.binding.physical.curve import Frame
+from gprjax.binding.physical.fit import frames
+from gprjax.binding.physical.isotherm import Evidence
+from gprjax.binding.physical.variants import VARIANTS
 from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels

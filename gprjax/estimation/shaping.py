@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from scipy.linalg import block_diag
 
-from gprjax.binding.curve import Frame
-from gprjax.binding.laplace import Mode
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.shaped_fit import variant_weights
-from gprjax.binding.variants import VARIANTS, Prior, prior, starts
+from gprjax.binding.physical.curve import Frame
+from gprjax.binding.physical.fit import variant_weights
+from gprjax.binding.physical.laplace import Mode
+from gprjax.binding.physical.variants import VARIANTS, Prior, prior, starts
 from gprjax.estimation.estimator import CONVERGED, STALLED
 from gprjax.estimation.first_guess import feed_points
 from gprjax.estimation.noise import NoiseModel

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from gprjax.binding.curve import Frame, linearise
-from gprjax.binding.laplace import Mode, find_mode
-from gprjax.binding.shaped import split_inputs
-from gprjax.binding.variants import Prior
+from gprjax.binding.physical.curve import Frame, linearise
+from gprjax.binding.physical.isotherm import split_inputs
+from gprjax.binding.physical.laplace import Mode, find_mode
+from gprjax.binding.physical.variants import Prior
 from gprjax.core.compiled import compiled
 
 _UNSEEN = 1e-7  # a change of the curve, over the largest loading

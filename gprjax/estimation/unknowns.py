@@ -11,8 +11,8 @@ import numpy as np
 
 from gprjax.core.checks import array_module, as_numpy, on_device
 from gprjax.core.errors import InputError, suggestion
-from gprjax.core.parameters import Value, replace, select, values
 from gprjax.estimation.experiment import Experiment, titles
+from gprjax.inference.parameters import Value, replace, select, values
 
 MOST_UNKNOWNS = 5_000
 _RANGES = {"real": (-np.inf, np.inf), "positive": (0.0, np.inf), "fraction": (0.0, 1.0)}

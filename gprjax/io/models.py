@@ -44,9 +44,9 @@ TYPES = {
         *("Isotherm", "PlainDraw", "ShapedIsotherm", "LinearIsotherm", "Langmuir", "BiLangmuir"),
         *("AtLevel", "Following", "Binding", "Measurements"),
     ],
-    "binding.shaped": ["Evidence"],
+    "binding.physical.isotherm": ["Evidence"],
     "binding.converted": ["Converted"],
-    "binding.curve": ["Frame"],
+    "binding.physical.curve": ["Frame"],
     "column": [
         *("Process", "Column", "Tubing", "Tank", "Feed", "Solver", "Grid", "Galerkin", "FiniteVolumes", "Radau"),
         *("Shells", "LinearBinding", "LangmuirBinding", "StericMassAction"),

@@ -13,9 +13,9 @@ from gprjax.column import Feed, Process
 from gprjax.core.checks import as_array, require
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.core.parameters import replace, select
 from gprjax.estimation import Estimate, Experiment, Free, estimate, estimate_isotherm
 from gprjax.estimation.first_guess import bound_states, feed_points, with_isotherm
+from gprjax.inference.parameters import replace, select
 from gprjax.io import study_keys
 from gprjax.io.batch import read_batch
 from gprjax.io.cadet.process import read

@@ -12,7 +12,6 @@ _NAMES = {
     "surrogate": ["Surrogate"],
     "fitting": ["fit", "fit_many"],
     "means": ["ConstantMean", "LinearMean"],
-    "priors": ["Normal", "LogNormal", "Gamma"],
     "calibration": ["Calibration"],
     "draws": ["Draws"],
     "scenario": ["Constraint", "Scenario", "maximise", "minimise", "suggest"],

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float
 
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
-from gprjax.regression import optimise
-from gprjax.regression.gaussian import deviation
+from gprjax.inference import descent
+from gprjax.inference.cholesky import deviation
 from gprjax.regression.guesses import Spread
 from gprjax.regression.posterior import Posterior
 from gprjax.regression.surrogate import unscaled
@@ -104,7 +104,7 @@ def _climb(task: Task, starts: Float[Array, "starts inputs"]) -> Float[Array, "s
             gain, margins, _ = task.assess(units(angles))
             return jnp.sum(forces(margins) ** 2) / (2 * penalty) - gain[0]
 
-        angles = optimise.minimise(loss, state[0], 200, 1e-12).point
+        angles = descent.minimise(loss, state[0], 200, 1e-12).point
         return angles, forces(task.assess(units(angles))[1])
 
     def climb(start: Array) -> Array:
@@ -117,7 +117,7 @@ def _climb(task: Task, starts: Float[Array, "starts inputs"]) -> Float[Array, "s
 def best_point(task: Task, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best inputs that meet the constraints, and the probability of each constraint there."""
     low, high = task.box
-    candidates = optimise.spread(_CANDIDATES, len(low))
+    candidates = descent.spread(_CANDIDATES, len(low))
     seen = np.clip((data[:: -(-len(data) // 512)] - low) / np.where(high > low, high - low, 1), 0, 1)
     candidates[-len(seen) :] = seen
     gain, margins, _ = map(np.asarray, assess(task, candidates))

@@ -14,9 +14,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from gprjax.core.blocks import block_rows, map_blocks
+from gprjax.inference import cholesky as gaussian
+from gprjax.inference import triangular
+from gprjax.inference.cholesky import Matrix, Vector
 from gprjax.kernels import Kernel
-from gprjax.regression import gaussian, triangular
-from gprjax.regression.gaussian import Matrix, Vector
 
 _TILES_AT_ONCE = 21  # on a CPU, enough to keep its cores busy and few enough to stay in cache
 

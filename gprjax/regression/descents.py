@@ -16,7 +16,7 @@ from jax import lax
 from gprjax.core.blocks import block_rows, pad_rows
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import GprjaxError
-from gprjax.regression.optimise import Minimum, minimise
+from gprjax.inference.descent import Minimum, minimise
 from gprjax.regression.problem import Problem
 
 _SLOTS = 16  # starts per call

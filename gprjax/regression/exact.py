@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.core.errors import InputError
+from gprjax.inference import triangular
 from gprjax.kernels import Kernel
-from gprjax.regression import covariance, triangular
+from gprjax.regression import covariance
 from gprjax.regression.covariance import Covariance
 from gprjax.regression.posterior import Posterior, Solution
 

@@ -8,9 +8,9 @@ from jaxtyping import Array
 
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
+from gprjax.inference.descent import Minimum, spread
 from gprjax.regression.descents import Request, Search
 from gprjax.regression.guesses import NOISE_SHARE
-from gprjax.regression.optimise import Minimum, spread
 from gprjax.regression.problem import TUNED, Axes, Layout, Problem
 
 _FEW_ROWS = 40  # up to here the evidence often has several peaks

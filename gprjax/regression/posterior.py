@@ -16,12 +16,12 @@ from gprjax.core.checks import array_module, as_array, as_columns, checked, is_t
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import Labels
-from gprjax.core.parameters import values
 from gprjax.core.solved import Solved
+from gprjax.inference.parameters import values
+from gprjax.inference.triangular import squared_norms
 from gprjax.kernels import Kernel
 from gprjax.regression.means import Mean, as_mean
 from gprjax.regression.regressor import Regressor, labels_of
-from gprjax.regression.triangular import squared_norms
 
 Points = Float[Array, "m inputs"]
 Values = Float[Array, " m"]

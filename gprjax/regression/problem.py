@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 
 from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError
-from gprjax.core.parameters import Value, select, values
+from gprjax.inference.descent import Point
+from gprjax.inference.parameters import Value, select, values
 from gprjax.regression.guesses import Guess
-from gprjax.regression.optimise import Point
 from gprjax.regression.posterior import Doubt, Posterior
 
 # The least noise variance, as a share of the kernel's mean variance. It is part of the noise that the model reports.

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from gprjax.core.compiled import compiled
-from gprjax.regression import gaussian
+from gprjax.inference import cholesky as gaussian
 
 if TYPE_CHECKING:
     from gprjax.regression.posterior import Posterior

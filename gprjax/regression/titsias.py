@@ -14,10 +14,11 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from gprjax.core.blocks import block_rows
+from gprjax.inference import cholesky as gaussian
+from gprjax.inference import triangular
+from gprjax.inference.cholesky import Matrix, Vector
 from gprjax.kernels import Kernel
-from gprjax.regression import gaussian, triangular
 from gprjax.regression.covariance import inner
-from gprjax.regression.gaussian import Matrix, Vector
 
 # Inducing values are observed with this share of their prior variance as noise. The bound stays a bound.
 JITTER = 1e-9

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gprjax.binding import laplace
-from gprjax.binding.curve import curve, linearise
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.shaped_fit import frames
-from gprjax.binding.spline import pieces, spline
+from gprjax.binding.physical import laplace
+from gprjax.binding.physical.curve import curve, linearise
+from gprjax.binding.physical.fit import frames
+from gprjax.binding.physical.spline import pieces, spline
 
 RANDOM = np.random.default_rng(0)
 

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from gprjax.binding.curve import Frame, curve, frame_for, linearise
-from gprjax.binding.laplace import Mode, find_mode
 from gprjax.binding.measurements import Measurements, owners
-from gprjax.binding.shaped import Evidence, ShapedIsotherm, split_inputs
-from gprjax.binding.shared_sites import share_sites
-from gprjax.binding.variants import VARIANTS, Prior, prior, starts
+from gprjax.binding.physical.curve import Frame, curve, frame_for, linearise
+from gprjax.binding.physical.isotherm import Evidence, ShapedIsotherm, split_inputs
+from gprjax.binding.physical.laplace import Mode, find_mode
+from gprjax.binding.physical.shared_sites import share_sites
+from gprjax.binding.physical.variants import VARIANTS, Prior, prior, starts
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError

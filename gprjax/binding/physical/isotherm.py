@@ -11,13 +11,13 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
-from gprjax.binding.curve import SEGMENTS, Curve, Frame, curve, linearise
 from gprjax.binding.measurements import Measurements, owners
+from gprjax.binding.physical.curve import SEGMENTS, Curve, Frame, curve, linearise
 from gprjax.core.checks import on_device
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
-from gprjax.regression import gaussian
+from gprjax.inference import cholesky as gaussian
 
 _ANCHORS = 64
 _CORRECTIONS = 12

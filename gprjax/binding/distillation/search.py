@@ -14,11 +14,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
-from gprjax.binding.distillation_targets import Problem, Targets
-from gprjax.binding.distillation_weights import Fit, Setting, fit_state, useful_centres
+from gprjax.binding.distillation.targets import Problem, Targets
+from gprjax.binding.distillation.weights import Fit, Setting, fit_state, useful_centres
 from gprjax.binding.domain import Box, box_for
-from gprjax.binding.plain import Isotherm
-from gprjax.binding.shape import ShapeReport, check_shape
+from gprjax.binding.plain.isotherm import Isotherm
+from gprjax.binding.shape_check import ShapeReport, check_shape
 from gprjax.core.checks import checked
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError

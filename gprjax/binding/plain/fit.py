@@ -12,9 +12,9 @@ from jaxtyping import Array, Bool, Float
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.inference import cholesky as gaussian
+from gprjax.inference.descent import Minimum, minimise_from, spread
 from gprjax.kernels import MLP, RBF, Kernel, Linear
-from gprjax.regression import gaussian
-from gprjax.regression.optimise import Minimum, minimise_from, spread
 
 MOST_ROWS = 5000
 

@@ -11,18 +11,18 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
-from gprjax.binding.expansion import Expansion, PlainDraw, per_state
 from gprjax.binding.formulas import FunctionIsotherm
 from gprjax.binding.measurements import Measurements, checked_labels, checked_nbound, checked_tables
+from gprjax.binding.plain.expansion import Expansion, PlainDraw, per_state
 from gprjax.core.checks import as_array, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
+from gprjax.inference import cholesky as gaussian
+from gprjax.inference.descent import spread
 from gprjax.kernels import Kernel
-from gprjax.regression import gaussian
-from gprjax.regression.optimise import spread
 
 _SUPPORT = 64  # points per input that carry a draw's prior part
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gprjax.binding.curve import MODES, TRENDS, WAVES, Coefficients, Frame, flatten
+from gprjax.binding.physical.curve import MODES, TRENDS, WAVES, Coefficients, Frame, flatten
 
 Normal = tuple[float, float]  # a mean and a standard deviation
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gprjax.binding.curve import Frame, shapes
-from gprjax.binding.laplace import Mode
-from gprjax.binding.variants import VARIANTS, prior
+from gprjax.binding.physical.curve import Frame, shapes
+from gprjax.binding.physical.laplace import Mode
+from gprjax.binding.physical.variants import VARIANTS, prior
 
 
 def _affinities(frame: Frame, own: int, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,8 +8,8 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from gprjax.regression.triangular import cholesky as cholesky
-from gprjax.regression.triangular import inverse as inverse
+from gprjax.inference.triangular import cholesky as cholesky
+from gprjax.inference.triangular import inverse as inverse
 
 Matrix = Float[Array, "n n"]
 Vector = Float[Array, " n"]

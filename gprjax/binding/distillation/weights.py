@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprjax.binding.distillation_targets import Targets
+from gprjax.binding.distillation.targets import Targets
 
 _GOOD = 0.7  # of the allowed error on the fitted points, which leaves room for fresh ones
 _MOVES = np.array([(0.5, 0), (-0.5, 0), (0, 1), (0, -1), (0.5, -1), (-0.5, 1), (1, 0), (0, 3)])

@@ -9,7 +9,7 @@ from jaxtyping import Array
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.domain import Box, evaluate
 from gprjax.binding.measurements import owners
-from gprjax.binding.plain import Isotherm
+from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 from gprjax.core.solved import essentials

@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from gprjax.binding.variants import GROUPS, Prior
-from gprjax.regression import gaussian
+from gprjax.binding.physical.variants import GROUPS, Prior
+from gprjax.inference import cholesky as gaussian
 
 Vector = Float[Array, " coefficients"]
 Points = Float[Array, " points"]

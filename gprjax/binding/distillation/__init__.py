@@ -1,0 +1,1 @@
+"""Approximating any isotherm by a plain GP that CADET can run."""

@@ -1,0 +1,1 @@
+"""What every fitter shares: parameters, likelihoods, optimisers and Laplace posteriors."""
