@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks import regression
 from benchmarks.harness import Row, best
 from examples import make_examples
-from gprjax.io.reader import read_table
+from gprjax.io.tables.reader import read_table
 
 COLUMN = Path(make_examples.__file__).with_name("column.json")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gprjax.io.cadet.tree import write_tree
-from gprjax.io.csv_writer import write_csv
+from gprjax.io.tables.csv_writer import write_csv
 
 
 def loading(c, salt=50.0):

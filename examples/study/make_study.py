@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import gprjax
-from gprjax.io.csv_writer import write_csv
+from gprjax.io.tables.csv_writer import write_csv
 
 FLOW = 1e-6 / 60
 ISOTHERM = gprjax.BiLangmuir(capacity=[20.0, 4.0], affinity=[0.4, 8.0])

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
 
     from gprjax.binding import Isotherm, check_shape
     from gprjax.core.errors import ConvergenceError
-    from gprjax.io.batch import read_batch
+    from gprjax.io.tables.batch import read_batch
 
     check_output_and_plot(args, args.tables)
     columns = {

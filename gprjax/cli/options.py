@@ -10,7 +10,7 @@ from gprjax.core.errors import InputError
 from gprjax.io.files import check_outputs, replacing
 
 if TYPE_CHECKING:
-    from gprjax.io.table import Table
+    from gprjax.io.tables.table import Table
 
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 def table_from(args: argparse.Namespace, path: Any) -> "Table":
     """The table at `path`, read with the options of `add_table_options`."""
-    from gprjax.io.reader import read_table
+    from gprjax.io.tables.reader import read_table
 
     return read_table(path, decimal=args.decimal, sheet=args.sheet, encoding=args.encoding)
 

@@ -29,10 +29,10 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.core.blocks import pad_rows, padded_size
     from gprjax.core.errors import InputError
     from gprjax.core.labels import Label
-    from gprjax.io.csv_writer import print_csv, write_csv
     from gprjax.io.files import check_outputs
-    from gprjax.io.points import model_inputs
-    from gprjax.io.table import name_rows
+    from gprjax.io.tables.csv_writer import print_csv, write_csv
+    from gprjax.io.tables.points import model_inputs
+    from gprjax.io.tables.table import name_rows
 
     check_outputs([args.output], [args.model, args.table])
     table, model = table_from(args, args.table), model_from(args.model)

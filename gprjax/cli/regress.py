@@ -17,7 +17,7 @@ from gprjax.cli.options import add_table_options, check_output_and_plot, save_wi
 from gprjax.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gprjax.io.table import Table
+    from gprjax.io.tables.table import Table
 
 
 _IDENTIFIER = re.compile(r"(run|sample|exp(eriment)?|row|shot|trial)?[ _]*(id|no\.?|nr\.?|number|index|#)?|date", re.I)
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from gprjax.core.labels import Labels
-    from gprjax.io.table import name_rows
+    from gprjax.io.tables.table import name_rows
     from gprjax.regression.fitting import fit
 
     check_output_and_plot(args, [args.table])
@@ -130,7 +130,7 @@ def _roles(table: "Table", args: argparse.Namespace) -> tuple[list[int], list[in
 
 def _holds_measurements(table: "Table", column: int) -> bool:
     """Numbers, or numbers with units, which are refused when they are read rather than left out unseen."""
-    from gprjax.io.table import has_unit
+    from gprjax.io.tables.table import has_unit
 
     sample = [cell for cell in table.columns[column][:100] if cell != ""]
     return table.is_numeric(column) or 2 * sum(map(has_unit, sample)) > len(sample)

@@ -101,7 +101,7 @@ def _write(result: "Solution | Band", args: argparse.Namespace) -> None:
 
     from gprjax.column import Band
     from gprjax.core.labels import Label
-    from gprjax.io.csv_writer import print_csv, write_csv
+    from gprjax.io.tables.csv_writer import print_csv, write_csv
 
     solution = result.solution if isinstance(result, Band) else result
     header, columns = ["time (s)", *solution.names], [solution.times, *np.asarray(solution.outlet).T]

@@ -12,7 +12,7 @@ from gprjax.binding.measurements import owners
 from gprjax.core.checks import checked, one_each
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels
-from gprjax.io import units
+from gprjax.io.tables import units
 
 if TYPE_CHECKING:
     from gprjax.column import Process

@@ -13,9 +13,9 @@ from gprjax.estimation import Estimate, Experiment
 from gprjax.estimation.experiment import titles
 from gprjax.io.cadet.exporting import Export, export
 from gprjax.io.cadet.process import write
-from gprjax.io.csv_writer import write_csv
 from gprjax.io.files import replacing
 from gprjax.io.models import save
+from gprjax.io.tables.csv_writer import write_csv
 
 COMMON = ("summary.txt", "parameters.csv", "correlations.csv", "model.gprjax", "isotherm.png")
 EACH = ("fit.csv", "fit.png", "process.gprjax", "cadet.json")

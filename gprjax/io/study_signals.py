@@ -11,12 +11,12 @@ from gprjax.binding.measurements import owners
 from gprjax.column import Process
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.io import units
-from gprjax.io.batch import Batch
-from gprjax.io.chromatogram import Curve, read_chromatogram
 from gprjax.io.conversion import choose_basis, solid_share
 from gprjax.io.study_keys import listed
-from gprjax.io.table import fold
+from gprjax.io.tables import units
+from gprjax.io.tables.batch import Batch
+from gprjax.io.tables.chromatogram import Curve, read_chromatogram
+from gprjax.io.tables.table import fold
 
 _log = logging.getLogger("gprjax")
 

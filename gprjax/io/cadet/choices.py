@@ -13,7 +13,7 @@ from gprjax.core.labels import Label
 from gprjax.io.cadet.concentrations import concentration_range
 from gprjax.io.cadet.particles import Particles
 from gprjax.io.cadet.tree import Group
-from gprjax.io.table import fold
+from gprjax.io.tables.table import fold
 
 Levels = Mapping[str, float]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.io.cells import Cell
 from gprjax.io.files import MAX_JSON_BYTES, parse_json
-from gprjax.io.grid import check_size
-from gprjax.io.table import Table, name_rows
+from gprjax.io.tables.cells import Cell
+from gprjax.io.tables.sheet import check_size
+from gprjax.io.tables.table import Table, name_rows
 
 Columns = dict[Label, list[Cell]]
 Point = dict[str, Any]

@@ -8,12 +8,12 @@ import numpy as np
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.io.cells import is_number, is_text
 from gprjax.io.files import read_bytes
-from gprjax.io.grid import MAX_BYTES, SAMPLE_ROWS, Grid, Row, check_size, read_grid
-from gprjax.io.header import Header, find_header, parse_labels
-from gprjax.io.published import read_published
-from gprjax.io.table import Column, Table, name_rows
+from gprjax.io.tables.cells import is_number, is_text
+from gprjax.io.tables.header import Header, find_header, parse_labels
+from gprjax.io.tables.published import read_published
+from gprjax.io.tables.sheet import MAX_BYTES, SAMPLE_ROWS, Grid, Row, check_size, read_grid
+from gprjax.io.tables.table import Column, Table, name_rows
 
 _COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
 _TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|sd|std|stdev|std\.? dev\.?|min|max", re.I)

@@ -9,13 +9,13 @@ import numpy as np
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.io import units
-from gprjax.io.cells import is_gap
-from gprjax.io.header import parse_label
-from gprjax.io.layout import Choice, Layout, find_layout
-from gprjax.io.reader import read_table
-from gprjax.io.roles import condition_step, role_of
-from gprjax.io.table import Table, fold, name_rows
+from gprjax.io.tables import units
+from gprjax.io.tables.batch_columns import Choice, Layout, find_layout
+from gprjax.io.tables.cells import is_gap
+from gprjax.io.tables.header import parse_label
+from gprjax.io.tables.reader import read_table
+from gprjax.io.tables.roles import condition_step, role_of
+from gprjax.io.tables.table import Table, fold, name_rows
 
 Names = str | Sequence[str]
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.io.batch import complete_fractions
-from gprjax.io.roles import role_of
-from gprjax.io.table import Table
+from gprjax.io.tables.batch import complete_fractions
+from gprjax.io.tables.roles import role_of
+from gprjax.io.tables.table import Table
 
 
 def model_inputs(table: Table, labels: Sequence[Label] | None, count: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gprjax.core.errors import InputError
-from gprjax.io.batch import read_batch
+from gprjax.io.tables.batch import read_batch
 
 
 def test_every_published_json_isotherm(shared):

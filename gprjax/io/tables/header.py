@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.io.cells import Cell, is_gap, is_number, is_text
-from gprjax.io.csv_writer import unguard
-from gprjax.io.grid import Row
-from gprjax.io.units import is_unit
+from gprjax.io.tables.cells import Cell, is_gap, is_number, is_text
+from gprjax.io.tables.csv_writer import unguard
+from gprjax.io.tables.sheet import Row
+from gprjax.io.tables.units import is_unit
 
 _BRACKETS = str.maketrans("（）［］", "()[]")
 _FAILED = re.compile(r"[<>≤≥~]|#[A-Z/0]+[!?]|(ca\.?|approx\.?|about) ?\d|[\d.,]+[*?]|(n\.d\.?|bdl|lo[dq])$", re.I)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gprjax.core.errors import InputError
-from gprjax.io.chromatogram import read_chromatogram
+from gprjax.io.tables.chromatogram import read_chromatogram
 
 NEWER_EXPORT = """Chrom.1\t\tChrom.1\t\tChrom.1\t
 UV 1_280\t\tCond\t\tFraction\t

@@ -6,9 +6,9 @@ import pytest
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.io.batch import read_batch
-from gprjax.io.points import model_inputs
-from gprjax.io.reader import read_table
+from gprjax.io.tables.batch import read_batch
+from gprjax.io.tables.points import model_inputs
+from gprjax.io.tables.reader import read_table
 
 
 def frame(header, *rows):

@@ -15,8 +15,8 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from gprjax.core.errors import InputError, suggestion
-from gprjax.io.cells import Cell, is_number, sole_mark
 from gprjax.io.files import MEGABYTE
+from gprjax.io.tables.cells import Cell, is_number, sole_mark
 
 MAX_BYTES = 128 * MEGABYTE
 MAX_ROWS = 2_000_000

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gprjax.core.errors import InputError
-from gprjax.io.roles import Role, condition_step, role_of
-from gprjax.io.table import Table
+from gprjax.io.tables.roles import Role, condition_step, role_of
+from gprjax.io.tables.table import Table
 
 _NAME_THEM = "Name the columns c and q (c_A, q_A, ... for several components), or give --c and --q."
 

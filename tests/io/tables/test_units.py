@@ -1,7 +1,7 @@
 import pytest
 
 from gprjax.core.errors import InputError
-from gprjax.io.units import convert
+from gprjax.io.tables.units import convert
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from gprjax.core.errors import InputError
-from gprjax.io import grid
-from gprjax.io.csv_writer import write_csv
-from gprjax.io.reader import read_table
+from gprjax.io.tables import sheet as sheets
+from gprjax.io.tables.csv_writer import write_csv
+from gprjax.io.tables.reader import read_table
 
 CLEAN = "c (µg/mL),q (mg/g)\n0.5,12.25\n1.25,1250.5\n3,40\n"
 VALUES = [[0.5, 12.25], [1.25, 1250.5], [3, 40]]
@@ -191,15 +191,15 @@ def test_frame():
 
 
 def test_limits(read, tmp_path):
-    for text in ["1\n" * (grid.MAX_ROWS + 1), "1," * 2 * grid.MAX_COLUMNS, "1," * 100_000]:
+    for text in ["1\n" * (sheets.MAX_ROWS + 1), "1," * 2 * sheets.MAX_COLUMNS, "1," * 100_000]:
         with pytest.raises(InputError, match="past the limit"):
             read(text)
     with open(path := tmp_path / "large.csv", "wb") as file:
-        file.truncate(grid.MAX_BYTES + 1)
+        file.truncate(sheets.MAX_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit"):
         read_table(path)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/sharedStrings.xml", bytes(grid.MAX_BYTES + 1))
+        archive.writestr("xl/sharedStrings.xml", bytes(sheets.MAX_BYTES + 1))
     with pytest.raises(InputError, match="unpacks to more than"):
         read_table(path)
 
@@ -227,5 +227,5 @@ def test_the_fast_ways_agree_with_reading_row_by_row(tmp_path, monkeypatch):
         path.write_text("\n".join(map(random.choice([",", ";", "\t"]).join, [list("abc"), *table])))
         fast = outcome()
         with monkeypatch.context() as patch:
-            patch.setattr("gprjax.io.reader._unbroken_columns", lambda *_: None)
+            patch.setattr("gprjax.io.tables.reader._unbroken_columns", lambda *_: None)
             assert outcome() == fast, path.read_text()

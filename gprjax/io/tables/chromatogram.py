@@ -9,13 +9,13 @@ import numpy as np
 
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label
-from gprjax.io import units
-from gprjax.io.cells import Cell
 from gprjax.io.files import read_bytes
-from gprjax.io.grid import MAX_BYTES, MAX_COLUMNS, Grid, read_grid
-from gprjax.io.header import Header, parse_label
-from gprjax.io.reader import decimal_mark, from_grid, read_table
-from gprjax.io.table import Table, fold
+from gprjax.io.tables import units
+from gprjax.io.tables.cells import Cell
+from gprjax.io.tables.header import Header, parse_label
+from gprjax.io.tables.reader import decimal_mark, from_grid, read_table
+from gprjax.io.tables.sheet import MAX_BYTES, MAX_COLUMNS, Grid, read_grid
+from gprjax.io.tables.table import Table, fold
 
 _AXES = {"min": "time", "s": "time", "sec": "time", "h": "time", "ml": "volume", "l": "volume", "cv": "volume"}
 _EVENTS = re.compile(r"fraction|logbook|run ?log|set ?marks?|inject", re.IGNORECASE)

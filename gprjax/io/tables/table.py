@@ -14,10 +14,10 @@ import numpy as np
 
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label
-from gprjax.io import units
-from gprjax.io.cells import Cell, Habits, is_gap, is_number, is_text, readings, sole_mark
-from gprjax.io.grid import SAMPLE_ROWS
-from gprjax.io.header import parse_label
+from gprjax.io.tables import units
+from gprjax.io.tables.cells import Cell, Habits, is_gap, is_number, is_text, readings, sole_mark
+from gprjax.io.tables.header import parse_label
+from gprjax.io.tables.sheet import SAMPLE_ROWS
 
 Column = np.ndarray | Sequence[Cell]
 

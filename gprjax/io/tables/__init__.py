@@ -1,0 +1,1 @@
+"""Tables of measurements: reading them, and deciding what each row and column is."""
