@@ -61,7 +61,7 @@ _NAMES = {
     ],
     "estimation": ["Experiment", "estimate", "estimate_isotherm", "Free", "loss_function", "plan_batch", "plan_runs"],
     "io.models": ["save", "load"],
-    "io.study": ["read_study"],
+    "io.study.reader": ["read_study"],
     "io.reader": ["read_table"],
     "io.batch": ["read_batch"],
     "io.chromatogram": ["read_chromatogram"],

@@ -37,8 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gprjax.estimation.estimator import INTERRUPTED
-    from gprjax.io.study import read_study
-    from gprjax.io.study_results import result_paths, write_numbers
+    from gprjax.io.study.reader import read_study
+    from gprjax.io.study.results import result_paths, write_numbers
 
     study, folder = read_study(args.study), Path(args.output)
     if folder.exists() and not folder.is_dir():
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _draw(folder: Path, result: "Estimate") -> None:
-    from gprjax.io.study_results import stems
+    from gprjax.io.study.results import stems
     from gprjax.plot.canvas import figure_file
     from gprjax.plot.estimation import draw_experiment
     from gprjax.plot.isotherm import plot_isotherm
@@ -80,7 +80,7 @@ def _draw(folder: Path, result: "Estimate") -> None:
 def _export(folder: Path, result: "Estimate", one_isotherm: bool) -> None:
     import numpy as np
 
-    from gprjax.io.study_results import stems, write_cadet
+    from gprjax.io.study.results import stems, write_cadet
 
     first = None
     for stem, experiment in zip(stems(result.experiments), result.experiments, strict=True):

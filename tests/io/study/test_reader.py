@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import gprjax
-from gprjax.io.study_results import stems
+from gprjax.io.study.results import stems
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "study"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "study"
 HEAD = 'process = "column.json"\nfree = ["porosity"]\n'
 RUN = '[[experiment]]\ndata = "run.csv"\n'
 

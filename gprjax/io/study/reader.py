@@ -16,13 +16,13 @@ from gprjax.core.labels import Label
 from gprjax.estimation import Estimate, Experiment, Free, estimate, estimate_isotherm
 from gprjax.estimation.first_guess import bound_states, feed_points, with_isotherm
 from gprjax.inference.parameters import replace, select
-from gprjax.io import study_keys
 from gprjax.io.cadet.process import read
 from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
 from gprjax.io.models import is_model_file, load
-from gprjax.io.study_keys import checked_table, listed, paths
-from gprjax.io.study_signals import in_process_units, read_signals
+from gprjax.io.study import keys as study_keys
+from gprjax.io.study.keys import checked_table, listed, paths
+from gprjax.io.study.signals import in_process_units, read_signals
 from gprjax.io.tables.batch import read_batch
 
 MOST_EXPERIMENTS = 1_000

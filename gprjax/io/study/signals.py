@@ -12,7 +12,7 @@ from gprjax.column import Process
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.io.conversion import choose_basis, solid_share
-from gprjax.io.study_keys import listed
+from gprjax.io.study.keys import listed
 from gprjax.io.tables import units
 from gprjax.io.tables.batch import Batch
 from gprjax.io.tables.chromatogram import Curve, read_chromatogram

@@ -1,0 +1,1 @@
+"""Study files, which describe an estimation in TOML, and the folder of its results."""
