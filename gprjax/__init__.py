@@ -62,8 +62,8 @@ _NAMES = {
     "estimation": ["Experiment", "estimate", "estimate_isotherm", "Free", "loss_function", "plan_batch", "plan_runs"],
     "io.models": ["save", "load"],
     "io.study.reader": ["read_study"],
-    "io.reader": ["read_table"],
-    "io.batch": ["read_batch"],
-    "io.chromatogram": ["read_chromatogram"],
+    "io.tables.reader": ["read_table"],
+    "io.tables.batch": ["read_batch"],
+    "io.tables.chromatogram": ["read_chromatogram"],
 }
 __getattr__, __dir__ = lazy_names(__name__, _NAMES, _MODULES)
