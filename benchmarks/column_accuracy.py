@@ -9,11 +9,11 @@ import subprocess
 import numpy as np
 
 import gprjax
-from benchmarks import column_checks as checks
-from benchmarks.column_cases import BINDINGS, MODELS, random_process
-from benchmarks.column_peer import converged_cadet, error, on_grid
 from benchmarks.harness import Row
 from gprjax.column import FiniteVolumes, Grid, LangmuirBinding, Shells, Solver, Tank
+from tests.support import column_checks as checks
+from tests.support.cadet import converged_cadet, error, on_grid
+from tests.support.processes import BINDINGS, MODELS, random_process
 
 ACCURACIES = (1e-3, 1e-4)
 

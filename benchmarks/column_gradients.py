@@ -8,9 +8,9 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 import gprjax
-from benchmarks.column_cases import speed_cases
 from benchmarks.harness import SHARED, Row, best, once
 from gprjax.column import Process
+from tests.support.processes import speed_cases
 
 
 def gradient_time(process, memory):

@@ -3,10 +3,10 @@
 import itertools
 
 import gprjax
-from benchmarks.column_cases import speed_cases
 from benchmarks.column_speed import TARGETS, cadet_trial, reference_outlet
 from benchmarks.harness import Row
 from gprjax.column import Process
+from tests.support.processes import speed_cases
 
 ELEMENTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 NODES = (3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 20)

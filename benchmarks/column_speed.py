@@ -9,12 +9,12 @@ import subprocess
 import numpy as np
 
 import gprjax
-from benchmarks.column_cases import speed_cases
-from benchmarks.column_peer import error, on_grid, run_tree
 from benchmarks.harness import Row, best, once
 from gprjax.column import Galerkin, Grid, Process, Radau
-from gprjax.column.refinement import converged
+from gprjax.column.accuracy.refinement import converged
 from gprjax.io.cadet.process_writer import process_tree
+from tests.support.cadet import error, on_grid, run_tree
+from tests.support.processes import speed_cases
 
 TARGETS = (1e-3, 1e-4)
 # For each run and target, the winner of `column_peer_accuracy`: elements, degree, radial nodes and tolerance.

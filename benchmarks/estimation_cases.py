@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gprjax
-from benchmarks.column_peer import on_grid, run_tree
 from gprjax.column import Galerkin, Grid
 from gprjax.estimation import Experiment
 from gprjax.io.cadet.process_writer import process_tree
+from tests.support.cadet import on_grid, run_tree
 
 NOISE = 0.003  # of each signal's peak
 FLOW = 1e-6 / 60

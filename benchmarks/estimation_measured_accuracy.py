@@ -7,29 +7,9 @@ import numpy as np
 import gprjax
 from benchmarks.harness import SHARED, Row
 from gprjax.estimation import Experiment, Free, estimate
+from tests.support.tracers import BED, tracer
 
 FOLDER = SHARED / "chromatograms"
-BED = [Free("porosity", lower=0.1, upper=0.6), Free("dispersion", lower=1e-10, upper=0.1)]
-
-
-def tracer(number, folder=FOLDER, **column):
-    """One tracer experiment, at the published starting guesses unless `column` says otherwise."""
-    facts = json.loads((folder / "tracers.json").read_text())
-    own, guesses, size = facts["experiments"][number], facts["starting_guesses"], facts["column"]
-    given = {
-        "length": size["length_m"],
-        "diameter": size["diameter_m"],
-        "particle_radius": size["particle_radius_m"],
-        "porosity": guesses["bed_porosity"],
-        "particle_porosity": guesses["particle_porosity"],
-        "dispersion": guesses["axial_dispersion_m2_per_s"],
-        "film_diffusion": own["film_diffusion_m_per_s"],
-    }
-    feed = gprjax.Feed.pulse(
-        own["feed_mM"], facts["pulse"]["duration_s"], facts["simulated_time_s"], facts["flow_m3_per_s"]
-    )
-    times, measured = np.loadtxt(folder / own["file"], delimiter=",").T
-    return Experiment(gprjax.Process(gprjax.Column(**given | column), feed), times, measured)
 
 
 def fit_tracers(folder=FOLDER):

@@ -12,14 +12,14 @@ import numpy as np
 from scipy.optimize import least_squares
 
 import gprjax
-from benchmarks.column_cases import gp_binding
-from benchmarks.column_peer import on_grid, run_tree
 from benchmarks.column_peer_accuracy import best_cadet
 from benchmarks.column_speed import reference_outlet
 from benchmarks.estimation_cases import FLOW, NOISE, column
 from benchmarks.harness import Row, best, once
 from gprjax.column import Galerkin, Grid, Radau
 from gprjax.io.cadet.process_writer import process_tree
+from tests.support.cadet import on_grid, run_tree
+from tests.support.processes import gp_binding
 
 TARGETS = 12
 STEPS = (1e-2, 1e-3)

@@ -8,8 +8,8 @@ from scipy.stats import gmean
 
 import gprjax
 from benchmarks import gpy_peer
-from benchmarks.families import FAMILIES, draw_case, error, fit_true_formula
 from benchmarks.harness import SHARED, Row
+from tests.support.families import FAMILIES, draw_case, error, fit_true_formula
 
 SEEDS = range(100, 109)
 LEVELS = {

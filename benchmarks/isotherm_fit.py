@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 import gprjax
-from benchmarks.families import langmuir
 from benchmarks.harness import Row, best, once
+from tests.support.families import langmuir
 
 
 def table(rows, components):

@@ -24,7 +24,7 @@ from gprjax.cli.options import (
 from gprjax.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gprjax.column import Band, Process, Solution
+    from gprjax.column import OutletBand, Process, Solution
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,10 +67,10 @@ def _binding(path: str) -> Any:
     return model
 
 
-def _solve(process: "Process", args: argparse.Namespace) -> "Solution | Band":
+def _solve(process: "Process", args: argparse.Namespace) -> "Solution | OutletBand":
     from gprjax.column import band, refine, simulate
-    from gprjax.column.refinement import converged
-    from gprjax.column.search import outlet_error
+    from gprjax.column.accuracy.grid_search import outlet_error
+    from gprjax.column.accuracy.refinement import converged
     from gprjax.column.simulation import warn_of_extrapolation
 
     if args.draws is not None:
@@ -96,16 +96,16 @@ def _solve(process: "Process", args: argparse.Namespace) -> "Solution | Band":
     return result
 
 
-def _write(result: "Solution | Band", args: argparse.Namespace) -> None:
+def _write(result: "Solution | OutletBand", args: argparse.Namespace) -> None:
     import numpy as np
 
-    from gprjax.column import Band
+    from gprjax.column import OutletBand
     from gprjax.core.labels import Label
     from gprjax.io.tables.csv_writer import print_csv, write_csv
 
-    solution = result.solution if isinstance(result, Band) else result
+    solution = result.solution if isinstance(result, OutletBand) else result
     header, columns = ["time (s)", *solution.names], [solution.times, *np.asarray(solution.outlet).T]
-    if isinstance(result, Band):
+    if isinstance(result, OutletBand):
         for part in ("std", "lower", "upper"):
             header += [str(Label(f"{name}_{part}", unit)) for name, unit in map(Label.parse, solution.names)]
             columns += list(getattr(result, part).T)

@@ -1,18 +1,17 @@
 """What a process is, its discretisation, and its integration in time."""
 
-from gprjax.column.error_bars import Band, band
-from gprjax.column.feed import Feed
-from gprjax.column.grid import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
-from gprjax.column.laws import LangmuirBinding, LinearBinding, StericMassAction
-from gprjax.column.march import Status
-from gprjax.column.process import Process
-from gprjax.column.refinement import refine, solver_error
+from gprjax.column.accuracy.refinement import refine, solver_error
+from gprjax.column.error_bars import OutletBand, band
+from gprjax.column.model.feed import Feed
+from gprjax.column.model.laws import LangmuirBinding, LinearBinding, StericMassAction
+from gprjax.column.model.process import Process
+from gprjax.column.model.solver import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
+from gprjax.column.model.units import Column, Tank, Tubing
 from gprjax.column.simulation import simulate
 from gprjax.column.solution import Solution
-from gprjax.column.units import Column, Tank, Tubing
+from gprjax.column.time.stepping import Status
 
 __all__ = [
-    "Band",
     "Column",
     "Feed",
     "FiniteVolumes",
@@ -20,6 +19,7 @@ __all__ = [
     "Grid",
     "LangmuirBinding",
     "LinearBinding",
+    "OutletBand",
     "Process",
     "Radau",
     "Shells",

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
+from gprjax.column.accuracy.refinement import refine
 from gprjax.column.evaluation import evaluate
-from gprjax.column.feed import Values
-from gprjax.column.process import Process
-from gprjax.column.refinement import refine
+from gprjax.column.model.feed import Values
+from gprjax.column.model.process import Process
 from gprjax.column.simulation import simulate
 from gprjax.column.solution import Solution
 from gprjax.core.checks import is_traced
@@ -21,7 +21,7 @@ from gprjax.core.errors import ConvergenceError, InputError
 _BATCH = 16  # draws that run together on a CPU, where a larger batch only leaves the cache
 
 
-class Band(Summarised):
+class OutletBand(Summarised):
     """The `solution` with the mean isotherm, and the outlets with draws of it. Failed draws are NaN, and left out."""
 
     solution: Solution
@@ -58,7 +58,7 @@ class Band(Summarised):
 
 def band(
     process: Process, draws: int = 128, key: PRNGKeyArray | int = 0, *, level: float = 0.95, times: Values | None = None
-) -> Band:
+) -> OutletBand:
     """The outlet with error bars: one run for each of `draws` posterior draws of the isotherm, under `vmap`.
 
     Draws that fail on the process's grid run again on one that suits them. It raises `ConvergenceError` if more of
@@ -87,7 +87,7 @@ def band(
                 f"More than {allowed} of {draws} draws of the isotherm could not be run, so a band would mislead. "
                 "Such draws usually fall with concentration: use fit_isotherm's default, or add data where they do."
             )
-    return Band(solution, outlets, level)
+    return OutletBand(solution, outlets, level)
 
 
 def _with_isotherm(process: Process, isotherm: Any) -> Process:

@@ -11,12 +11,12 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int
 
-from gprjax.column.march import Limits, Status, interpolate
-from gprjax.column.mesh import mesh
-from gprjax.column.process import Process
+from gprjax.column.model.process import Process
 from gprjax.column.solution import MassBalance, Profiles, Solution
-from gprjax.column.sweeps import integrate
-from gprjax.column.system import System
+from gprjax.column.space.mesh import mesh
+from gprjax.column.space.system import System
+from gprjax.column.time.derivatives import integrate
+from gprjax.column.time.stepping import Limits, Status, interpolate
 from gprjax.core.checks import array_module
 from gprjax.core.compiled import compiled
 from gprjax.core.solved import essentials, settle

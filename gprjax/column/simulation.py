@@ -4,10 +4,10 @@ import logging
 
 import numpy as np
 
+from gprjax.column.accuracy.refinement import converged
 from gprjax.column.evaluation import data_range, evaluate
-from gprjax.column.feed import Values
-from gprjax.column.process import Process, checked_times
-from gprjax.column.refinement import converged
+from gprjax.column.model.feed import Values
+from gprjax.column.model.process import Process, checked_times
 from gprjax.column.solution import Solution
 from gprjax.core.checks import is_traced, require_double_precision
 from gprjax.core.errors import InputError

@@ -6,7 +6,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from gprjax.column.march import Status
+from gprjax.column.time.stepping import Status
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError
 

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gprjax.column import Process, simulate
-from gprjax.column.feed import Values
-from gprjax.column.process import checked_times
+from gprjax.column.model.feed import Values
+from gprjax.column.model.process import checked_times
 from gprjax.core.checks import (
     as_columns,
     as_deviations,

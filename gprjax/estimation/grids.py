@@ -3,7 +3,7 @@
 import numpy as np
 
 from gprjax.column import Galerkin, Solver
-from gprjax.column.grid import count_points
+from gprjax.column.model.solver import count_points
 from gprjax.estimation.experiment import Experiment
 
 ROUGH, TOO_ROUGH = 5e-3, 1.5e-2

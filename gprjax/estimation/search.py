@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gprjax.column import Process, Solver
-from gprjax.column.refinement import check_accuracy
-from gprjax.column.shortcuts import fine_solver, rough_solver
+from gprjax.column.accuracy.quick_solvers import fine_solver, rough_solver
+from gprjax.column.accuracy.refinement import check_accuracy
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.estimation.experiment import Experiment, titles
 from gprjax.estimation.grids import ROUGH, TOO_ROUGH, is_small, outlet_distance

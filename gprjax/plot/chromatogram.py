@@ -3,21 +3,21 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from gprjax.column import Band, Solution
+from gprjax.column import OutletBand, Solution
 from gprjax.plot.canvas import axes_or_new, literal
 
 _OTHER_AXIS = 20  # a component this many times higher than all the others, such as salt, gets its own axis
 
 
-def plot_chromatogram(result: Solution | Band, ax: Axes | None = None) -> Axes:
+def plot_chromatogram(result: Solution | OutletBand, ax: Axes | None = None) -> Axes:
     """One line per component, within its band if `result` comes from `band`."""
     ax = axes_or_new(ax)
-    solution = result.solution if isinstance(result, Band) else result
+    solution = result.solution if isinstance(result, OutletBand) else result
     solution.check()
     times, outlet = np.asarray(solution.times), np.asarray(solution.outlet)
     peaks = np.abs(outlet).max(axis=0)
     apart = peaks.argmax() if len(peaks) > 1 and 0 < _OTHER_AXIS * np.sort(peaks)[-2] < peaks.max() else None
-    limits = (result.lower, result.upper) if isinstance(result, Band) else None
+    limits = (result.lower, result.upper) if isinstance(result, OutletBand) else None
 
     lines = []
     for i, name in enumerate(solution.names):
@@ -30,6 +30,6 @@ def plot_chromatogram(result: Solution | Band, ax: Axes | None = None) -> Axes:
             axes.set_ylabel(literal(name))
     ax.set(xlabel="time (s)", ylabel="outlet concentration")
     ax.margins(x=0)
-    title = f"{result.level:.0%} band" if isinstance(result, Band) else None
+    title = f"{result.level:.0%} band" if isinstance(result, OutletBand) else None
     ax.legend(handles=lines, title=title, loc="best" if apart is None else "upper left")
     return ax

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gprjax
-from benchmarks.families import FAMILIES, draw_case, error, fit_true_formula
 from gprjax import Binding, InputError, check_shape, fit_isotherm
+from tests.support.families import FAMILIES, draw_case, error, fit_true_formula
 
 SINGLE = [name for name, family in FAMILIES.items() if family.components == 1 and not family.salt]
 

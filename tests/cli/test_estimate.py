@@ -29,8 +29,8 @@ def test_the_example_leaves_parameters_a_model_and_plots(results):
 
 
 def test_cadet_reproduces_the_measurement_from_the_written_file(results, cadet_cli):
-    from benchmarks.column_peer import run_tree
     from gprjax.io.cadet.tree import read_tree
+    from tests.support.cadet import run_tree
 
     outlet = run_tree(read_tree(results / "low.cadet.json"))[0]
     times, measured = np.loadtxt(EXAMPLE / "low.csv", delimiter=",", skiprows=1).T

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import gprjax
-from benchmarks.column_cases import gp_binding
-from benchmarks.column_peer import error
 from gprjax.cli import main
 from gprjax.column import Column, Feed, FiniteVolumes, Grid, LinearBinding, Process, Solver, Tank
+from tests.support.cadet import error
+from tests.support.processes import gp_binding
 
 
 def table(path):

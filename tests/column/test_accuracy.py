@@ -3,9 +3,6 @@ import numpy as np
 import pytest
 
 import gprjax
-from benchmarks import column_checks as checks
-from benchmarks.column_cases import random_process
-from benchmarks.column_peer import converged_cadet, error, on_grid, run_cadet
 from gprjax.column import (
     Column,
     Feed,
@@ -22,6 +19,9 @@ from gprjax.column import (
     Tubing,
 )
 from gprjax.column.evaluation import evaluate
+from tests.support import column_checks as checks
+from tests.support.cadet import converged_cadet, error, on_grid, run_cadet
+from tests.support.processes import random_process
 
 BED = {"length": 0.05, "diameter": 0.01, "porosity": 0.4, "dispersion": 3e-7}
 PORES = {**BED, "particle_radius": 4e-5, "particle_porosity": 0.6, "film_diffusion": 1e-5}

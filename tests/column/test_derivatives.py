@@ -6,9 +6,6 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import gprjax
-from benchmarks import column_checks as checks
-from benchmarks.column_cases import gp_binding, random_process
-from benchmarks.column_peer import on_grid
 from gprjax.column import (
     Column,
     Feed,
@@ -22,6 +19,9 @@ from gprjax.column import (
     Solver,
     Tank,
 )
+from tests.support import column_checks as checks
+from tests.support.cadet import on_grid
+from tests.support.processes import gp_binding, random_process
 
 TIMES = np.linspace(3, 900, 40)
 

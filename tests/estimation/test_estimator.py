@@ -153,7 +153,7 @@ def test_a_peak_outside_the_measured_window_is_found():
 
 
 def test_the_measured_tracer_gives_the_values_that_cadet_and_scipy_do(shared):
-    from benchmarks.estimation_measured_accuracy import BED, tracer
+    from tests.support.tracers import BED, tracer
 
     result = estimate(tracer(0, shared / "chromatograms"), BED)
     assert result["porosity"].value == pytest.approx(0.412, abs=5e-4)

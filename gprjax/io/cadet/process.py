@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gprjax.column import Column, Process, Solver, Tank, Tubing
-from gprjax.column.units import Unit
+from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.process_flow import read_flow
 from gprjax.io.cadet.process_grids import UnknownScheme, read_grid

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Tank
-from gprjax.column.grid import MAX_RADIAL_NODES
-from gprjax.column.units import Unit
+from gprjax.column.model.solver import MAX_RADIAL_NODES
+from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.process_units import UnitGroup
 from gprjax.io.cadet.tree import Group, Tree

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gprjax.column import Column, Feed, Tank, Tubing
-from gprjax.column.units import Unit
+from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError, suggestion
 from gprjax.io.cadet.process_laws import bound_states, read_law, replacement
 from gprjax.io.cadet.tree import Group

@@ -7,8 +7,8 @@ import numpy as np
 
 from gprjax.binding import Binding, distil
 from gprjax.column import Column, Grid, Process, Tank, Tubing, refine, simulate
-from gprjax.column.initial import starting_values
-from gprjax.column.units import Unit
+from gprjax.column.model.units import Unit
+from gprjax.column.space.initial import starting_values
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.binding import check_states, obstacle
 from gprjax.io.cadet.process_grids import LINEAR_SOLVER, axial_keys, radial_keys

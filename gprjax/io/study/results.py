@@ -8,7 +8,7 @@ import numpy as np
 
 from gprjax.binding import Binding
 from gprjax.column import LinearBinding, Process
-from gprjax.column.initial import starting_values
+from gprjax.column.space.initial import starting_values
 from gprjax.estimation import Estimate, Experiment
 from gprjax.estimation.experiment import titles
 from gprjax.io.cadet.exporting import Export, export

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import gprjax
-from benchmarks.column_cases import gp_binding, random_process
-from benchmarks.column_peer import error, on_grid, run_cadet, run_tree
 from gprjax.binding import Binding, Langmuir, LinearIsotherm
 from gprjax.column import (
     Feed,
@@ -26,6 +24,8 @@ from gprjax.core.errors import InputError
 from gprjax.io.cadet.process import read, write
 from gprjax.io.cadet.process_writer import process_tree
 from gprjax.io.cadet.tree import write_tree
+from tests.support.cadet import error, on_grid, run_cadet, run_tree
+from tests.support.processes import gp_binding, random_process
 
 CELLS = Grid(FiniteVolumes(8), Shells(3))
 

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from gprjax.column.grid import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
-from gprjax.column.process import Process
-from gprjax.column.units import Tank
+from gprjax.column.model.process import Process
+from gprjax.column.model.solver import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
+from gprjax.column.model.units import Tank
 
 Levels = tuple[int, ...]
 
@@ -30,7 +30,7 @@ _NODES = Ladder((2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 24, 28, 32), 4,
 _SHELLS = _sizes(2, 32, (64, 256, 512))
 
 
-class Family(NamedTuple):
+class SchemeFamily(NamedTuple):
     """A choice of schemes for a process. Levels are along each unit, across each particle, and last in time."""
 
     process: Process
@@ -84,9 +84,9 @@ class Family(NamedTuple):
         return Solver(self.grids(levels), self.ladders[-1].rungs[levels[-1]], max_steps)
 
 
-def families(process: Process, accuracy: float) -> list[Family]:
+def families(process: Process, accuracy: float) -> list[SchemeFamily]:
     """Polynomials first. They ripple at sharp fronts, which a steep binding may not survive."""
     binds = [unit for unit in process.units if getattr(unit, "binding", None) and not isinstance(unit, Tank)]
     particles = any(getattr(unit, "pore_diffusion", None) is not None for unit in process.units)
     choices = [(False, False), *[(False, True)] * particles, *[(True, True)] * bool(binds)]
-    return [Family(process, accuracy, *choice) for choice in choices]
+    return [SchemeFamily(process, accuracy, *choice) for choice in choices]

@@ -18,10 +18,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column import axial, radial
-from gprjax.column.blocks import apply
-from gprjax.column.mesh import Mesh
-from gprjax.column.units import Column, Tank, Unit
+from gprjax.column.model.units import Column, Tank, Unit
+from gprjax.column.space import axial, radial
+from gprjax.column.space.mesh import Mesh
+from gprjax.column.space.small_matrices import apply
 
 _FEW_DIRECTIONS = 4
 

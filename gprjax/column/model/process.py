@@ -9,9 +9,9 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column.feed import Feed, Values
-from gprjax.column.grid import Solver
-from gprjax.column.units import Column, RateLaw, Tank, Tubing, Unit
+from gprjax.column.model.feed import Feed, Values
+from gprjax.column.model.solver import Solver
+from gprjax.column.model.units import Column, RateLaw, Tank, Tubing, Unit
 from gprjax.core.checks import array_module, checked, is_traced, on_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion

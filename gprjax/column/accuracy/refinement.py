@@ -8,14 +8,14 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from gprjax.column.accuracy.grid_search import GridSearch, outlet_error
+from gprjax.column.accuracy.resolutions import families
 from gprjax.column.evaluation import evaluate
-from gprjax.column.feed import Values
-from gprjax.column.grid import Solver
-from gprjax.column.ladder import families
-from gprjax.column.march import Status
-from gprjax.column.process import Process, checked_times
-from gprjax.column.search import Search, outlet_error
+from gprjax.column.model.feed import Values
+from gprjax.column.model.process import Process, checked_times
+from gprjax.column.model.solver import Solver
 from gprjax.column.solution import Solution
+from gprjax.column.time.stepping import Status
 from gprjax.core.checks import require_double_precision
 from gprjax.core.compiled import is_eager
 from gprjax.core.errors import ConvergenceError, InputError
@@ -73,7 +73,7 @@ def check_accuracy(accuracy: float) -> None:
         raise InputError(f"accuracy must be from 1e-8 to 0.1, as a share of the outlet's peak, not {accuracy!r}.")
 
 
-def _search(process: Process, times: Any, accuracy: float, share: float, time_limit: float) -> tuple[Search, str]:
+def _search(process: Process, times: Any, accuracy: float, share: float, time_limit: float) -> tuple[GridSearch, str]:
     """The first search that converges, or else the last one and what to tell the user."""
     require_double_precision()
     if not is_eager():
@@ -83,7 +83,7 @@ def _search(process: Process, times: Any, accuracy: float, share: float, time_li
     check_accuracy(accuracy)
     deadline, candidates, searches = time.monotonic() + time_limit, families(process, accuracy), []
     for family in candidates:
-        search = Search(family, times, deadline)
+        search = GridSearch(family, times, deadline)
         searches.append(search)
         try:
             search.converge(share * accuracy, failures=3 if family is candidates[-1] else 1)

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from gprjax.column.axial import Axis, axis
-from gprjax.column.grid import Galerkin, Grid
-from gprjax.column.radial import Sphere, sphere
-from gprjax.column.units import Tank, Unit
+from gprjax.column.model.solver import Galerkin, Grid
+from gprjax.column.model.units import Tank, Unit
+from gprjax.column.space.axial import Axis, axis
+from gprjax.column.space.radial import Sphere, sphere
 
 
 class Mesh(NamedTuple):

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from gprjax.column.blocks import Tridiagonal
+from gprjax.column.space.small_matrices import Tridiagonal
 
 
 @pytest.mark.parametrize(("blocks", "size", "points"), [(1, 5, 2), (6, 1, 2), (4, 3, 2), (3, 25, 1)])

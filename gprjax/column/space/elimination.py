@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column.bed import Bed, Fields, Jacobian
-from gprjax.column.blocks import Tridiagonal, apply, diagonal, inverse, product
+from gprjax.column.space.bed import Bed, Fields, Jacobian
+from gprjax.column.space.small_matrices import Tridiagonal, apply, diagonal, inverse, product
 
 
-class Factors(NamedTuple):
+class BedFactors(NamedTuple):
     """With q eliminated, q = loading b_q - slope cp. A particle is its own solution plus `response` times c."""
 
     shift: Float[Array, ""]
@@ -26,7 +26,7 @@ class Factors(NamedTuple):
     bulk: Tridiagonal
 
 
-def factorise(bed: Bed, jacobian: Jacobian, shift: Array) -> Factors:
+def factorise(bed: Bed, jacobian: Jacobian, shift: Array) -> BedFactors:
     components, points = len(bed.dispersion), len(bed.axis.weights)
     loading = slope = particle = response = None
     held = jnp.zeros((1, components, components, 1))  # the bound amount that follows a change in concentration
@@ -48,7 +48,7 @@ def factorise(bed: Bed, jacobian: Jacobian, shift: Array) -> Factors:
 
     local = shift * (np.eye(components)[..., None] + bed.ratio * jnp.sum(held, axis=0))
     bulk = _factorise_bulk(jnp.broadcast_to(local, (components, components, points)), jacobian.transport)
-    return Factors(shift, loading, slope, particle, response, bulk)
+    return BedFactors(shift, loading, slope, particle, response, bulk)
 
 
 def _particle_terms(bed: Bed, jacobian: Jacobian, shift: Array, held: Array) -> tuple[Array, Array, Array]:
@@ -102,7 +102,7 @@ def _solve_bulk(bulk: Tridiagonal, b: Float[Array, "components axial"]) -> Float
     return x.reshape(blocks, components, -1).swapaxes(0, 1).reshape(b.shape)
 
 
-def solve(bed: Bed, factors: Factors, b: Fields) -> Fields:
+def solve(bed: Bed, factors: BedFactors, b: Fields) -> Fields:
     q = bound = cp = None
     if bed.binding is not None and bed.surface_diffusion is None:
         q = apply(factors.loading, b.q)

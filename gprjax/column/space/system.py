@@ -9,10 +9,10 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
-from gprjax.column.bed import Bed, Fields
-from gprjax.column.initial import initial_state, initial_values
-from gprjax.column.mesh import Mesh
-from gprjax.column.process import Process
+from gprjax.column.model.process import Process
+from gprjax.column.space.bed import Bed, Fields
+from gprjax.column.space.initial import initial_state, initial_values
+from gprjax.column.space.mesh import Mesh
 
 
 class State(NamedTuple):

@@ -5,8 +5,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from gprjax.column.grid import Radau, Shells
-from gprjax.column.polynomials import differentiation, gauss
+from gprjax.column.model.solver import Radau, Shells
+from gprjax.column.space.polynomials import differentiation, gauss
 
 
 class Sphere(eqx.Module):

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column.grid import FiniteVolumes, Galerkin
-from gprjax.column.polynomials import basis, differentiation, gauss
+from gprjax.column.model.solver import FiniteVolumes, Galerkin
+from gprjax.column.space.polynomials import basis, differentiation, gauss
 
 
 class Weno(NamedTuple):

@@ -10,12 +10,12 @@ from equinox.internal import unvmap_any
 from jax import lax
 from jaxtyping import Array, Float
 
-from gprjax.column.bed import Bed, Fields
-from gprjax.column.blocks import apply, inverse
-from gprjax.column.grid import Galerkin, Grid
-from gprjax.column.mesh import mesh
-from gprjax.column.process import Process
-from gprjax.column.units import Tank, Unit
+from gprjax.column.model.process import Process
+from gprjax.column.model.solver import Galerkin, Grid
+from gprjax.column.model.units import Tank, Unit
+from gprjax.column.space.bed import Bed, Fields
+from gprjax.column.space.mesh import mesh
+from gprjax.column.space.small_matrices import apply, inverse
 from gprjax.core.compiled import compiled
 
 _ITERATIONS = 500

@@ -15,10 +15,10 @@ from equinox.internal import unvmap_max
 from jax import lax
 from jaxtyping import Array
 
-from gprjax.column import rosenbrock
-from gprjax.column.linear_map import linear_map
-from gprjax.column.march import Limits, Run, Tape, choose, march, outcome, put
-from gprjax.column.system import State, System
+from gprjax.column.space.system import State, System
+from gprjax.column.time import rosenbrock
+from gprjax.column.time.linear_map import linear_map
+from gprjax.column.time.stepping import Limits, Run, Tape, choose, march, outcome, put
 
 
 @eqx.filter_custom_jvp
@@ -62,12 +62,12 @@ def _integrate_jvp(primals: tuple, tangents: tuple, *, limits: Limits) -> tuple[
     return run, still._replace(y=y, cubics=cubics)
 
 
-def _replay(system: System, y: State, entry: Array) -> rosenbrock.Step:
+def _replay(system: System, y: State, entry: Array) -> rosenbrock.RodasStep:
     section, begin, end, _ = lax.stop_gradient(entry)
-    return rosenbrock.Step(system, y, section.astype(int), begin, end)
+    return rosenbrock.RodasStep(system, y, section.astype(int), begin, end)
 
 
-def _linearised(step: rosenbrock.Step, changes: State, rebuild: Callable, values: list) -> Callable:
+def _linearised(step: rosenbrock.RodasStep, changes: State, rebuild: Callable, values: list) -> Callable:
     """The linear map from tangents of the values and of the state to those of the step's `outcome`."""
     tangents = step.linearised(changes, rebuild, values)
     return lambda moved, y: outcome(step.system, y, tangents(moved, y))

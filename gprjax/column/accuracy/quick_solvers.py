@@ -5,22 +5,22 @@ from contextlib import suppress
 
 import numpy as np
 
-from gprjax.column.grid import Solver
-from gprjax.column.ladder import families
-from gprjax.column.process import Process
-from gprjax.column.refinement import TIME_LIMIT, converged, refine
-from gprjax.column.search import Search, outlet_error
+from gprjax.column.accuracy.grid_search import GridSearch, outlet_error
+from gprjax.column.accuracy.refinement import TIME_LIMIT, converged, refine
+from gprjax.column.accuracy.resolutions import families
+from gprjax.column.model.process import Process
+from gprjax.column.model.solver import Solver
 from gprjax.column.solution import Solution
 
 
-def _usual(process: Process, accuracy: float) -> tuple[Search, np.ndarray, np.ndarray]:
+def _usual(process: Process, accuracy: float) -> tuple[GridSearch, np.ndarray, np.ndarray]:
     """A search among polynomial grids, the levels at which it would start, and its strides."""
-    search = Search(families(process, accuracy)[0], process.times, time.monotonic() + TIME_LIMIT)
+    search = GridSearch(families(process, accuracy)[0], process.times, time.monotonic() + TIME_LIMIT)
     usual, strides = np.array([(ladder.first, ladder.stride) for ladder in search.ladders]).T
     return search, usual, strides
 
 
-def _run(search: Search, levels: np.ndarray) -> tuple[Solver, Solution]:
+def _run(search: GridSearch, levels: np.ndarray) -> tuple[Solver, Solution]:
     inside = tuple(np.clip(levels, 0, [len(ladder.rungs) - 1 for ladder in search.ladders]).tolist())
     return search.solver(inside), search.run(inside)
 

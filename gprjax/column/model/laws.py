@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from gprjax.column.feed import Values
+from gprjax.column.model.feed import Values
 from gprjax.core.checks import as_flags, as_scalar, checked, on_device, one_each
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive

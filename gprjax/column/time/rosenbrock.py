@@ -15,10 +15,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from gprjax.column import elimination
-from gprjax.column.bed import Bed, Jacobian
-from gprjax.column.blocks import unrolled
-from gprjax.column.system import State, System
+from gprjax.column.space import elimination
+from gprjax.column.space.bed import Bed, Jacobian
+from gprjax.column.space.small_matrices import unrolled
+from gprjax.column.space.system import State, System
 
 
 def _triangle(*rows: list[float]) -> np.ndarray:
@@ -66,7 +66,7 @@ def _reduce(weights: Array, changes: Array) -> Array:
     return jnp.sum(jnp.expand_dims(jnp.append(weights, 0), range(1, changes.ndim)) * changes, axis=0)
 
 
-class Step:
+class RodasStep:
     """One step from `y`, between two fractions of a section."""
 
     def __init__(self, system: System, y: State, section: Array, begin: Array, end: Array) -> None:
@@ -82,7 +82,7 @@ class Step:
         return [bed.jacobian(fields, self.flow) for bed, fields in zip(self.system.beds, y.beds, strict=True)]
 
     @cached_property
-    def factors(self) -> list[elimination.Factors]:
+    def factors(self) -> list[elimination.BedFactors]:
         return list(map(partial(elimination.factorise, shift=self.shift), self.system.beds, self.jacobians))
 
     def _stages(self, y: State, inlets: Array, remainder: Callable, extras: Any, combine: Callable) -> State:
@@ -138,7 +138,7 @@ class Step:
             return [difference._replace(speed=None, transport=None) for difference in differences]
 
         def defects(values: Any, y: State) -> State:
-            moved = Step(rebuild(values), y, *self.span)
+            moved = RodasStep(rebuild(values), y, *self.span)
             # Evaluating a GP again is faster than keeping its matrices for all the stages.
             defect = jax.checkpoint(lambda row: moved._defect(*row), prevent_cse=False)
             return lax.map(defect, (points, stored, solutions, moved.inlets))

@@ -14,9 +14,9 @@ from equinox.internal import unvmap_any
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from gprjax.column import rosenbrock
-from gprjax.column.blocks import apply
-from gprjax.column.system import State, System
+from gprjax.column.space.small_matrices import apply
+from gprjax.column.space.system import State, System
+from gprjax.column.time import rosenbrock
 
 
 class Status(IntEnum):
@@ -36,7 +36,7 @@ class Limits(NamedTuple):
 
 
 class Tape(NamedTuple):
-    """What derivatives need of a run. Step n is in `recent[n % memory]` if it is among the last ones."""
+    """What derivatives need of a run. RodasStep n is in `recent[n % memory]` if it is among the last ones."""
 
     steps: Float[Array, "steps 4"]  # section, both fractions, and the slot that was filled for good (or else a spare)
     recent: tuple[State, State]  # where a step starts, and its stages
@@ -82,7 +82,7 @@ def outcome(system: System, y: State, changes: State) -> tuple[State, Float[Arra
     return rosenbrock.advanced(y, changes), rosenbrock.cubic(system.observe(y), jax.vmap(system.observe)(changes))
 
 
-def _error_norm(step: rosenbrock.Step, scale: Array, y: State, error: State) -> Array:
+def _error_norm(step: rosenbrock.RodasStep, scale: Array, y: State, error: State) -> Array:
     """The root mean square over each bed's volume; of the beds, the worst."""
     norms = []
     for bed, factors, values, errors in zip(step.system.beds, step.factors, y.beds, error.beds, strict=True):
@@ -139,7 +139,7 @@ def march(system: System, times: Array, tolerance: Array, status: Array, limits:
         wanted = jnp.exp2(jnp.round(4 * jnp.log2(lax.stop_gradient(control.h / duration))) / 4)
         closes = begin + 1.05 * wanted >= 1
         end = jnp.where(closes, 1, begin + jnp.minimum(wanted, (1 - begin) / 2))
-        step = rosenbrock.Step(system, run.y, section, begin, end)
+        step = rosenbrock.RodasStep(system, run.y, section, begin, end)
         changes = step.changes()
         y, cubic = outcome(system, run.y, changes)
         error = _error_norm(step, scale, y, rosenbrock.error(changes)) / tolerance

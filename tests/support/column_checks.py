@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import gprjax
-from benchmarks.column_peer import error, run_tree
 from gprjax.column import (
     Column,
     Feed,
@@ -18,12 +17,13 @@ from gprjax.column import (
     Radau,
     Shells,
     Solver,
-    rosenbrock,
 )
 from gprjax.column.evaluation import evaluate
-from gprjax.column.mesh import mesh
-from gprjax.column.system import System
+from gprjax.column.space.mesh import mesh
+from gprjax.column.space.system import System
+from gprjax.column.time import rosenbrock
 from gprjax.io.cadet.process_writer import process_tree
+from tests.support.cadet import error, run_tree
 
 
 def moments(times, outlet):
@@ -114,7 +114,7 @@ def temporal_order(process, steps=128):
         system = System.of(process, meshes, process.times, False)
 
         def advance(n, y):
-            step = rosenbrock.Step(system, y, jnp.array(0), n / count, (n + 1) / count)
+            step = rosenbrock.RodasStep(system, y, jnp.array(0), n / count, (n + 1) / count)
             return rosenbrock.advanced(y, step.changes())
 
         def eighth(y, i):

@@ -14,11 +14,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from gprjax.column.accuracy.resolutions import Levels, SchemeFamily
 from gprjax.column.evaluation import evaluate
-from gprjax.column.grid import Solver, count_points
-from gprjax.column.ladder import Family, Levels
-from gprjax.column.march import Status
+from gprjax.column.model.solver import Solver, count_points
 from gprjax.column.solution import Solution
+from gprjax.column.time.stepping import Status
 
 _log = logging.getLogger("gprjax")
 
@@ -41,13 +41,13 @@ def outlet_error(solution: Solution, reference: Solution) -> float:
     return float(np.max(np.sqrt(np.mean((ours - theirs) ** 2, axis=0)) / peak))
 
 
-class Search:
+class GridSearch:
     """`levels` is the reference once `converge` has found one, and `reached` the least error that it estimated.
 
     A run that would end after the deadline raises `TimeoutError` instead of starting.
     """
 
-    def __init__(self, family: Family, times: Any, deadline: float) -> None:
+    def __init__(self, family: SchemeFamily, times: Any, deadline: float) -> None:
         self.family, self.ladders, self.times, self.deadline = family, family.ladders, times, deadline
         self.runs: dict[Levels, Solution] = {}
         self.levels: Levels | None = None

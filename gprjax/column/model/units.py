@@ -7,7 +7,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column.feed import Values
+from gprjax.column.model.feed import Values
 from gprjax.core.checks import as_array, as_scalar, checked, require
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fraction, positive

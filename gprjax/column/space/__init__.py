@@ -1,0 +1,1 @@
+"""The equations of a process on a grid, and the linear systems that they lead to."""
