@@ -2,6 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
+from scipy.special import exprel
 
 import gprjax
 from gprjax.estimation.first_guess import bound_states, concentration_range, mean_slopes, rates, with_isotherm
@@ -86,3 +88,46 @@ def test_bad_arguments_are_refused_before_any_simulation(study):
     ):
         with pytest.raises(gprjax.InputError, match=message):
             study.run(**options)
+
+
+def jovanovic(c):
+    """Two components that compete for a surface which fills as 1 - exp(-x). No variant of the default has this form."""
+    pressure = np.array([0.5, 1.2]) * c
+    total = pressure.sum(axis=-1, keepdims=True)
+    return np.array([6.0, 5.0]) * pressure * exprel(-total)
+
+
+def competing_uptake(feed, random):
+    """A tank that is loaded and washed, integrated by SciPy, with noise of 0.3% of each feed."""
+    liquid, solid, flow, rate, loading, end = 1e-6, 5e-7, 2e-8, 0.2, 400, 900
+
+    def balance(time, state):
+        c, q = state[:2], state[2:]
+        uptake = rate * (jovanovic(c) - q)
+        return np.append((flow * (feed * (time < loading) - c) - solid * uptake) / liquid, uptake)
+
+    times = np.linspace(0, end, 121)
+    outlet = solve_ivp(balance, (0, end), np.zeros(4), "LSODA", times, rtol=1e-9, atol=1e-11).y[:2].T
+    measured = outlet + 0.003 * np.where(feed > 0, feed, np.nan) * random.normal(size=outlet.shape)
+    vessel = gprjax.Tank(liquid, solid_volume=solid, binding=gprjax.Binding(gprjax.LinearIsotherm([1.0, 1.0]), rate))
+    return gprjax.Experiment(
+        gprjax.Process(vessel, gprjax.Feed.pulse(feed, loading, end, flow)), times, measured
+    ), outlet
+
+
+def test_two_competing_components_of_a_foreign_form_are_recovered_and_predict_another_run():
+    random = np.random.default_rng(0)
+    runs = [competing_uptake(np.array(feed), random) for feed in ([2.0, 0], [0, 2.0], [1.5, 1.5])]
+    result = gprjax.estimate_isotherm([experiment for experiment, _ in runs])
+    probed = np.vstack([outlet[1:] for _, outlet in runs])
+    true = jovanovic(probed)
+    error, std = np.abs(result.isotherm(probed) - true), np.asarray(result.isotherm.std(probed))
+    assert error.max() < 0.01 * true.max()
+    assert np.mean((error < 1.96 * std)[true > 0]) > 0.8
+    assert std.max() < 0.01 * true.max()
+    assert max(fit.nrmse for fit in result.fits) < 0.004
+
+    unseen, outlet = competing_uptake(np.array([1.5, 0.7]), random)
+    predicted = result.predict(feed=unseen.process.feed, times=unseen.times)
+    assert np.all(np.abs(predicted.outlet - outlet) < 0.01 * outlet.max(axis=0))
+    assert np.all(np.abs(predicted.outlet - outlet) <= 4 * predicted.std + 1e-6)
