@@ -2,9 +2,9 @@
 
 from gprjax.estimation.estimator import estimate
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.isotherm import estimate_isotherm
+from gprjax.estimation.isotherm.fit import estimate_isotherm
 from gprjax.estimation.loss import loss_function
-from gprjax.estimation.planning import Plan, plan_batch, plan_runs
+from gprjax.estimation.planning import ExperimentPlan, plan_batch, plan_runs
 from gprjax.estimation.result import Estimate, EstimationError
 from gprjax.estimation.unknowns import Free
 
@@ -12,8 +12,8 @@ __all__ = [
     "Estimate",
     "EstimationError",
     "Experiment",
+    "ExperimentPlan",
     "Free",
-    "Plan",
     "estimate",
     "estimate_isotherm",
     "loss_function",

@@ -8,8 +8,8 @@ import numpy as np
 
 from gprjax.core.errors import ConvergenceError
 from gprjax.estimation.experiment import Experiment, checked_experiments
-from gprjax.estimation.result import Estimate, EstimationError, Member, Posterior, conclude, covariance_root
-from gprjax.estimation.search import OutOfIterations, Progress, Search
+from gprjax.estimation.fit_state import FitState, OutOfIterations, Progress
+from gprjax.estimation.result import Estimate, EstimationError, FitUncertainty, Member, conclude, covariance_root
 from gprjax.estimation.steps import WIDEST
 from gprjax.estimation.unknowns import FreeValues, Unknowns
 
@@ -47,7 +47,7 @@ def estimate(
         throw: raise `EstimationError` if the search does not converge. An interrupted search always returns.
     """
     experiments = checked_experiments(experiments)
-    search = Search(experiments, Unknowns(experiments, free), accuracy, max_iterations, callback)
+    search = FitState(experiments, Unknowns(experiments, free), accuracy, max_iterations, callback)
 
     def result(ending: tuple[bool, str]) -> Estimate:
         fitted = search.unknowns.rebuild(experiments, search.point.u)
@@ -57,7 +57,7 @@ def estimate(
 
 
 def finish(
-    search: Search, work: Callable[[], tuple[bool, str]], result: Callable[..., Estimate], throw: bool
+    search: FitState, work: Callable[[], tuple[bool, str]], result: Callable[..., Estimate], throw: bool
 ) -> Estimate:
     """Run a search to whatever end it comes to, and keep what it reached."""
     try:
@@ -76,15 +76,15 @@ def finish(
     return found
 
 
-def guarded(search: Search, posterior: Callable[[Search], Posterior]) -> Posterior:
+def guarded(search: FitState, posterior: Callable[[FitState], FitUncertainty]) -> FitUncertainty:
     """A second interruption, or a lack of derivatives, costs the intervals but not the values."""
     try:
         return posterior(search)
     except (KeyboardInterrupt, ConvergenceError):
-        return Posterior.unknown(search)
+        return FitUncertainty.unknown(search)
 
 
-def _minimise(search: Search) -> tuple[bool, str]:
+def _minimise(search: FitState) -> tuple[bool, str]:
     search.approach()
     for _ in range(3):
         if not _leave_plateau(search):
@@ -110,7 +110,7 @@ def _minimise(search: Search) -> tuple[bool, str]:
     return STALLED
 
 
-def _leave_plateau(search: Search) -> bool:
+def _leave_plateau(search: FitState) -> bool:
     """Move a value that has no effect where it is, such as a very fast rate, to where it would improve the fit."""
     unknowns, u, weights = search.unknowns, search.point.u, search.weights()
     slopes = weights[:, None] * search.jacobian()
@@ -134,11 +134,11 @@ def _leave_plateau(search: Search) -> bool:
     return best is not None
 
 
-def _posterior(search: Search) -> Posterior:
+def _posterior(search: FitState) -> FitUncertainty:
     """The sandwich covariance of least squares under the fitted noise."""
     jacobian, weights = search.jacobian(), search.weights()
     precision = search.unknowns.prior_precision + WIDEST**-2
     noise, weighted = search.learn_noise(jacobian, precision, weights), weights[:, None] * jacobian
     inverse = np.linalg.inv(weighted.T @ weighted + np.diag(precision))
     root = inverse @ covariance_root(noise.scatter(jacobian, weights) + np.diag(precision))
-    return Posterior([Member(1.0, search.point.u, root)], np.linalg.norm(jacobian @ root, axis=1), noise)
+    return FitUncertainty([Member(1.0, search.point.u, root)], np.linalg.norm(jacobian @ root, axis=1), noise)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from gprjax.column import refine
 from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.observations import Observations
-from gprjax.estimation.runs import Runs
+from gprjax.estimation.simulator import Simulator
 from gprjax.estimation.unknowns import FreeValues, Unknowns
 
 Params = Float[Array, " unknowns"]
@@ -29,7 +29,7 @@ def loss_function(
     """
     experiments = checked_experiments(experiments)
     unknowns, observations = Unknowns(experiments, free), Observations(experiments)
-    runs = Runs(experiments, unknowns)
+    runs = Simulator(experiments, unknowns)
     started = zip(experiments, unknowns.rebuild(runs.padded, unknowns.start), strict=True)
     solvers: Any = [own.process.solver or refine(padded.process, accuracy).solver for own, padded in started]
     solvers = runs.in_common(solvers)

@@ -19,7 +19,7 @@ _FEWEST = 8
 _SMOOTH_MARGIN = 2.0
 
 
-class Noise(NamedTuple):
+class SignalNoise(NamedTuple):
     """A covariance: `white` on the diagonal, plus a drift of each variance and length (s)."""
 
     times: np.ndarray
@@ -40,7 +40,7 @@ class Noise(NamedTuple):
             total = total + variance * whole.T @ whole
         return total
 
-    def times_as_large(self, factor: float) -> "Noise":
+    def times_as_large(self, factor: float) -> "SignalNoise":
         return self._replace(white=self.white * factor, variances=tuple(each * factor for each in self.variances))
 
 
@@ -59,7 +59,7 @@ def _restricted(gram: np.ndarray, log_determinant: np.ndarray, freedom: int) -> 
     return likelihood, diagonal[..., -1] ** 2 / max(freedom - 2, 1)
 
 
-def fit_noise(times: np.ndarray, residuals: np.ndarray, fitted: np.ndarray) -> tuple[Noise, float]:
+def fit_noise(times: np.ndarray, residuals: np.ndarray, fitted: np.ndarray) -> tuple[SignalNoise, float]:
     """The noise, and the variance of white noise under which the signal would count as much in a fit.
 
     `fitted` (rows, directions) is a square root of this signal's block of the fit's hat matrix.
@@ -68,7 +68,7 @@ def fit_noise(times: np.ndarray, residuals: np.ndarray, fitted: np.ndarray) -> t
     kept = np.flatnonzero(leverage > _LEVERAGE)[::-1][: len(times) // 2]
     table = np.column_stack([fitted @ turn[:, kept] / np.sqrt(leverage[kept]), residuals])
 
-    def equivalent(noise: Noise) -> float:
+    def equivalent(noise: SignalNoise) -> float:
         return float(np.trace(noise.between(fitted)) / leverage.sum()) if leverage.sum() > 0 else noise.variance
 
     noise = _likeliest(times, table)
@@ -99,12 +99,12 @@ def _autocovariances(residuals: np.ndarray) -> np.ndarray:
     return np.append(sums[: len(residuals)] / len(residuals), 0)
 
 
-def _likeliest(times: np.ndarray, table: np.ndarray) -> Noise:
+def _likeliest(times: np.ndarray, table: np.ndarray) -> SignalNoise:
     """For a table of the fitted directions and, last, the residuals."""
     freedom, span = len(times) - table.shape[1] + 1, times[-1] - times[0]
     plain, variance = _restricted(table.T @ table, np.zeros(()), freedom)
     if freedom < _FEWEST or span <= 0 or not table[:, -1].any():
-        return Noise(times, float(variance))
+        return SignalNoise(times, float(variance))
     lengths, grams, logs = np.geomspace(0.7 * span / len(times), 4 * span, _LENGTHS), [], []
     for length in lengths:
         own, previous = _innovations(times, length)
@@ -115,19 +115,19 @@ def _likeliest(times: np.ndarray, table: np.ndarray) -> Noise:
             logs.append(np.log(pivots / own**2).sum())
     likelihood, variances = _restricted(np.array(grams), np.array(logs), freedom)
     if likelihood.max() < plain + _EVIDENCE_FOR_DRIFT:
-        return Noise(times, float(variance))
+        return SignalNoise(times, float(variance))
     weights = np.exp(likelihood - likelihood.max())
     parts = (weights / weights.sum() * variances).reshape(_LENGTHS, -1)
     drifts = parts.sum(axis=1)
     used = drifts > 1e-4 * drifts.sum()
-    return Noise(times, float(parts.sum(axis=0) @ _WHITE_SHARES), tuple(drifts[used]), tuple(lengths[used]))
+    return SignalNoise(times, float(parts.sum(axis=0) @ _WHITE_SHARES), tuple(drifts[used]), tuple(lengths[used]))
 
 
 class NoiseModel(NamedTuple):
     """Each signal's noise, and its equivalent white variance, in the observations' units."""
 
     observations: Observations
-    noises: list[Noise]
+    noises: list[SignalNoise]
     equivalent: np.ndarray
 
     @classmethod

@@ -23,15 +23,15 @@ from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Labels
 from gprjax.core.solved import settle
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.first_guess import feed_points, with_isotherm
-from gprjax.estimation.runs import map_members
+from gprjax.estimation.processes import feed_points, with_isotherm
+from gprjax.estimation.simulator import map_members
 
 _ACCURACY = 3e-3
 MOST_CANDIDATES = 10_000
 
 
 @dataclass(frozen=True, repr=False)
-class Plan:
+class ExperimentPlan:
     """`order` indexes the `candidates`, best first, each chosen given those before it.
 
     `remaining` is the RMS standard deviation of the target after each choice, and `alone` after each candidate by
@@ -67,7 +67,7 @@ def plan_batch(
     noise: ArrayLike | None = None,
     draws: int = 256,
     key: Any = 0,
-) -> Plan:
+) -> ExperimentPlan:
     """The `count` equilibrium concentrations at which to measure the loadings next. One may be chosen twice.
 
     Args:
@@ -99,7 +99,7 @@ def plan_batch(
         ", ".join(f"{label} = {x:.4g}" for label, x in zip(isotherm.names.inputs, points[i], strict=True))
         for i in order
     ]
-    return Plan(points, order, remaining, alone, texts)
+    return ExperimentPlan(points, order, remaining, alone, texts)
 
 
 def plan_runs(
@@ -113,7 +113,7 @@ def plan_runs(
     independent: int = 100,
     draws: int = 128,
     key: Any = 0,
-) -> Plan:
+) -> ExperimentPlan:
     """Rank candidate column runs, each with `isotherm` in place of its own. Rates and transport are taken as known.
 
     A process is measured in every component; an experiment brings its detector and times, but its values are not
@@ -142,7 +142,7 @@ def plan_runs(
     order, remaining, alone = _choose(
         _target(isotherm, samples, region, outlet_of), seen, min(count, len(runs)), repeats=False
     )
-    return Plan(list(candidates), order, remaining, alone, [runs[i].name or f"candidate {i}" for i in order])
+    return ExperimentPlan(list(candidates), order, remaining, alone, [runs[i].name or f"candidate {i}" for i in order])
 
 
 def _check(isotherm: AbstractIsotherm, count: int, draws: int) -> None:

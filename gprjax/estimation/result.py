@@ -10,9 +10,9 @@ import numpy as np
 from gprjax.column import Process, refine
 from gprjax.core.errors import ConvergenceError, InputError, suggestion
 from gprjax.estimation.experiment import Experiment, titles
+from gprjax.estimation.fit_state import COARSEST, FitState
 from gprjax.estimation.noise import NoiseModel
-from gprjax.estimation.runs import TANGENTS, Runs
-from gprjax.estimation.search import COARSEST, Search
+from gprjax.estimation.simulator import TANGENTS, Simulator
 from gprjax.estimation.unknowns import Unknowns
 
 Z95 = 1.959964
@@ -59,7 +59,7 @@ class Member(NamedTuple):
     root: np.ndarray
 
 
-class Posterior(NamedTuple):
+class FitUncertainty(NamedTuple):
     """`bands` is the model's standard deviation at each observation."""
 
     members: list[Member]
@@ -67,7 +67,7 @@ class Posterior(NamedTuple):
     noise: NoiseModel | None
 
     @classmethod
-    def unknown(cls, search: Search) -> "Posterior":
+    def unknown(cls, search: FitState) -> "FitUncertainty":
         root = np.full((len(search.unknowns), 2), np.nan)
         return cls([Member(1.0, search.point.u, root)], np.full(len(search.observations), np.nan), None)
 
@@ -148,7 +148,7 @@ class Estimate:
             raise InputError(f"Part of the {name} was estimated, so it cannot be replaced here. Use simulate.")
         process, own = working[experiment].process.replace(**changes), unknowns.only([experiment], paths)
         times = np.asarray(process.times)
-        runs = Runs([Experiment(process, times, np.zeros((len(times), process.feed.components)))], own, TANGENTS)
+        runs = Simulator([Experiment(process, times, np.zeros((len(times), process.feed.components)))], own, TANGENTS)
         solvers: Any = [refine(own.rebuild(runs.padded, members[0].u)[0].process, 3e-4).solver]
         parts = []
         for weight, u, root in members:
@@ -187,7 +187,11 @@ class Estimate:
 
 
 def conclude(
-    search: Search, posterior: Posterior, ending: tuple[bool, str], shown: np.ndarray, experiments: list[Experiment]
+    search: FitState,
+    posterior: FitUncertainty,
+    ending: tuple[bool, str],
+    shown: np.ndarray,
+    experiments: list[Experiment],
 ) -> Estimate:
     """The result for the unknowns in `shown`."""
     unknowns, observations, point = search.unknowns, search.observations, search.point

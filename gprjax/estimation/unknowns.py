@@ -69,7 +69,7 @@ class Unknown(NamedTuple):
     prior_std: float
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """One experiment's arrays that hold unknowns, as a flat vector, and each entry's unknown (-1 for none)."""
 
     paths: tuple[str, ...]
@@ -201,9 +201,9 @@ class Unknowns:
         return count
 
 
-def _layout(places: dict[str, tuple[np.ndarray, np.ndarray]]) -> Layout:
+def _layout(places: dict[str, tuple[np.ndarray, np.ndarray]]) -> Placement:
     base, index = ([place[part] for place in places.values()] for part in (0, 1))
-    return Layout(tuple(places), np.concatenate([[], *base]), np.concatenate([[], *index]).astype(int))
+    return Placement(tuple(places), np.concatenate([[], *base]), np.concatenate([[], *index]).astype(int))
 
 
 def _scale(path: str, array: np.ndarray, experiment: Experiment) -> Any:

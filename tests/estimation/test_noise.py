@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gprjax.estimation.noise import Noise, fit_noise
+from gprjax.estimation.noise import SignalNoise, fit_noise
 from tests.estimation.conftest import drift
 
 
@@ -10,7 +10,7 @@ def test_products_with_the_covariance_equal_the_dense_ones():
     times, x = np.sort(random.uniform(0, 10, 60)), random.normal(size=(60, 3))
     lags = np.abs(times[:, None] - times)
     dense = 0.3 * np.eye(60) + 2 * np.exp(-lags / 0.5) + 0.1 * np.exp(-lags / 7)
-    np.testing.assert_allclose(Noise(times, 0.3, (2, 0.1), (0.5, 7)).between(x), x.T @ dense @ x, rtol=1e-9)
+    np.testing.assert_allclose(SignalNoise(times, 0.3, (2, 0.1), (0.5, 7)).between(x), x.T @ dense @ x, rtol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from gprjax.core.checks import as_array, require
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
 from gprjax.estimation import Estimate, Experiment, Free, estimate, estimate_isotherm
-from gprjax.estimation.first_guess import bound_states, feed_points, with_isotherm
+from gprjax.estimation.processes import bound_states, feed_points, with_isotherm
 from gprjax.inference.parameters import replace, select
 from gprjax.io.cadet.process import read
 from gprjax.io.conversion import Conversion

@@ -18,11 +18,12 @@ from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels
 from gprjax.estimation.estimator import finish
 from gprjax.estimation.experiment import Experiment, checked_experiments
-from gprjax.estimation.first_guess import bound_states, concentration_range, mean_slopes, rates, with_isotherm
-from gprjax.estimation.result import Estimate, Member, Posterior, conclude, covariance_root, mixed
-from gprjax.estimation.runs import TANGENTS, Runs
-from gprjax.estimation.search import Point, Progress, Search
-from gprjax.estimation.shaping import Shaping, stacked_prior
+from gprjax.estimation.fit_state import FitState, Progress, Trial
+from gprjax.estimation.isotherm.first_guess import concentration_range, mean_slopes
+from gprjax.estimation.isotherm.variant_choice import VariantChoice, stacked_prior
+from gprjax.estimation.processes import bound_states, rates, with_isotherm
+from gprjax.estimation.result import Estimate, FitUncertainty, Member, conclude, covariance_root, mixed
+from gprjax.estimation.simulator import TANGENTS, Simulator
 from gprjax.estimation.unknowns import Free, FreeValues, Unknowns, as_free
 
 _COEFFICIENTS = "process.column.binding.isotherm.coefficients"
@@ -78,8 +79,8 @@ def estimate_isotherm(
     if any(rates(process, limits[1])[2] for process in processes) and not any("kkin" in each.path for each in free):
         free += [Free(f"kkin[{i}]") for i in np.flatnonzero(rates(processes[0], limits[1])[1])]
     unknowns = Unknowns(working, [Free(_COEFFICIENTS), *free])
-    search = Search(working, unknowns, accuracy, max_iterations, callback, TANGENTS)
-    shaping = Shaping(search, frame, nbound, [kernel] if kernel else names, data, std)
+    search = FitState(working, unknowns, accuracy, max_iterations, callback, TANGENTS)
+    shaping = VariantChoice(search, frame, nbound, [kernel] if kernel else names, data, std)
 
     def work() -> tuple[bool, str]:
         search.moving[: start.size] = langmuir.std > 0
@@ -89,15 +90,15 @@ def estimate_isotherm(
         return shaping.run()
 
     def result(ending: tuple[bool, str]) -> Estimate:
-        posterior, evidence = Posterior.unknown(search), None
+        posterior, evidence = FitUncertainty.unknown(search), None
         with contextlib.suppress(KeyboardInterrupt):
             posterior, evidence = _posterior(shaping)
         isotherm, u = _isotherm(shaping, posterior.members, evidence, labels), mixed(posterior.members)[0]
         fitted = unknowns.rebuild(working, u)
         fitted = [each.replace(process=with_isotherm(each.process, isotherm, limits[1])) for each in fitted]
         if len(posterior.members) > 1:  # what is reported is the fit of the isotherm that is returned
-            outputs = Runs(fitted, unknowns.only(range(len(fitted)), set())).outputs(u, search.fine)
-            search.point = Point(u, search.observations.flatten(outputs.signals), outputs)
+            outputs = Simulator(fitted, unknowns.only(range(len(fitted)), set())).outputs(u, search.fine)
+            search.point = Trial(u, search.observations.flatten(outputs.signals), outputs)
         return conclude(search, posterior, ending, np.arange(len(unknowns)) >= start.size, fitted)
 
     return finish(search, work, result, throw)
@@ -151,20 +152,20 @@ def _frame(
     return jax.tree.map(lambda *leaves: np.stack(leaves), *frames(Measurements(*rows), nbound))
 
 
-def _posterior(shaping: Shaping) -> tuple[Posterior, tuple | None]:
+def _posterior(shaping: VariantChoice) -> tuple[FitUncertainty, tuple | None]:
     """The joint uncertainty, and the variants' names, probabilities and log evidences."""
     line = shaping.line
     if line is None:
-        return Posterior.unknown(shaping.search), None
+        return FitUncertainty.unknown(shaping.search), None
     noise = shaping.noise()
     members, probability = shaping.members(noise)
     moves = [(weight, *shaping.position(line, u), root) for weight, u, root in members]
     root = mixed([Member(weight, along, by_u @ root) for weight, along, by_u, root in moves])[1]
     evidence = tuple(shaping.modes), probability, [mode.log_evidence for mode in shaping.modes.values()]
-    return Posterior(members, np.linalg.norm(line.jacobian @ root, axis=1), noise), evidence
+    return FitUncertainty(members, np.linalg.norm(line.jacobian @ root, axis=1), noise), evidence
 
 
-def _isotherm(shaping: Shaping, members: list[Member], evidence: Any, labels: Labels | None) -> ShapedIsotherm:
+def _isotherm(shaping: VariantChoice, members: list[Member], evidence: Any, labels: Labels | None) -> ShapedIsotherm:
     """Each state with its own part of the posterior. The data span what the experiments probed."""
     states, size, anchors = sum(shaping.nbound), shaping.size, shaping.anchors()
     weights, vectors, roots = map(np.array, zip(*members, strict=True))

@@ -6,9 +6,10 @@ from scipy.integrate import solve_ivp
 from scipy.special import exprel
 
 import gprjax
-from gprjax.estimation.first_guess import bound_states, concentration_range, mean_slopes, rates, with_isotherm
+from gprjax.estimation.isotherm.first_guess import concentration_range, mean_slopes
+from gprjax.estimation.processes import bound_states, rates, with_isotherm
 
-STUDY = Path(__file__).parents[2] / "examples" / "study" / "study.toml"
+STUDY = Path(__file__).parents[3] / "examples" / "study" / "study.toml"
 PROBED = np.linspace(0.02, 2, 40)[:, None]
 
 

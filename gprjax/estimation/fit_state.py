@@ -18,7 +18,7 @@ from gprjax.estimation.experiment import Experiment, titles
 from gprjax.estimation.grids import ROUGH, TOO_ROUGH, is_small, outlet_distance
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.observations import Observations
-from gprjax.estimation.runs import Outputs, Runs
+from gprjax.estimation.simulator import Simulated, Simulator
 from gprjax.estimation.steps import bounded_step
 from gprjax.estimation.unknowns import Unknowns
 
@@ -42,15 +42,15 @@ class OutOfIterations(Exception):
     pass
 
 
-class Point(NamedTuple):
+class Trial(NamedTuple):
     """Replaced whole, so that an interruption always finds a consistent one."""
 
     u: np.ndarray
     model: np.ndarray
-    outputs: Outputs
+    outputs: Simulated
 
 
-class Search:
+class FitState:
     """`point` is the best so far. Only the unknowns in `moving` change in `descend`."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Search:
             raise InputError(f"max_iterations must be a whole number above zero, not {max_iterations!r}.")
         self.experiments, self.unknowns, self.accuracy = experiments, unknowns, accuracy
         self.max_iterations, self.callback, self.iterations = max_iterations, callback, 0
-        self.observations, self.runs = Observations(experiments), Runs(experiments, unknowns, tangents)
+        self.observations, self.runs = Observations(experiments), Simulator(experiments, unknowns, tangents)
         self.moving = np.ones(len(unknowns), bool)
         self.dependence = np.ones(len(self.observations.signals))  # values per independent one
         self.grid_error, self._checked, self._asked, self._slopes = np.nan, None, np.inf, None
@@ -87,9 +87,9 @@ class Search:
         if not np.isfinite(self.point.model).all():
             raise ConvergenceError("The simulation fails at the starting values. Run simulate to see why.")
 
-    def visit(self, u: np.ndarray) -> Point:
+    def visit(self, u: np.ndarray) -> Trial:
         outputs = self.runs.outputs(u, self.fine)
-        return Point(u, self.observations.flatten(outputs.signals), outputs)
+        return Trial(u, self.observations.flatten(outputs.signals), outputs)
 
     @property
     def residuals(self) -> np.ndarray:
@@ -128,7 +128,7 @@ class Search:
         fitted = weighted @ (turn / np.sqrt(np.outer(precision, 1 + np.maximum(curvatures, 0))))
         return NoiseModel.of(self.observations, self.residuals, fitted, self.floors)
 
-    def advance(self, point: Point, stage: str) -> None:
+    def advance(self, point: Trial, stage: str) -> None:
         self.point, self.iterations = point, self.iterations + 1
         error = float(np.sqrt(np.mean((self.residuals / self.observations.peaks) ** 2)))
         _log.info("Step %d (%s): residual %.4g of the signal's height", self.iterations, stage, error)
@@ -156,7 +156,7 @@ class Search:
             def weigh(rows: np.ndarray, weights: np.ndarray = weights, size: float = size) -> np.ndarray:
                 return observations.integrated(rows) / size if integrated else (rows.T * weights).T
 
-            def cost(point: Point, weigh: Callable = weigh) -> float:
+            def cost(point: Trial, weigh: Callable = weigh) -> float:
                 return (
                     np.sum(weigh(observations.values - point.model) ** 2)
                     + precision @ (point.u - unknowns.prior_mean) ** 2
@@ -208,10 +208,10 @@ class Search:
     def unexplained(self) -> float:
         return float(np.mean(self.observations.unexplained(self.point.model)))
 
-    def _squares(self, point: Point) -> float:
+    def _squares(self, point: Trial) -> float:
         return float(np.sum(((self.observations.values - point.model) / self.observations.peaks) ** 2))
 
-    def _scan(self, attempt: int) -> Point:
+    def _scan(self, attempt: int) -> Trial:
         """The best of a cloud of points around the start. A peak outside the measured times leaves no gradient."""
         _log.info("The model is still far from the data; scanning around the starting values")
         random, unknowns, count = np.random.default_rng(attempt), self.unknowns, int(self.moving.sum())

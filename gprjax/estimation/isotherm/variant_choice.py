@@ -13,11 +13,19 @@ from gprjax.binding.physical.fit import variant_weights
 from gprjax.binding.physical.laplace import Mode
 from gprjax.binding.physical.variants import VARIANTS, Prior, prior, starts
 from gprjax.estimation.estimator import CONVERGED, STALLED
-from gprjax.estimation.first_guess import feed_points
+from gprjax.estimation.fit_state import FitState, Trial
+from gprjax.estimation.isotherm.linearisation import (
+    CurveChanges,
+    CurveObservations,
+    CurvePoints,
+    curves,
+    fit_variant,
+    leading_changes,
+    probed_points,
+)
 from gprjax.estimation.noise import NoiseModel
+from gprjax.estimation.processes import feed_points
 from gprjax.estimation.result import Member, covariance_root
-from gprjax.estimation.search import Point, Search
-from gprjax.estimation.surrogate import Changes, Observed, Points, curves, fit_variant, leading_changes, probed_points
 
 _log = logging.getLogger("gprjax")
 
@@ -36,9 +44,9 @@ class Linearisation(NamedTuple):
     """The outlets' derivatives by the changes of the curve, and then by the other unknowns, at the point `u`."""
 
     u: np.ndarray
-    points: Points
+    points: CurvePoints
     values: np.ndarray
-    changes: Changes
+    changes: CurveChanges
     jacobian: np.ndarray
     weights: np.ndarray
     residuals: np.ndarray
@@ -54,11 +62,11 @@ def stacked_prior(name: str, frame: Frame) -> Prior:
     return Prior(*map(np.concatenate, zip(*for_all_states(frame, lambda own: prior(VARIANTS[name], own)), strict=True)))
 
 
-class Shaping:
+class VariantChoice:
     """The search's unknowns are every state's coefficients, and then the other freed values."""
 
     def __init__(
-        self, search: Search, frame: Frame, nbound: tuple[int, ...], names: list[str], batch: Measurements, std: Any
+        self, search: FitState, frame: Frame, nbound: tuple[int, ...], names: list[str], batch: Measurements, std: Any
     ) -> None:
         self.search, self.frame, self.nbound, self.batch, self.batch_std = search, frame, nbound, batch, std
         own = {name: stacked_prior(name, frame) for name in VARIANTS if not VARIANTS[name].may_fall}
@@ -78,7 +86,7 @@ class Shaping:
 
     def linearise(self) -> Linearisation:
         search, u, anchors = self.search, self.search.point.u, self.anchors()
-        points = Points.of(self.frame, np.vstack([anchors, self.batch.c]), self.nbound)
+        points = CurvePoints.of(self.frame, np.vstack([anchors, self.batch.c]), self.nbound)
         values, slopes = jax.device_get(curves(u[: self.size], points))
         weights = np.append(np.full(len(anchors), len(anchors) ** -0.5), np.zeros(len(self.batch.c)))
         changes = leading_changes(slopes, weights, self.spread, 16 if len(self.nbound) == 1 else 24)
@@ -113,7 +121,7 @@ class Shaping:
     def _dampings(self, line: Linearisation) -> np.ndarray:
         return np.where(np.arange(line.jacobian.shape[1]) < len(line.changes.sizes), 1, _OTHER_DAMPING)
 
-    def _observed(self, line: Linearisation) -> Observed:
+    def _observed(self, line: Linearisation) -> CurveObservations:
         weighted, count = line.weights[:, None] * line.jacobian, len(line.changes.sizes)
         curvatures, turn = np.linalg.eigh(weighted.T @ weighted + np.diag(self.damping * self._dampings(line)))
         strength = np.sqrt(np.maximum(curvatures, 1e-12 * curvatures.max() + 1e-12))
@@ -122,7 +130,7 @@ class Shaping:
         y = y + np.einsum("rsp,sp->r", on_curves, line.values) + on_others @ line.u[self.size :]
         loadings = np.nan_to_num(self.batch.q).T / np.asarray(self.frame.largest_q)[:, None]
         return jax.device_put(
-            Observed(np.append(y, line.batch_weights * loadings), on_curves, on_others, line.batch_weights)
+            CurveObservations(np.append(y, line.batch_weights * loadings), on_curves, on_others, line.batch_weights)
         )
 
     def _starts(self, name: str, u: np.ndarray, fresh: bool) -> list[np.ndarray]:
@@ -163,7 +171,7 @@ class Shaping:
             modes[name] = mode
         return modes
 
-    def try_out(self, line: Linearisation, mode: Mode) -> tuple[Point, float, float, float]:
+    def try_out(self, line: Linearisation, mode: Mode) -> tuple[Trial, float, float, float]:
         """The simulated point, the predicted change in misfit, the excess over that, and the move's squared length."""
         u = np.asarray(mode.coefficients)
         point, along = self.search.visit(u), self.position(line, u)[0]

@@ -21,7 +21,7 @@ from gprjax.core.compiled import compiled
 _UNSEEN = 1e-7  # a change of the curve, over the largest loading
 
 
-class Points(NamedTuple):
+class CurvePoints(NamedTuple):
     """Where curves are compared: each state's frame, own concentrations and other inputs."""
 
     frame: Frame
@@ -29,26 +29,26 @@ class Points(NamedTuple):
     others: Any
 
     @classmethod
-    def of(cls, frame: Frame, c: np.ndarray, nbound: tuple[int, ...]) -> "Points":
+    def of(cls, frame: Frame, c: np.ndarray, nbound: tuple[int, ...]) -> "CurvePoints":
         return jax.device_put(cls(frame, *split_inputs(c, nbound)))
 
 
 @compiled
-def curves(coefficients: Array, points: Points) -> tuple[Array, Array]:
+def curves(coefficients: Array, points: CurvePoints) -> tuple[Array, Array]:
     """Values (states, points) over the frames' largest loadings, and their derivatives by each state's coefficients."""
     flat = coefficients.reshape(len(points.own), -1)
     return jax.vmap(linearise, (0, 0, None, 0, 0))(flat, points.frame, jnp.zeros(()), points.own, points.others)
 
 
-class Changes(NamedTuple):
-    """Changes of the curve, each of RMS size one at the points."""
+class CurveChanges(NamedTuple):
+    """CurveChanges of the curve, each of RMS size one at the points."""
 
     basis: np.ndarray  # (coefficients of all states, changes): how each is made
     reading: np.ndarray  # (changes, states, points): how much of each another curve has
     sizes: np.ndarray  # how large each may be expected to be
 
 
-def leading_changes(slopes: np.ndarray, weights: np.ndarray, spread: np.ndarray, count: int) -> Changes:
+def leading_changes(slopes: np.ndarray, weights: np.ndarray, spread: np.ndarray, count: int) -> CurveChanges:
     """The `count` largest per state, from derivatives (states, points, coefficients) and the coefficients' spread."""
     states, points, size = slopes.shape
     basis, reading, sizes = np.zeros((states, size, states, count)), np.zeros((states, count, states, points)), []
@@ -58,10 +58,10 @@ def leading_changes(slopes: np.ndarray, weights: np.ndarray, spread: np.ndarray,
         basis[state, :, state, : len(seen)] = spread[state][:, None] * right[seen].T / singular[seen]
         reading[state, : len(seen), state] = left[:, seen].T * weights
         sizes.append(np.pad(singular[seen], (0, count - len(seen)), constant_values=_UNSEEN))
-    return Changes(basis.reshape(states * size, -1), reading.reshape(-1, states, points), np.concatenate(sizes))
+    return CurveChanges(basis.reshape(states * size, -1), reading.reshape(-1, states, points), np.concatenate(sizes))
 
 
-class Observed(NamedTuple):
+class CurveObservations(NamedTuple):
     """Observations of unit variance: `y = on_curves . curves + on_others @ other unknowns`, then the batch rows."""
 
     y: Any
@@ -71,7 +71,7 @@ class Observed(NamedTuple):
 
 
 @compiled
-def fit_variant(points: Points, observed: Observed, prior: Prior, start: Array) -> Mode:
+def fit_variant(points: CurvePoints, observed: CurveObservations, prior: Prior, start: Array) -> Mode:
     """The mode and the evidence. The vector holds every state's coefficients, and then the other unknowns."""
     size, rows = len(start) - observed.on_others.shape[1], observed.on_batch.shape[1]
 

@@ -19,7 +19,7 @@ TANGENTS = 8  # in one sweep where their number varies, so that the same compile
 _MOST_TANGENTS = 24  # in one sweep; more only leave the cache
 
 
-class Outputs(NamedTuple):
+class Simulated(NamedTuple):
     """One table (times, ...) per experiment. Those of a failed run are NaN."""
 
     outlets: list[np.ndarray]
@@ -51,7 +51,7 @@ def map_members(function: Callable[..., Any], batch: Any, *shared: Any) -> Any:
     return batch_map(function, batch, *shared, devices=devices, block=1 if jax.default_backend() == "cpu" else None)
 
 
-class Runs:
+class Simulator:
     """Experiments on a common number of output times, so that they differ in values alone wherever they can."""
 
     def __init__(self, experiments: Sequence[Experiment], unknowns: Unknowns, tangents: int | None = None) -> None:
@@ -87,9 +87,9 @@ class Runs:
                 common[i] = solver
         return common
 
-    def outputs(self, u: Any, solvers: Sequence[Solver]) -> Outputs:
+    def outputs(self, u: Any, solvers: Sequence[Solver]) -> Simulated:
         blank: Any = [None] * len(solvers)
-        flats, outputs = self.unknowns.flats(u), Outputs(list(blank), list(blank))
+        flats, outputs = self.unknowns.flats(u), Simulated(list(blank), list(blank))
         batches = self._batches(solvers)
         results = [self._launch(members, solvers, flats, None) for members in batches]
         results = results if is_traced(u) else jax.device_get(results)

@@ -1,0 +1,1 @@
+"""Learning a whole isotherm from chromatograms."""
