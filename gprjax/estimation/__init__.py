@@ -6,7 +6,7 @@ from gprjax.estimation.isotherm.fit import estimate_isotherm
 from gprjax.estimation.loss import loss_function
 from gprjax.estimation.planning import ExperimentPlan, plan_batch, plan_runs
 from gprjax.estimation.result import Estimate, EstimationError
-from gprjax.estimation.unknowns import Free
+from gprjax.inference.free import Free
 
 __all__ = [
     "Estimate",

@@ -11,7 +11,8 @@ from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.fit_state import FitState, OutOfIterations, Progress
 from gprjax.estimation.result import Estimate, EstimationError, FitUncertainty, Member, conclude, covariance_root
 from gprjax.estimation.steps import WIDEST
-from gprjax.estimation.unknowns import FreeValues, Unknowns
+from gprjax.estimation.unknowns import Unknowns
+from gprjax.inference.free import FreeValues
 
 CONVERGED = True, "Converged: a further step would move the values by a small part of their intervals."
 INTERRUPTED = False, "Interrupted: these are the best values so far."

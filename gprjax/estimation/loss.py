@@ -12,7 +12,8 @@ from gprjax.column import refine
 from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.observations import Observations
 from gprjax.estimation.simulator import Simulator
-from gprjax.estimation.unknowns import FreeValues, Unknowns
+from gprjax.estimation.unknowns import Unknowns
+from gprjax.inference.free import FreeValues
 
 Params = Float[Array, " unknowns"]
 _ASSUMED_NOISE = 0.01

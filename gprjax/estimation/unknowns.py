@@ -1,10 +1,8 @@
 """Which values are estimated, and the flat vector that stands for them."""
 
 import copy
-import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,47 +10,11 @@ import numpy as np
 from gprjax.core.checks import array_module, as_numpy, on_device
 from gprjax.core.errors import InputError, suggestion
 from gprjax.estimation.experiment import Experiment, titles
+from gprjax.inference.free import Free, FreeValues, as_free
 from gprjax.inference.parameters import Value, replace, select, values
 
 MOST_UNKNOWNS = 5_000
 _RANGES = {"real": (-np.inf, np.inf), "positive": (0.0, np.inf), "fraction": (0.0, 1.0)}
-
-
-@dataclass(frozen=True)
-class Free:
-    """A value to estimate, named by its path as in `gprjax.parameters`. Numbers are in the value's own unit.
-
-    `prior` is a mean and a standard deviation; for a positive value it is log-normal with that relative width, and
-    for a fraction logit-normal. The value is shared unless `per_experiment`. `experiments` limits it to some of them,
-    by name or index.
-    """
-
-    path: str
-    start: Any = None
-    lower: Any = None
-    upper: Any = None
-    prior: Any = None
-    per_experiment: bool = False
-    experiments: Sequence[str | int] | None = None
-
-
-FreeValues = str | Free | Sequence[str | Free] | Mapping[str, Mapping[str, Any]]
-
-
-def as_free(free: FreeValues) -> list[Free]:
-    """From paths, `Free`s, or a mapping from paths to the other arguments of `Free`."""
-    if isinstance(free, Mapping):
-        options = [field.name for field in dataclasses.fields(Free)][1:]
-        for path, given in free.items():
-            if not isinstance(given, Mapping):
-                raise InputError(f'free["{path}"] must be a mapping of options, such as {{"lower": 0.1}}, or empty.')
-            for key in (key for key in given if key not in options):
-                raise InputError(f'The free value "{path}" has no option "{key}". {suggestion(key, options)}')
-        return [Free(path, **given) for path, given in free.items()]
-    listed = [free] if isinstance(free, str | Free) else free
-    if not isinstance(listed, Sequence) or not all(isinstance(each, str | Free) for each in listed):
-        raise InputError('free must list paths or Free objects, such as ["porosity", Free("dispersion", upper=1e-5)].')
-    return [Free(each) if isinstance(each, str) else each for each in listed]
 
 
 class Unknown(NamedTuple):

@@ -24,7 +24,8 @@ from gprjax.estimation.isotherm.variant_choice import VariantChoice, stacked_pri
 from gprjax.estimation.processes import bound_states, rates, with_isotherm
 from gprjax.estimation.result import Estimate, FitUncertainty, Member, conclude, covariance_root, mixed
 from gprjax.estimation.simulator import TANGENTS, Simulator
-from gprjax.estimation.unknowns import Free, FreeValues, Unknowns, as_free
+from gprjax.estimation.unknowns import Unknowns
+from gprjax.inference.free import Free, FreeValues, as_free
 
 _COEFFICIENTS = "process.column.binding.isotherm.coefficients"
 _LOWEST = 2e-3  # of the highest concentration: what a chromatogram is taken to resolve
