@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gprjax.estimation.estimator import INTERRUPTED
+    from gprjax.estimation import EstimateStatus
     from gprjax.io.study.reader import read_study
     from gprjax.io.study.results import result_paths, write_numbers
 
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     write_numbers(folder, result)
     say(result.summary())
     _draw(folder, result)
-    if result.message == INTERRUPTED[1]:
+    if result.status is EstimateStatus.INTERRUPTED:
         say(f"Wrote the best values so far to {folder}, without CADET files.")
         return 130
     if not result.converged:

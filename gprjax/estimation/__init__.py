@@ -6,10 +6,12 @@ from gprjax.estimation.isotherm.fit import estimate_isotherm
 from gprjax.estimation.loss import loss_function
 from gprjax.estimation.planning import ExperimentPlan, plan_batch, plan_runs
 from gprjax.estimation.result import Estimate, EstimationError
+from gprjax.estimation.status import EstimateStatus
 from gprjax.inference.free import Free
 
 __all__ = [
     "Estimate",
+    "EstimateStatus",
     "EstimationError",
     "Experiment",
     "ExperimentPlan",

@@ -10,19 +10,11 @@ from gprjax.core.errors import ConvergenceError
 from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.fit_state import FitState, OutOfIterations, Progress
 from gprjax.estimation.result import Estimate, EstimationError, FitUncertainty, Member, conclude, covariance_root
+from gprjax.estimation.status import CONVERGED, INTERRUPTED, STALLED, Ending, EstimateStatus
 from gprjax.estimation.steps import WIDEST
 from gprjax.estimation.unknowns import Unknowns
 from gprjax.inference.free import FreeValues
 
-CONVERGED = True, "Converged: a further step would move the values by a small part of their intervals."
-INTERRUPTED = False, "Interrupted: these are the best values so far."
-STALLED = (
-    False,
-    (
-        "Stalled: no step improves the fit, although its slope says that one should. Nearby values probably cannot be "
-        "simulated: set bounds or priors."
-    ),
-)
 _TOLERANCE = 0.01  # nats
 _FLAT_SHIFTS = np.array([-12.0, -10, -8, -6, -4, -2, 3, 6, 9])
 
@@ -50,25 +42,26 @@ def estimate(
     experiments = checked_experiments(experiments)
     search = FitState(experiments, Unknowns(experiments, free), accuracy, max_iterations, callback)
 
-    def result(ending: tuple[bool, str]) -> Estimate:
+    def result(ending: Ending) -> Estimate:
         fitted = search.unknowns.rebuild(experiments, search.point.u)
         return conclude(search, guarded(search, _posterior), ending, search.moving, fitted)
 
     return finish(search, lambda: _minimise(search), result, throw)
 
 
-def finish(
-    search: FitState, work: Callable[[], tuple[bool, str]], result: Callable[..., Estimate], throw: bool
-) -> Estimate:
+def finish(search: FitState, work: Callable[[], Ending], result: Callable[..., Estimate], throw: bool) -> Estimate:
     """Run a search to whatever end it comes to, and keep what it reached."""
     try:
         ending = work()
     except KeyboardInterrupt:
         ending = INTERRUPTED
     except OutOfIterations:
-        ending = False, f"Stopped at the limit of {search.max_iterations} steps. Raise max_iterations, or add priors."
+        ending = Ending(
+            EstimateStatus.OUT_OF_STEPS,
+            f"Stopped at the limit of {search.max_iterations} steps. Raise max_iterations, or add priors.",
+        )
     except ConvergenceError as error:
-        ending = False, str(error)
+        ending = Ending(EstimateStatus.FAILED, str(error))
     found = result(ending)
     if ending is INTERRUPTED:
         logging.getLogger("gprjax").warning(found.message)
@@ -85,7 +78,7 @@ def guarded(search: FitState, posterior: Callable[[FitState], FitUncertainty]) -
         return FitUncertainty.unknown(search)
 
 
-def _minimise(search: FitState) -> tuple[bool, str]:
+def _minimise(search: FitState) -> Ending:
     search.approach()
     for _ in range(3):
         if not _leave_plateau(search):

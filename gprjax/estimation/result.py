@@ -13,6 +13,7 @@ from gprjax.estimation.experiment import Experiment, titles
 from gprjax.estimation.fit_state import COARSEST, FitState
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.simulator import TANGENTS, Simulator
+from gprjax.estimation.status import CONVERGED, POOR_FIT, Ending, EstimateStatus
 from gprjax.estimation.unknowns import Unknowns
 
 Z95 = 1.959964
@@ -99,7 +100,7 @@ class Estimate:
     fitted: list[np.ndarray]
     bands: list[np.ndarray]
     fits: list[SignalFit]
-    converged: bool
+    status: EstimateStatus
     message: str
     iterations: int
     grid_error: float
@@ -112,6 +113,10 @@ class Estimate:
             hint = f"Choose from: {', '.join(found)}." if found else suggestion(name, self.parameters)
             raise InputError(f'"{name}" names {len(found)} of the estimated values. {hint}')
         return self.parameters[found[0]]
+
+    @property
+    def converged(self) -> bool:
+        return self.status is EstimateStatus.CONVERGED
 
     @property
     def values(self) -> dict[str, float]:
@@ -189,7 +194,7 @@ class Estimate:
 def conclude(
     search: FitState,
     posterior: FitUncertainty,
-    ending: tuple[bool, str],
+    ending: Ending,
     shown: np.ndarray,
     experiments: list[Experiment],
 ) -> Estimate:
@@ -227,14 +232,8 @@ def conclude(
             )
         )
 
-    if ending[0] and search.unexplained > _POOR_FIT:
-        ending = (
-            False,
-            (
-                "The best fit found does not resemble the data. Check the units of time and concentration, the "
-                "detector and the bounds, or free other values."
-            ),
-        )
+    if ending is CONVERGED and search.unexplained > _POOR_FIT:
+        ending = POOR_FIT
     if search.grid_error > (search.accuracy or COARSEST):
         logging.getLogger("gprjax").warning("No grid within reach was better than %g of the peak.", search.grid_error)
     experiments = [

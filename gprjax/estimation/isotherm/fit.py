@@ -24,6 +24,7 @@ from gprjax.estimation.isotherm.variant_choice import VariantChoice, stacked_pri
 from gprjax.estimation.processes import bound_states, rates, with_isotherm
 from gprjax.estimation.result import Estimate, FitUncertainty, Member, conclude, covariance_root, mixed
 from gprjax.estimation.simulator import TANGENTS, Simulator
+from gprjax.estimation.status import Ending
 from gprjax.estimation.unknowns import Unknowns
 from gprjax.inference.free import Free, FreeValues, as_free
 
@@ -83,14 +84,14 @@ def estimate_isotherm(
     search = FitState(working, unknowns, accuracy, max_iterations, callback, TANGENTS)
     shaping = VariantChoice(search, frame, nbound, [kernel] if kernel else names, data, std)
 
-    def work() -> tuple[bool, str]:
+    def work() -> Ending:
         search.moving[: start.size] = langmuir.std > 0
         unknowns.prior_mean[: start.size] = langmuir.mean
         unknowns.prior_precision[: start.size] = np.where(langmuir.std > 0, langmuir.std, np.inf) ** -2.0
         search.approach()
         return shaping.run()
 
-    def result(ending: tuple[bool, str]) -> Estimate:
+    def result(ending: Ending) -> Estimate:
         posterior, evidence = FitUncertainty.unknown(search), None
         with contextlib.suppress(KeyboardInterrupt):
             posterior, evidence = _posterior(shaping)

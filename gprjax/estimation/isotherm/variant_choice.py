@@ -12,7 +12,6 @@ from gprjax.binding.physical.curve import Frame
 from gprjax.binding.physical.fit import variant_weights
 from gprjax.binding.physical.laplace import Mode
 from gprjax.binding.physical.variants import VARIANTS, Prior, prior, starts
-from gprjax.estimation.estimator import CONVERGED, STALLED
 from gprjax.estimation.fit_state import FitState, Trial
 from gprjax.estimation.isotherm.linearisation import (
     CurveChanges,
@@ -26,6 +25,7 @@ from gprjax.estimation.isotherm.linearisation import (
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.processes import feed_points
 from gprjax.estimation.result import Member, covariance_root
+from gprjax.estimation.status import CONVERGED, STALLED, Ending
 
 _log = logging.getLogger("gprjax")
 
@@ -183,7 +183,7 @@ class VariantChoice:
         excess = np.nan_to_num(misfit(self.search.observations.values - point.model) - predicted, nan=np.inf)
         return point, predicted - misfit(line.residuals), excess, self._dampings(line) @ along**2
 
-    def run(self) -> tuple[bool, str]:
+    def run(self) -> Ending:
         """Fit as if the noise were white, learn what it is from that fit, and let the evidence choose again under it.
 
         Noise learned any earlier would take the misfit of a poor start for drift, and then excuse it.
@@ -197,7 +197,7 @@ class VariantChoice:
             return self._settle(_FRESH_ROUNDS[:1])
         return ending
 
-    def _settle(self, fresh_rounds: tuple[int, ...]) -> tuple[bool, str]:
+    def _settle(self, fresh_rounds: tuple[int, ...]) -> Ending:
         """Linearise, fit the variants that are still in the running, and move to the best, until nothing changes."""
         search, rounds, quiet = self.search, 0, 0
         while True:
