@@ -12,7 +12,7 @@ except ImportError as error:
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.regression.fitting import fit
+from gprjax.regression.fitting.fit import fit
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

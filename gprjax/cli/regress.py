@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
 
     from gprjax.core.labels import Labels
     from gprjax.io.tables.table import name_rows
-    from gprjax.regression.fitting import fit
+    from gprjax.regression.fitting.fit import fit
 
     check_output_and_plot(args, [args.table])
     table = table_from(args, args.table)

@@ -10,10 +10,10 @@ _NAMES = {
     "sparse": ["SparseGP"],
     "posterior": ["Doubt"],
     "surrogate": ["Surrogate"],
-    "fitting": ["fit", "fit_many"],
+    "fitting.fit": ["fit", "fit_many"],
     "means": ["ConstantMean", "LinearMean"],
     "calibration": ["Calibration"],
     "draws": ["Draws"],
-    "scenario": ["Constraint", "Scenario", "maximise", "minimise", "suggest"],
+    "decisions.scenario": ["Constraint", "Scenario", "maximise", "minimise", "suggest"],
 }
 __getattr__, __dir__ = lazy_names(__name__, _NAMES)

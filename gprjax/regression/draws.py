@@ -12,7 +12,7 @@ from gprjax.core.blocks import block_rows, map_blocks
 from gprjax.core.compiled import compiled
 from gprjax.core.solved import settle
 from gprjax.kernels.features import random_features
-from gprjax.regression.posterior import Posterior
+from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.regressor import Regressor, scaled_inputs
 
 
@@ -61,7 +61,7 @@ def draw(model: Regressor, keys: PRNGKeyArray, count: int, features: int) -> Dra
     )
 
 
-def _prior(gp: Posterior, key: PRNGKeyArray, Z: Array, features: int) -> Array:
+def _prior(gp: AbstractGP, key: PRNGKeyArray, Z: Array, features: int) -> Array:
     def block(rows: Array) -> Array:
         return jnp.sum(random_features(gp.kernel, key, rows, features), axis=1) / features**0.5
 
@@ -69,7 +69,7 @@ def _prior(gp: Posterior, key: PRNGKeyArray, Z: Array, features: int) -> Array:
 
 
 @compiled
-def _draw(gp: Posterior, key: PRNGKeyArray, count: int, features: int) -> _Paths:
+def _draw(gp: AbstractGP, key: PRNGKeyArray, count: int, features: int) -> _Paths:
     feature_key, normal_key = jax.random.split(key)
     keys, centres = jax.random.split(feature_key, count), len(gp.centres)
     normal = jax.random.normal(normal_key, (count, centres + (0 if gp.doubt is None else len(gp.doubt.noise))))
@@ -78,7 +78,7 @@ def _draw(gp: Posterior, key: PRNGKeyArray, count: int, features: int) -> _Paths
 
 
 @compiled
-def _evaluate(gp: Posterior, paths: _Paths, Z: Array, log: bool, features: int) -> Array:
+def _evaluate(gp: AbstractGP, paths: _Paths, Z: Array, log: bool, features: int) -> Array:
     scale = jnp.sqrt(gp.widening)
     weights = gp.solution.weights + scale * paths.weights
 

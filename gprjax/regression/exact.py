@@ -10,9 +10,9 @@ from jaxtyping import Array, ArrayLike, Float
 from gprjax.core.errors import InputError
 from gprjax.inference import triangular
 from gprjax.kernels import Kernel
-from gprjax.regression import covariance
-from gprjax.regression.covariance import Covariance
-from gprjax.regression.posterior import Posterior, Solution
+from gprjax.regression.linalg import covariance
+from gprjax.regression.linalg.covariance import Covariance
+from gprjax.regression.posterior import AbstractGP, GPSolution
 
 _MATRICES = 6  # of n x n doubles, at the peak of a fit
 
@@ -32,7 +32,7 @@ def require_memory(rows: int, remedy: str = "Fit a sparse model instead, such as
         )
 
 
-class GP(Posterior):
+class GP(AbstractGP):
     """A GP conditioned on `y = mean(X) + f(X) + noise`, exactly as given: no scaling and no fitting.
 
     X is (points, inputs), or a vector for one input. `noise_variance` is one value, or one per point. `mean` is zero
@@ -58,14 +58,14 @@ class GP(Posterior):
     def evidence_as_is(self, shards: int = 1) -> Float[Array, ""]:
         return covariance.log_evidence(self._covariance, covariance.cholesky(self._covariance), self.residuals)
 
-    def condition_on_data(self) -> Solution:
+    def condition_on_data(self) -> GPSolution:
         factor = covariance.factorise(self._covariance)
         root = triangular.invert(factor)
         root = root if self.measured is None else jnp.where(self.measured > 0, root, 0)  # so padding has no effect
         system = self._covariance, factor, self.residuals
-        return Solution(root, covariance.solve(*system), covariance.log_evidence(*system))
+        return GPSolution(root, covariance.solve(*system), covariance.log_evidence(*system))
 
-    def newton_step(self, solution: Solution) -> Float[Array, " points"]:
+    def newton_step(self, solution: GPSolution) -> Float[Array, " points"]:
         return (solution.root @ (self.residuals - self._covariance.times(solution.weights))) @ solution.root
 
     def left_out(self) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ Points = Float[Array, "m inputs"]
 Values = Float[Array, " m"]
 
 
-class Solution(NamedTuple):
+class GPSolution(NamedTuple):
     """The posterior mean is `k(x, centres) @ weights`, where the centres are the data or the inducing points."""
 
     root: Float[Array, "centres centres"]  # the inverse of the centres' Cholesky factor
@@ -50,7 +50,7 @@ class Doubt(eqx.Module):
     widening: Float[Array, ""]
 
 
-class Posterior(Solved, Regressor):
+class AbstractGP(Solved, Regressor):
     """A GP conditioned on `y = mean(X) + f(X) + noise`. Subclasses say how."""
 
     kernel: Kernel = eqx.field(kw_only=True)
@@ -97,10 +97,10 @@ class Posterior(Solved, Regressor):
         """The log evidence alone, for an optimiser: NaN where the covariance has no factor."""
 
     @abstractmethod
-    def condition_on_data(self) -> Solution: ...
+    def condition_on_data(self) -> GPSolution: ...
 
     @abstractmethod
-    def newton_step(self, solution: Solution) -> Float[Array, " centres"]:
+    def newton_step(self, solution: GPSolution) -> Float[Array, " centres"]:
         """The step from a nearby model's weights towards this one's. Its derivative is the weights' own."""
 
     @abstractmethod
@@ -112,7 +112,7 @@ class Posterior(Solved, Regressor):
         """Weights on the centres that turn `prior`, a draw's values there, into a draw of the posterior's error."""
 
     @property
-    def gps(self) -> tuple["Posterior", ...]:
+    def gps(self) -> tuple["AbstractGP", ...]:
         return (self,)
 
     @property
@@ -133,7 +133,7 @@ class Posterior(Solved, Regressor):
         """The noise variance of a new measurement: the mean over the data."""
         return jnp.sum(self.mask * self.noise_variance) / jnp.sum(self.mask)
 
-    def solve(self) -> Solution:
+    def solve(self) -> GPSolution:
         solution = self.condition_on_data()
         if self.doubt is None:
             return solution

@@ -11,7 +11,7 @@ from gprjax.core.compiled import compiled
 from gprjax.inference import cholesky as gaussian
 
 if TYPE_CHECKING:
-    from gprjax.regression.posterior import Posterior
+    from gprjax.regression.posterior import AbstractGP
     from gprjax.regression.regressor import Regressor
 
 
@@ -32,7 +32,7 @@ def median(model: "Regressor", Z: Array) -> Array:
 
 @compiled
 def moments(model: "Regressor", Z: Array, noise: bool) -> tuple[Array, Array]:
-    def output(gp: "Posterior", log: bool) -> tuple[Array, Array]:
+    def output(gp: "AbstractGP", log: bool) -> tuple[Array, Array]:
         mean, variance = gp.moments(Z, noise)
         if not log:
             return mean, variance
@@ -43,7 +43,7 @@ def moments(model: "Regressor", Z: Array, noise: bool) -> tuple[Array, Array]:
 
 @compiled
 def band(model: "Regressor", Z: Array, width: float, noise: bool) -> tuple[Array, Array, Array]:
-    def output(gp: "Posterior", log: bool) -> tuple[Array, ...]:
+    def output(gp: "AbstractGP", log: bool) -> tuple[Array, ...]:
         mean, variance = gp.moments(Z, noise)
         half = width * gaussian.deviation(variance)
         return tuple(_unscaled(edge, log) for edge in (mean - half, mean, mean + half))
@@ -53,7 +53,7 @@ def band(model: "Regressor", Z: Array, width: float, noise: bool) -> tuple[Array
 
 @compiled
 def covariance(model: "Regressor", Z: Array, noise: bool) -> Array:
-    def output(gp: "Posterior", log: bool) -> Array:
+    def output(gp: "AbstractGP", log: bool) -> Array:
         mean, covariance = gp.joint(Z, noise)
         mean = jnp.exp(mean + jnp.diagonal(covariance) / 2)
         return jnp.outer(mean, mean) * jnp.expm1(covariance) if log else covariance
@@ -63,7 +63,7 @@ def covariance(model: "Regressor", Z: Array, noise: bool) -> Array:
 
 @compiled
 def sample(model: "Regressor", Z: Array, keys: PRNGKeyArray, count: int, noise: bool) -> Array:
-    def output(gp: "Posterior", log: bool, key: PRNGKeyArray) -> Array:
+    def output(gp: "AbstractGP", log: bool, key: PRNGKeyArray) -> Array:
         mean, covariance = gp.joint(Z, noise)
         factor = gaussian.factorise(covariance, gp.kernel.diagonal(Z) + jnp.diagonal(covariance))
         return _unscaled(mean + jax.random.normal(key, (count, len(Z))) @ factor.T, log)
@@ -72,7 +72,7 @@ def sample(model: "Regressor", Z: Array, keys: PRNGKeyArray, count: int, noise: 
 
 
 @compiled
-def left_out(gp: "Posterior") -> tuple[Array, Array, Array]:
+def left_out(gp: "AbstractGP") -> tuple[Array, Array, Array]:
     """The targets, and their residuals and variances when each is predicted from the others. NaN is not measured."""
     residual, variance = gp.left_out()
     return jnp.where(gp.mask > 0, gp.y, jnp.nan), jnp.where(gp.mask > 0, residual, jnp.nan), gp.widening * variance

@@ -19,7 +19,7 @@ from gprjax.regression.calibration import Calibration, compare, distance_outside
 
 if TYPE_CHECKING:
     from gprjax.regression.draws import Draws
-    from gprjax.regression.posterior import Posterior
+    from gprjax.regression.posterior import AbstractGP
 
 Values = Float[Array, "m *outputs"]
 
@@ -32,7 +32,7 @@ class Scales(NamedTuple):
     several: bool
 
 
-class Band(NamedTuple):
+class PredictionBand(NamedTuple):
     lower: Values
     median: Values
     upper: Values
@@ -45,7 +45,7 @@ class Regressor(Summarised):
         labels: ClassVar[Labels | None]  # a field of each subclass
 
         @property
-        def gps(self) -> tuple["Posterior", ...]: ...
+        def gps(self) -> tuple["AbstractGP", ...]: ...
 
     @property
     def scales(self) -> Scales:
@@ -65,9 +65,9 @@ class Regressor(Summarised):
         """The mean and variance at each row of X (m, inputs); with `noise`, those of a new measurement."""
         return at_points(queries.moments, self, [scaled_inputs(self, X)], bool(noise))
 
-    def band(self, X: ArrayLike, level: float = 0.95, noise: bool = False) -> Band:
+    def band(self, X: ArrayLike, level: float = 0.95, noise: bool = False) -> PredictionBand:
         """The median, and the central band that holds the truth (or a new measurement) with probability `level`."""
-        return Band(*at_points(queries.band, self, [scaled_inputs(self, X)], half_width(level), bool(noise)))
+        return PredictionBand(*at_points(queries.band, self, [scaled_inputs(self, X)], half_width(level), bool(noise)))
 
     def covariance(self, X: ArrayLike, noise: bool = False) -> Float[Array, "m m *outputs"]:
         """The posterior covariance between the rows of X."""
@@ -155,7 +155,7 @@ class Regressor(Summarised):
             return len(self.gps[0].y)
         return int(np.flatnonzero(np.any(masks, axis=0))[-1]) + 1
 
-    def _from(self, gps: list["Posterior"]) -> Any:
+    def _from(self, gps: list["AbstractGP"]) -> Any:
         return gps[0]
 
     def _joint_inputs(self, X: Any) -> Any:

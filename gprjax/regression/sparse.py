@@ -11,13 +11,13 @@ from jaxtyping import Array, ArrayLike, Float
 from gprjax.core.checks import as_columns, on_device, require
 from gprjax.core.errors import InputError
 from gprjax.kernels import Kernel
-from gprjax.regression import titsias
 from gprjax.regression.exact import require_memory
-from gprjax.regression.posterior import Posterior, Solution
-from gprjax.regression.titsias import Rows
+from gprjax.regression.linalg import titsias
+from gprjax.regression.linalg.titsias import Rows
+from gprjax.regression.posterior import AbstractGP, GPSolution
 
 
-class SparseGP(Posterior):
+class SparseGP(AbstractGP):
     """A `GP` summarised by its values at the `inducing` points (m, inputs), exactly as given.
 
     It takes time in proportion to points x m**2, and memory to points + m**2. `log_evidence` is Titsias' lower bound.
@@ -52,13 +52,13 @@ class SparseGP(Posterior):
         problem = self.kernel, self.inducing, self._rows
         return titsias.bound(*problem, titsias.factorise(*lax.stop_gradient(problem), shards), shards)
 
-    def condition_on_data(self) -> Solution:
+    def condition_on_data(self) -> GPSolution:
         problem = self.kernel, self.inducing, self._rows
         factors = titsias.factorise(*problem)
         weights = factors.projected @ factors.spread @ factors.root
-        return Solution(factors.root, weights, titsias.bound(*problem, factors), factors.spread)
+        return GPSolution(factors.root, weights, titsias.bound(*problem, factors), factors.spread)
 
-    def newton_step(self, solution: Solution) -> Float[Array, " m"]:
+    def newton_step(self, solution: GPSolution) -> Float[Array, " m"]:
         root, weights, _, spread, _ = solution
 
         def pull(block: Rows) -> tuple[Array, None]:

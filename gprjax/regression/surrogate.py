@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from gprjax.core.labels import Labels
-from gprjax.regression.posterior import Posterior
+from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.regressor import Regressor, Scales
 
 
@@ -18,14 +18,14 @@ class Surrogate(Regressor):
     `kernel`, `noise_variance`, `mean` and `inducing` are on those scales. With several outputs, each is a tuple.
     """
 
-    outputs: tuple[Posterior, ...]
+    outputs: tuple[AbstractGP, ...]
     log_inputs: tuple[bool, ...] = eqx.field(static=True)
     log_outputs: tuple[bool, ...] = eqx.field(static=True)
     several: bool = eqx.field(static=True)
     labels: Labels | None = eqx.field(static=True)
 
     @property
-    def gps(self) -> tuple[Posterior, ...]:
+    def gps(self) -> tuple[AbstractGP, ...]:
         return self.outputs
 
     @property
@@ -64,7 +64,7 @@ class Surrogate(Regressor):
     def _per_output(self, items: list[Any]) -> Any:
         return tuple(items) if self.several else items[0]
 
-    def _from(self, gps: list[Posterior]) -> "Surrogate":
+    def _from(self, gps: list[AbstractGP]) -> "Surrogate":
         return dataclasses.replace(self, outputs=tuple(gps))
 
 

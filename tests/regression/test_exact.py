@@ -8,7 +8,8 @@ from sklearn.gaussian_process import kernels as theirs
 
 from gprjax import GP, InputError
 from gprjax.kernels import RBF, Constant, Linear, Matern, Periodic, RationalQuadratic
-from gprjax.regression import LinearMean, covariance
+from gprjax.regression import LinearMean
+from gprjax.regression.linalg import covariance
 
 RANDOM = np.random.default_rng(0)
 X, NEW = RANDOM.uniform(size=(12, 3)), RANDOM.uniform(-0.5, 1.5, size=(16, 3))

@@ -10,7 +10,10 @@ from jax.scipy.stats import multivariate_normal
 
 import gprjax
 from gprjax.kernels import RBF, Matern
-from gprjax.regression import SparseGP, fitting, search, titsias
+from gprjax.regression import SparseGP
+from gprjax.regression.fitting import fit as fitting
+from gprjax.regression.fitting import search
+from gprjax.regression.linalg import titsias
 
 RANDOM = np.random.default_rng(0)
 X, INDUCING, NEW = (RANDOM.uniform(size=(rows, 3)) for rows in (150, 6, 16))
@@ -80,13 +83,13 @@ def test_a_long_table_goes_sparse_says_so_and_is_polished_on_all_rows(monkeypatc
 
 SHARDED = """
 import jax, numpy as np, gprjax
-from gprjax.regression import descents
-answer, first = descents._answer, {}
+from gprjax.regression.fitting import batches
+answer, first = batches._answer, {}
 def record(requests, size):
     results = answer(requests, size)
     first.setdefault(len(requests[0].problem.model.X.devices()), results[0])
     return results
-descents._answer = record
+batches._answer = record
 x = np.linspace(0, 6, 100)
 y = np.sin(x) + np.random.default_rng(1).normal(0, 0.1, 100)
 one, three = (gprjax.fit(x, y, "rbf", 5, noise_variance=0.01 + x / 600, devices=d) for d in (None, jax.devices()))

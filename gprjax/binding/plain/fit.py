@@ -13,7 +13,8 @@ from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.inference import cholesky as gaussian
-from gprjax.inference.descent import Minimum, minimise_from, spread
+from gprjax.inference.descent import Minimum
+from gprjax.inference.starts import minimise_from, spread
 from gprjax.kernels import MLP, RBF, Kernel, Linear
 
 MOST_ROWS = 5000

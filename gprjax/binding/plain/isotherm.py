@@ -21,13 +21,13 @@ from gprjax.core.fields import positive
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
 from gprjax.inference import cholesky as gaussian
-from gprjax.inference.descent import spread
+from gprjax.inference.starts import spread
 from gprjax.kernels import Kernel
 
 _SUPPORT = 64  # points per input that carry a draw's prior part
 
 
-class Solution(NamedTuple):
+class IsothermSolution(NamedTuple):
     factor: Float[Array, "states points points"]
     weights: Float[Array, "states points"]
     offset: Float[Array, " states"]
@@ -105,16 +105,18 @@ class Isotherm(Expansion, Solved):
     def _noise(self) -> Float[Array, "states points"]:
         return jnp.broadcast_to(self.noise_variance, self.q.shape).T
 
-    def solve(self) -> Solution:
+    def solve(self) -> IsothermSolution:
         x, measured = self._scaled(self._inputs), ~jnp.isnan(self.q)
         targets = jnp.where(measured, self.q - self._trend(self._inputs), 0)
 
-        def state(kernel: Kernel, y: Array, noise: Array, measured: Array) -> Solution:
+        def state(kernel: Kernel, y: Array, noise: Array, measured: Array) -> IsothermSolution:
             K = gaussian.noisy_covariance(kernel.matrix(x, x), noise, measured)
             factor = gaussian.factorise(K)
             weights = gaussian.solve(factor, y)
             offset = kernel.expand(weights, x, jnp.zeros_like(x[:1]))[0]
-            return Solution(factor, weights, offset, gaussian.log_density(K, factor, y, jnp.sum(measured, dtype=float)))
+            return IsothermSolution(
+                factor, weights, offset, gaussian.log_density(K, factor, y, jnp.sum(measured, dtype=float))
+            )
 
         return per_state(state, self.kernels, targets.T, self._noise, measured.T)
 
@@ -162,7 +164,9 @@ class Isotherm(Expansion, Solved):
         wide = jnp.where(np.arange(x.shape[1]) < components, 3 * high * unit**2, low + (high - low) * (2 * unit - 0.5))
         centres, rows = self._scaled(jnp.vstack([x, 0 * x[:1], wide])), len(x)
 
-        def state(kernel: Kernel, key: PRNGKeyArray, solution: Solution, noise: Array, measured: Array) -> Array:
+        def state(
+            kernel: Kernel, key: PRNGKeyArray, solution: IsothermSolution, noise: Array, measured: Array
+        ) -> Array:
             K = kernel.matrix(centres, centres)
             factor = gaussian.factorise(gaussian.noisy_covariance(K, 1e-11 * jnp.max(jnp.diagonal(K))))
             white = jax.random.normal(key, (len(centres) + rows,))
@@ -215,7 +219,7 @@ def _leave_one_out(isotherm: Isotherm) -> Array:
     x = isotherm._inputs
     centres, origins = isotherm._scaled(x), isotherm._scaled(isotherm._origins(x))
 
-    def state(kernel: Kernel, solution: Solution) -> Array:
+    def state(kernel: Kernel, solution: IsothermSolution) -> Array:
         precision = gaussian.inverse(solution.factor)
         without = solution.weights[:, None] - precision * (solution.weights / jnp.diagonal(precision))
         return jnp.sum(without * (kernel.matrix(centres, centres) - kernel.matrix(centres, origins)), axis=0)

@@ -13,8 +13,8 @@ from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError
 from gprjax.inference.descent import Point
 from gprjax.inference.parameters import Value, select, values
-from gprjax.regression.guesses import Guess
-from gprjax.regression.posterior import Doubt, Posterior
+from gprjax.regression.fitting.guesses import Guess
+from gprjax.regression.posterior import AbstractGP, Doubt
 
 # The least noise variance, as a share of the kernel's mean variance. It is part of the noise that the model reports.
 NOISE_FLOOR = 1e-11
@@ -47,10 +47,10 @@ class Axes(NamedTuple):
         return self.middle + self.half * xp.sin(point * self.unit / self.half)
 
 
-class Problem(eqx.Module):
+class Hyperposterior(eqx.Module):
     """The negative log posterior of a model's hyperparameters. Options are arrays, so changing one compiles nothing."""
 
-    model: Posterior  # unsolved; its noise variance is the fitted part, one number
+    model: AbstractGP  # unsolved; its noise variance is the fitted part, one number
     known_noise: Float[Array, " *points"]
     table: Float[Array, "axes parameters"]
     priors: tuple[tuple[Any, Callable[[Array], Array]], ...]
@@ -67,14 +67,14 @@ class Problem(eqx.Module):
         natural = jnp.where(axes.positive > 0, jnp.exp(levels * axes.positive), levels)
         return levels, jnp.where(axes.free > 0, natural, axes.given)
 
-    def _placed(self, point: Point) -> Posterior:
+    def _placed(self, point: Point) -> AbstractGP:
         leaves, structure = jax.tree.flatten(self.model)
         ends = np.cumsum([jnp.size(leaves[position]) for position in self.positions])
         for position, part in zip(self.positions, jnp.split(self._values(point)[1], ends[:-1]), strict=True):
             leaves[position] = part.reshape(jnp.shape(leaves[position]))
         return jax.tree.unflatten(structure, leaves)
 
-    def model_at(self, point: Point) -> Posterior:
+    def model_at(self, point: Point) -> AbstractGP:
         model = self._placed(point)
         amplitude = jnp.sum(model.mask * model.kernel.diagonal(model.X)) / jnp.sum(model.mask)
         floor = (SPARSE_NOISE_FLOOR if hasattr(model, "inducing") else NOISE_FLOOR) * amplitude
@@ -108,7 +108,7 @@ class Layout(NamedTuple):
     slices: dict[str, slice]
 
     @classmethod
-    def of(cls, model: Posterior) -> "Layout":
+    def of(cls, model: AbstractGP) -> "Layout":
         tuned = [value for value in values(model) if value.path.split(".")[0] in TUNED]
         ends = np.cumsum([0] + [np.size(value.array) for value in tuned])
         return cls(tuned, {value.path: slice(ends[i], ends[i + 1]) for i, value in enumerate(tuned)})
@@ -118,7 +118,7 @@ class Layout(NamedTuple):
         chosen = [path.startswith(head) and path.endswith(tail) for path in self.slices]
         return np.repeat(chosen, [entries.stop - entries.start for entries in self.slices.values()])
 
-    def indices(self, model: Posterior, name: str) -> np.ndarray:
+    def indices(self, model: AbstractGP, name: str) -> np.ndarray:
         found = []
         for value in select({head: getattr(model, head, None) for head in TUNED}, name):
             path = value.path.rsplit(".", len(value.element))[0]
@@ -128,8 +128,8 @@ class Layout(NamedTuple):
 
 
 def pose(
-    model: Posterior, guesses: dict[str, Guess], wishes: Wishes, held: Sequence[str], weak_priors: bool
-) -> tuple[Problem, Layout]:
+    model: AbstractGP, guesses: dict[str, Guess], wishes: Wishes, held: Sequence[str], weak_priors: bool
+) -> tuple[Hyperposterior, Layout]:
     """The problem of fitting every value of `model` but those that `wishes` fixes and those under the heads `held`."""
     layout = Layout.of(model)
     table = np.concatenate([_columns(value, guesses.get(value.path)) for value in layout.values], axis=1)
@@ -155,7 +155,7 @@ def pose(
         axes.precision[indices] = 0
         priors.append((indices, prior if isinstance(prior, eqx.Module) else jax.tree_util.Partial(prior)))
     positions = tuple(value.position for value in layout.values)
-    return Problem(model, np.zeros(()), table, tuple(priors), positions), layout  # pyright: ignore[reportArgumentType]
+    return Hyperposterior(model, np.zeros(()), table, tuple(priors), positions), layout  # pyright: ignore[reportArgumentType]
 
 
 def _columns(value: Value, guess: Guess | None) -> np.ndarray:

@@ -16,13 +16,13 @@ from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
 from gprjax.core.solved import settle
 from gprjax.kernels import Kernel
-from gprjax.regression import guesses
-from gprjax.regression.descents import Search
 from gprjax.regression.exact import GP
-from gprjax.regression.explorer import Explorer
-from gprjax.regression.guesses import Guess, Spread
-from gprjax.regression.posterior import Posterior
-from gprjax.regression.problem import Layout, Problem, Wishes, pose
+from gprjax.regression.fitting import guesses
+from gprjax.regression.fitting.batches import Search
+from gprjax.regression.fitting.explorer import Explorer
+from gprjax.regression.fitting.guesses import Guess, Spread
+from gprjax.regression.fitting.objective import Hyperposterior, Layout, Wishes, pose
+from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.sparse import SparseGP, scatter
 
 SCOUTED_ROWS = 20_000  # a sparse fit of more rows searches on this many, and then polishes on all
@@ -31,7 +31,7 @@ _FURTHER_STARTS = 4
 _INDUCING_UNIT = 8.0
 
 
-class Plan(NamedTuple):
+class FitOptions(NamedTuple):
     """The options of `fit` that hold for every output."""
 
     kernel: Any
@@ -52,7 +52,7 @@ class _Data(NamedTuple):
         return _Data(self.X[rows], self.y[rows], self.noise[rows] if np.ndim(self.noise) else self.noise)  # pyright: ignore[reportOptionalSubscript]
 
 
-def search(plan: Plan, X: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -> Search:
+def search(plan: FitOptions, X: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -> Search:
     """Fit one output, with NaN where y is missing. `noise` is its known variance, one or one per row."""
     whole, rows = _Data(X, y, noise), np.flatnonzero(~np.isnan(y))
     if partial := plan.inducing is not None and len(rows) > SCOUTED_ROWS:
@@ -81,7 +81,7 @@ def search(plan: Plan, X: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -
     return (yield from explorer.finish(found, False))
 
 
-def _pose(plan: Plan, data: _Data) -> tuple[Problem, Layout]:
+def _pose(plan: FitOptions, data: _Data) -> tuple[Hyperposterior, Layout]:
     """The problem, with its scales taken from these rows, and as yet without data."""
     X, y, noise = data
     inputs, target = Spread.of(X), Spread.of(y)
@@ -109,7 +109,7 @@ def _pose(plan: Plan, data: _Data) -> tuple[Problem, Layout]:
     return problem, layout
 
 
-def _explorer(problem: Problem, layout: Layout, data: _Data, devices: Sequence[Any] | None) -> Explorer:
+def _explorer(problem: Hyperposterior, layout: Layout, data: _Data, devices: Sequence[Any] | None) -> Explorer:
     """An explorer of the problem on these rows, padded to a size that other tables share."""
     shards = len(devices) if devices else 1
     size = -(-padded_size(len(data.X)) // shards) * shards
@@ -118,7 +118,7 @@ def _explorer(problem: Problem, layout: Layout, data: _Data, devices: Sequence[A
     known = np.zeros(()) if data.noise is None else data.noise
     tables += [pad_rows(known, size)] if known.ndim else []
 
-    def on(arrays: list[Array], shards: int) -> Problem:
+    def on(arrays: list[Array], shards: int) -> Hyperposterior:
         model = problem.model.altered(X=arrays[0], y=arrays[1], measured=arrays[2])
         return dataclasses.replace(problem, model=model, known_noise=arrays[3] if known.ndim else known, shards=shards)
 
@@ -129,5 +129,5 @@ def _explorer(problem: Problem, layout: Layout, data: _Data, devices: Sequence[A
 
 
 @compiled
-def _residuals(model: Posterior) -> Array:
+def _residuals(model: AbstractGP) -> Array:
     return model.solution.weights * model.noise_variance if isinstance(model, GP) else model.y - model.mean_at(model.X)

@@ -15,9 +15,9 @@ from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label
 from gprjax.core.solved import settle
-from gprjax.regression.acquisition import Output, Task, assess, best_point
 from gprjax.regression.calibration import normal_quantile
-from gprjax.regression.guesses import Spread
+from gprjax.regression.decisions.acquisition import Output, Task, assess, best_point
+from gprjax.regression.fitting.guesses import Spread
 from gprjax.regression.regressor import Regressor, column_of, scaled_inputs
 from gprjax.regression.surrogate import unscaled
 

@@ -14,8 +14,9 @@ from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
 from gprjax.inference import descent
 from gprjax.inference.cholesky import deviation
-from gprjax.regression.guesses import Spread
-from gprjax.regression.posterior import Posterior
+from gprjax.inference.starts import spread
+from gprjax.regression.fitting.guesses import Spread
+from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.surrogate import unscaled
 
 _CANDIDATES = 2048
@@ -27,7 +28,7 @@ _CLEARANCE = 1e-6  # inside each constraint, in standard deviations of its data
 class Output(eqx.Module):
     """One output as a function of the user's inputs, in units of its data's spread."""
 
-    gp: Posterior
+    gp: AbstractGP
     columns: np.ndarray
     log: np.ndarray
     spread: Spread
@@ -117,7 +118,7 @@ def _climb(task: Task, starts: Float[Array, "starts inputs"]) -> Float[Array, "s
 def best_point(task: Task, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best inputs that meet the constraints, and the probability of each constraint there."""
     low, high = task.box
-    candidates = descent.spread(_CANDIDATES, len(low))
+    candidates = spread(_CANDIDATES, len(low))
     seen = np.clip((data[:: -(-len(data) // 512)] - low) / np.where(high > low, high - low, 1), 0, 1)
     candidates[-len(seen) :] = seen
     gain, margins, _ = map(np.asarray, assess(task, candidates))

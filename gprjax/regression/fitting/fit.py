@@ -11,11 +11,11 @@ from gprjax.core.checks import as_columns, as_numpy
 from gprjax.core.errors import GprjaxError, InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.kernels import Kernel
-from gprjax.regression import descents
 from gprjax.regression.exact import require_memory
-from gprjax.regression.problem import Wishes
+from gprjax.regression.fitting import batches
+from gprjax.regression.fitting.objective import Wishes
+from gprjax.regression.fitting.search import FitOptions, search
 from gprjax.regression.regressor import Scales, column_of, labels_of, logarithms, noise_table, numbered
-from gprjax.regression.search import Plan, search
 from gprjax.regression.sparse import inducing_points
 from gprjax.regression.surrogate import Surrogate
 
@@ -28,7 +28,7 @@ Columns = bool | int | str | Sequence[int | str]
 
 
 class _Job(NamedTuple):
-    searches: list[descents.Search]
+    searches: list[batches.Search]
     scales: Scales
     labels: Labels | None
 
@@ -82,7 +82,7 @@ def fit_many(
             jobs.append(_prepare(X, y, kernel, inducing, **options))
         except GprjaxError as error:
             jobs.append(_failed(error, len(jobs), len(Xs), throw))
-    outcomes = iter(descents.run([each for job in jobs if isinstance(job, _Job) for each in job.searches]))
+    outcomes = iter(batches.run([each for job in jobs if isinstance(job, _Job) for each in job.searches]))
     for index, job in enumerate(jobs):
         if isinstance(job, _Job):
             gps = tuple(next(outcomes) for _ in job.searches)
@@ -149,7 +149,7 @@ def _prepare(
     if devices is not None and inducing is None:
         raise InputError("Only a sparse fit can share its rows among devices. Give `inducing`, or leave out `devices`.")
     uncertain = kernel is None if uncertain is None else uncertain
-    plan = Plan(kernel, mean, inducing, Wishes(fixed, bounds, priors), uncertain, starts, devices)
+    plan = FitOptions(kernel, mean, inducing, Wishes(fixed, bounds, priors), uncertain, starts, devices)
     return _Job([search(plan, X, y[:, i], noise and noise[i]) for i in range(y.shape[1])], scales, labels)
 
 

@@ -18,7 +18,7 @@ from gprjax.inference import cholesky as gaussian
 from gprjax.inference import triangular
 from gprjax.inference.cholesky import Matrix, Vector
 from gprjax.kernels import Kernel
-from gprjax.regression.covariance import inner
+from gprjax.regression.linalg.covariance import inner
 
 # Inducing values are observed with this share of their prior variance as noise. The bound stays a bound.
 JITTER = 1e-9

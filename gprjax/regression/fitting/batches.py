@@ -17,7 +17,7 @@ from gprjax.core.blocks import block_rows, pad_rows
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import GprjaxError
 from gprjax.inference.descent import Minimum, minimise
-from gprjax.regression.problem import Problem
+from gprjax.regression.fitting.objective import Hyperposterior
 
 _SLOTS = 16  # starts per call
 _MEMORY = 20
@@ -26,7 +26,7 @@ _MEMORY = 20
 class Request(NamedTuple):
     """Descend from each start. With one evaluation, that gives the value and the gradient at the start itself."""
 
-    problem: Problem
+    problem: Hyperposterior
     starts: np.ndarray
     evaluations: int = 1
     tolerance: float = 0.0
@@ -36,7 +36,7 @@ Search = Generator[Request, Minimum, Any]
 
 
 @compiled
-def _descend(problem: Problem, starts: jax.Array, settings: jax.Array) -> jax.Array:
+def _descend(problem: Hyperposterior, starts: jax.Array, settings: jax.Array) -> jax.Array:
     """A row per start: value, converged, evaluations, point and gradient. One array is one transfer."""
 
     def run(index: jax.Array, rows: jax.Array) -> jax.Array:
@@ -50,7 +50,7 @@ def _descend(problem: Problem, starts: jax.Array, settings: jax.Array) -> jax.Ar
 _descend_together = compiled(jax.vmap(_descend))
 
 
-def batch_size(problem: Problem) -> int:
+def batch_size(problem: Hyperposterior) -> int:
     """How many such problems to run in step. A CPU is as fast with one, and then none waits for a slower one."""
     if jax.default_backend() == "cpu" or problem.shards > 1:
         return 1

@@ -8,10 +8,11 @@ from jaxtyping import Array
 
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
-from gprjax.inference.descent import Minimum, spread
-from gprjax.regression.descents import Request, Search
-from gprjax.regression.guesses import NOISE_SHARE
-from gprjax.regression.problem import TUNED, Axes, Layout, Problem
+from gprjax.inference.descent import Minimum
+from gprjax.inference.starts import spread
+from gprjax.regression.fitting.batches import Request, Search
+from gprjax.regression.fitting.guesses import NOISE_SHARE
+from gprjax.regression.fitting.objective import TUNED, Axes, Hyperposterior, Layout
 
 _FEW_ROWS = 40  # up to here the evidence often has several peaks
 _EVALUATIONS = 10_000
@@ -22,7 +23,7 @@ _FLATTEST = 1 / 9  # curvature, so that no logarithm is doubted by more than 3
 class Explorer:
     """Starts, and descents from them, as steps of a `Search`. `local` is `problem` with its rows on one device."""
 
-    def __init__(self, problem: Problem, local: Problem, layout: Layout, rows: int) -> None:
+    def __init__(self, problem: Hyperposterior, local: Hyperposterior, layout: Layout, rows: int) -> None:
         self.problem, self.local, self.layout, self.rows = problem, local, layout, rows
         self.axes, self.inputs = problem.axes, problem.model.X.shape[1]
         self.noise, self.inducing = layout.under("noise_variance"), layout.under("inducing")
@@ -77,7 +78,9 @@ class Explorer:
             return found
         return _better(found, (yield from self.descend(self.problem, scout.point[None])))
 
-    def descend(self, problem: Problem, points: np.ndarray, evaluations: int = 0, tolerance: float = 0) -> Search:
+    def descend(
+        self, problem: Hyperposterior, points: np.ndarray, evaluations: int = 0, tolerance: float = 0
+    ) -> Search:
         """The lowest end of descents from these points."""
         found = yield Request(problem, points, evaluations or _EVALUATIONS, max(tolerance, self.tolerance))
         return Minimum(*(column[np.argmin(found.value)] for column in found))
@@ -139,7 +142,7 @@ def _better(found: Minimum, other: Minimum) -> Minimum:
 
 
 @compiled
-def _fitted(problem: Problem, point: Array, doubt: tuple[Array, Array] | None) -> dict[str, Any]:
+def _fitted(problem: Hyperposterior, point: Array, doubt: tuple[Array, Array] | None) -> dict[str, Any]:
     model = problem.model_at(point)
     fields = {name: getattr(model, name) for name in TUNED if hasattr(model, name)}
     return fields | {"doubt": doubt and problem.doubt(point, *doubt)}

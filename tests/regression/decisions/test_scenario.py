@@ -6,7 +6,7 @@ from scipy import integrate, stats
 from gprjax import GP, ConvergenceError, InputError
 from gprjax.kernels import RBF
 from gprjax.regression import Constraint, Surrogate, maximise, minimise, suggest
-from gprjax.regression.acquisition import log_improvement
+from gprjax.regression.decisions.acquisition import log_improvement
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -1,0 +1,1 @@
+"""Decisions from a surrogate: the best operating point, and the next run."""
