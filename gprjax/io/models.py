@@ -5,7 +5,6 @@ import io
 import json
 import zipfile
 from contextlib import suppress
-from importlib import import_module
 from typing import Any
 
 import jax
@@ -19,40 +18,13 @@ from gprjax.core.errors import InputError
 from gprjax.core.fields import constraint_of
 from gprjax.core.solved import Solved, essentials, resolve
 from gprjax.io.files import MAX_JSON_BYTES, MEGABYTE, PathLike, parse_json, read_bytes, replacing
+from gprjax.io.schema import TYPES, VERSION, attributes_of, stored_name
 
 FORMAT = "gprjax model"
-VERSION = 1
 MAX_BYTES = 1024 * MEGABYTE
 MAX_ARRAYS = 10_000
 MAX_SOLVE_BYTES = 16 * 1024 * MEGABYTE
 _MAX_DEPTH = 200
-
-# The only types that a file can name, by the module that now holds them. A name stays when its class moves.
-TYPES = {
-    "core.labels": ["Label", "Labels"],
-    "kernels": [
-        *("RBF", "Linear", "MLP", "Matern", "Periodic", "RationalQuadratic", "Blend", "Constant", "Trend"),
-        *("Sum", "Product", "OnInputs", "Rescaled"),
-    ],
-    "regression.exact": ["GP"],
-    "regression.sparse": ["SparseGP"],
-    "regression.surrogate": ["Surrogate"],
-    "regression.posterior": ["Doubt"],
-    "regression.means": ["ConstantMean", "LinearMean"],
-    "regression.draws": ["Draws", "_Paths"],
-    "binding": [
-        *("Isotherm", "PlainDraw", "ShapedIsotherm", "LinearIsotherm", "Langmuir", "BiLangmuir"),
-        *("AtLevel", "Following", "Binding", "Measurements"),
-    ],
-    "binding.physical.isotherm": ["Evidence"],
-    "binding.converted": ["Converted"],
-    "binding.physical.curve": ["Frame"],
-    "column": [
-        *("Process", "Column", "Tubing", "Tank", "Feed", "Solver", "Grid", "Galerkin", "FiniteVolumes", "Radau"),
-        *("Shells", "LinearBinding", "LangmuirBinding", "StericMassAction"),
-    ],
-}
-_HOMES = {name: f"gprjax.{module}" for module, names in TYPES.items() for name in names}
 
 
 def save(path: PathLike, model: Any) -> None:
@@ -93,7 +65,8 @@ def load(path: PathLike) -> Any:
             if document["format"] != FORMAT or type(document["version"]) is not int or document["version"] < 1:
                 raise ValueError("it does not state the format and its version")
             if document["version"] <= VERSION:
-                model = _Decoder(archive).value(document["model"])
+                model = _Decoder(archive, document["version"]).value(document["model"])
+                _check_signs(model)
                 _try_out(model)
                 return model
     except Exception as error:  # the ZIP and array readers, and JAX on inconsistent shapes, raise many kinds
@@ -105,17 +78,6 @@ def load(path: PathLike) -> Any:
         f"{path} has format version {document['version']}, which is newer than the version {VERSION} that gprjax "
         f"{gprjax.__version__} reads. Upgrade gprjax."
     )
-
-
-def _class(name: str) -> Any:
-    return getattr(import_module(_HOMES[name]), name, None) if name in _HOMES else None
-
-
-def _stored_fields(kind: Any) -> list[str]:
-    if not dataclasses.is_dataclass(kind):
-        return list(kind._fields)
-    # A solve is done again on loading, so that it cannot disagree with the values that define it.
-    return [field.name for field in dataclasses.fields(kind) if field.name != "kept"]
 
 
 def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
@@ -134,23 +96,27 @@ def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
         return items if kind is tuple else {"list": items}
     if kind is dict and all(isinstance(key, str) for key in value):
         return {"dict": {key: _encode(item, arrays, f"{place}.{key}") for key, item in value.items()}}
-    if _class(kind.__name__) is not kind:
+    name = stored_name(kind)
+    if name is None:
         raise InputError(
             f"Cannot save {place}, a {kind.__name__}: a model file holds only gprjax's own types, and no code such as "
             "your own function or kernel. Keep the script that builds it, or save gprjax.distil(isotherm).isotherm."
         )
-    fields = {name: _encode(getattr(value, name), arrays, f"{place}.{name}") for name in _stored_fields(kind)}
+    fields = {
+        field.name: _encode(getattr(value, field.attribute), arrays, f"{place}.{field.attribute}")
+        for field in TYPES[name].fields
+    }
     batched = isinstance(value, Solved) and value.kept is not None and np.ndim(value.kept.checksum)  # type: ignore
-    return {"type": kind.__name__, "fields": fields} | ({"batch_axes": batched} if batched else {})
+    return {"type": name, "fields": fields} | ({"batch_axes": batched} if batched else {})
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive, self.used = archive, set()
+    def __init__(self, archive: zipfile.ZipFile, version: int) -> None:
+        self.archive, self.version, self.used = archive, version, set()
 
-    def value(self, node: Any, bounded: bool = True) -> Any:
+    def value(self, node: Any) -> Any:
         if isinstance(node, list):
-            return tuple(self.value(item, bounded) for item in node)
+            return tuple(self.value(item) for item in node)
         if not isinstance(node, dict):
             return node
         if "array" in node:
@@ -158,18 +124,18 @@ class _Decoder:
         if "key" in node:
             return jax.random.wrap_key_data(self.value(node["key"]), impl=node["generator"])
         if "list" in node:
-            return list(self.value(node["list"], bounded))
+            return list(self.value(node["list"]))
         if "dict" in node:
-            return {key: self.value(item, bounded) for key, item in node["dict"].items()}
-        kind = _class(node["type"])
-        if kind is None:
-            raise ValueError(f'gprjax {gprjax.__version__} has no type "{node["type"]}"')
-        if sorted(node["fields"]) != sorted(_stored_fields(kind)):
-            raise ValueError(f"its {node['type']} has other fields than {', '.join(_stored_fields(kind))}")
-        if dataclasses.is_dataclass(kind):
-            module = self.module(kind, node["fields"], bounded)
-            return _solved(module, min(node.get("batch_axes", 0), 8)) if isinstance(module, Solved) else module
-        return kind(**{name: self.value(item) for name, item in node["fields"].items()})
+            return {key: self.value(item) for key, item in node["dict"].items()}
+        fields = {name: self.value(item) for name, item in node["fields"].items()}
+        kind, attributes = attributes_of(node["type"], fields, self.version)
+        if not dataclasses.is_dataclass(kind):
+            return kind(**attributes)
+        # Constructors take other arguments than the fields, so they are bypassed.
+        module = object.__new__(kind)
+        for field in dataclasses.fields(kind):
+            object.__setattr__(module, field.name, attributes.get(field.name))
+        return _solved(module, min(node.get("batch_axes", 0), 8)) if isinstance(module, Solved) else module
 
     def array(self, index: int) -> np.ndarray:
         if index in self.used:  # or a small file could fill the memory
@@ -180,17 +146,20 @@ class _Decoder:
             raise ValueError("an array does not hold numbers")
         return array
 
-    def module(self, kind: Any, nodes: dict[str, Any], bounded: bool) -> Any:
-        """An instance with exactly these fields. Constructors take other arguments, so they are bypassed."""
-        module = object.__new__(kind)
-        for field in dataclasses.fields(kind):
-            # A fixed field may hold changes to positive values, which have either sign.
-            value = self.value(nodes.get(field.name), bounded and constraint_of(field) != "fixed")
-            object.__setattr__(module, field.name, value)
-            positive = bounded and constraint_of(field) in ("positive", "fraction")
-            if positive and isinstance(value, np.ndarray | jax.Array) and not np.all(np.asarray(value) >= 0):
+
+def _check_signs(value: Any) -> None:
+    """Refuse a negative number in a field that must be positive."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            _check_signs(item)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            item, constraint = getattr(value, field.name), constraint_of(field)
+            is_bounded = constraint in ("positive", "fraction") and isinstance(item, np.ndarray | jax.Array)
+            if is_bounded and not np.all(np.asarray(item) >= 0):
                 raise ValueError(f"{field.name} is negative or not a number")
-        return module
+            if constraint != "fixed":  # a fixed field may hold changes to positive values, which have either sign
+                _check_signs(item)
 
 
 def _solved(module: Solved, batch_axes: int) -> Solved:

@@ -9,12 +9,10 @@ import pytest
 
 import gprjax
 from examples import make_examples
-from gprjax.binding import AbstractIsotherm, BiLangmuir, Binding, FunctionIsotherm, Isotherm, Langmuir, LinearIsotherm
+from gprjax.binding import BiLangmuir, Binding, FunctionIsotherm, Isotherm, Langmuir, LinearIsotherm
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.io import models
-from gprjax.kernels import MLP, RBF, Kernel, Linear
-from gprjax.regression.regressor import Regressor
+from gprjax.kernels import MLP, RBF, Linear
 
 C = np.array([0.0, 0.5, 1, 2, 4])
 Q = np.array([0, 3, np.nan, 7, 8])
@@ -66,17 +64,6 @@ def test_draws_of_a_gp(tmp_path):
     np.testing.assert_allclose(gprjax.load(path)(C), draws(C), rtol=1e-12)
 
 
-def test_every_model_type_is_listed():
-    def public_leaves(kind):
-        own = [kind] * (kind.__module__.startswith("gprjax.") and not kind.__subclasses__())
-        return own + [leaf for child in kind.__subclasses__() for leaf in public_leaves(child)]
-
-    assert all(models._class(name) for names in models.TYPES.values() for name in names)
-    for kind in (leaf for base in (Kernel, AbstractIsotherm, Regressor) for leaf in public_leaves(base)):
-        if not kind.__name__.startswith("_") and kind is not FunctionIsotherm:
-            assert models._class(kind.__name__) is kind
-
-
 def test_a_users_function_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"model\.isotherm, a FunctionIsotherm.*no code"):
         gprjax.save(tmp_path / "m.gprjax", Binding(FunctionIsotherm(lambda c: c), 1.0))
@@ -84,9 +71,9 @@ def test_a_users_function_is_refused(tmp_path):
 
 
 def write_by_hand(path, change=lambda document, arrays: None):
-    """The example of docs/files.md, so that files of version 1 keep loading."""
+    """The example of docs/files.md."""
     fields = {"nbound": [1], "labels": None, "capacity": {"array": 0}, "affinity": {"array": 1}}
-    document = {"format": "gprjax model", "version": 1, "model": {"type": "Langmuir", "fields": fields}}
+    document = {"format": "gprjax model", "version": 2, "model": {"type": "Langmuir", "fields": fields}}
     arrays = [np.array([10.0]), np.array([3.0])]
     change(document, arrays)
     with zipfile.ZipFile(path, "w") as archive:
@@ -104,7 +91,7 @@ def test_the_documented_format(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d, a: d.update(version=2, model=None), "newer.*Upgrade gprjax"),
+        (lambda d, a: d.update(version=99, model=None), "newer.*Upgrade gprjax"),
         (lambda d, a: d.update(format="other"), "not a gprjax model"),
         (lambda d, a: d["model"].update(type="os.system"), "has no type"),
         (lambda d, a: d["model"]["fields"].pop("labels"), "other fields"),
