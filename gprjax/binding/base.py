@@ -49,6 +49,15 @@ class AbstractIsotherm(Summarised):
     def variance_rows(self, x: Inputs) -> Loadings:
         return jnp.zeros((len(x), sum(self.nbound)))
 
+    def imbalance_rows(self, x: Inputs, q: Loadings) -> Loadings:
+        """The equation that a column solves at rapid equilibrium: zero where q = q*(x). By default, q - q*(x).
+
+        An isotherm that is defined by an equation in c and q overrides this, and a column then finds no root for q*.
+        The result must be in the unit of a loading, rise with its own state's q, and be smooth at c = q = 0 and
+        slightly below, where a solver goes.
+        """
+        return q - self.loading(x)
+
     def draw(self, key: PRNGKeyArray) -> "AbstractIsotherm":
         """One isotherm from the posterior. One without uncertainty returns itself."""
         return self

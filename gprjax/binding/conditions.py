@@ -38,6 +38,9 @@ class _WithoutCondition(Wrapper):
     def variance_rows(self, x: Inputs) -> Loadings:
         return self.isotherm.variance_rows(self._inner(x))
 
+    def imbalance_rows(self, x: Inputs, q: Loadings) -> Loadings:
+        return self.isotherm.imbalance_rows(self._inner(x), q)
+
     def _levels(self, data: Measurements) -> tuple[Any, Any, Any]:
         """The array module that suits this isotherm's leaves, this condition's column of the data, and the others."""
         xp = array_module(self)

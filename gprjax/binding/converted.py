@@ -71,5 +71,10 @@ class Converted(Wrapper):
     def variance_rows(self, x: Inputs) -> Loadings:
         return self.isotherm.variance_rows(self._inner(x))[:, self.states] * self.gains**2
 
+    def imbalance_rows(self, x: Inputs, q: Loadings) -> Loadings:
+        gains = self.gains[None]
+        inner_q = (q / gains)[:, np.argsort(self.states)]
+        return self.isotherm.imbalance_rows(self._inner(x), inner_q)[:, self.states] * gains
+
     def summary(self) -> str:
         return f"In other units: {self.isotherm.summary()}"

@@ -1,9 +1,13 @@
-"""The linear-driving-force rate law around an isotherm."""
+"""The linear-driving-force rate law around an isotherm (Glueckauf and Coates, 1947).
+
+A loading moves towards its equilibrium value at a rate proportional to its distance from it. This is how CADET runs
+its GP binding, and it turns any isotherm into a `RateLaw` that a column can use.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -11,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float
 from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis, over_rows
 from gprjax.binding.measurements import checked_nbound, owners
 from gprjax.binding.plain.isotherm import Isotherm
+from gprjax.binding.rate_law import RateLaw, residual_jacobian
 from gprjax.core.checks import as_flags, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
@@ -18,12 +23,18 @@ from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
 from gprjax.core.pointwise import at_points
 
+# Fewer rows than this are differentiated in one piece, since a loop over blocks would cost more than the cache saves.
+_SMALLEST_BLOCK = 4096
 
-class Binding(Summarised):
+
+class Binding(RateLaw, Summarised):
     """`dq_j/dt = -r_j`, with the residual `r_j = kkin_i (q_j - q*_j(c))` and i the component of state j.
 
     `kkin` (1/s) is one rate, or one per component. `kinetic` is one flag, or one per state; false means rapid
     equilibrium, `r_j = 0`. `nbound` is the isotherm's, and must agree with it if both are given.
+
+    At rapid equilibrium, the isotherm's `imbalance_rows` stands in for `q - q*(c)`. The two are the same unless the
+    isotherm is defined by an equation in c and q, which the column then solves with no root found for q*.
     """
 
     isotherm: AbstractIsotherm
@@ -85,7 +96,19 @@ def _checked(binding: Binding, c: ArrayLike, q: ArrayLike) -> list[Array]:
 
 @compiled
 def _residual(binding: Binding, c: Array, q: Array) -> Array:
-    return jnp.stack([binding.kkin[i] for i in owners(binding.nbound)]) * (q - binding.isotherm.loading(c))
+    rates = jnp.stack([binding.kkin[i] for i in owners(binding.nbound)])
+    return jnp.broadcast_to(rates, q.shape) * _driving_force(binding, c, q)
+
+
+def _driving_force(binding: Binding, c: Array, q: Array) -> Array:
+    """q - q*(c) for the kinetic states, and the isotherm's own equation for those at rapid equilibrium."""
+    isotherm = binding.isotherm
+    if all(binding.kinetic):
+        return q - isotherm.loading(c)
+    imbalance = isotherm.imbalance_rows(c.reshape(-1, c.shape[-1]), q.reshape(-1, q.shape[-1])).reshape(q.shape)
+    if not any(binding.kinetic):
+        return imbalance
+    return jnp.where(jnp.broadcast_to(np.array(binding.kinetic), q.shape), q - isotherm.loading(c), imbalance)
 
 
 @compiled
@@ -93,11 +116,7 @@ def _jacobian(binding: Binding, c: Array, q: Array) -> tuple[Array, Array]:
     components = c.shape[-1]
 
     def block(rows: Array) -> tuple[Array, Array]:
-        # Points are independent, so one shift common to all of them yields every point's Jacobian.
-        def shifted(by_c: Array, by_q: Array) -> Array:
-            return _residual(binding, rows[:, :components] + by_c, rows[:, components:] + by_q)
+        return residual_jacobian(partial(_residual, binding), rows[:, :components], rows[:, components:])
 
-        no_shift = jnp.zeros(components), jnp.zeros(q.shape[-1])
-        return jax.jacfwd(shifted, 0)(*no_shift), jax.jacfwd(shifted, 1)(*no_shift)
-
-    return over_rows(block, jnp.concatenate([c, q], axis=-1), binding.isotherm.row_cost * components, 4096)
+    row_cost = binding.isotherm.row_cost * components
+    return over_rows(block, jnp.concatenate([c, q], axis=-1), row_cost, _SMALLEST_BLOCK)

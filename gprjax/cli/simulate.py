@@ -69,7 +69,7 @@ def _binding(path: str) -> Any:
 
 def _solve(process: "Process", args: argparse.Namespace) -> "Solution | OutletBand":
     from gprjax.column import band, refine, simulate
-    from gprjax.column.accuracy.grid_search import outlet_error
+    from gprjax.column.accuracy.outlet_error import outlet_error
     from gprjax.column.accuracy.refinement import converged
     from gprjax.column.simulation import warn_of_extrapolation
 
@@ -87,7 +87,7 @@ def _solve(process: "Process", args: argparse.Namespace) -> "Solution | OutletBa
         warn_of_extrapolation(process, solution)
     if process.solver is not None and not args.own_grid:
         own = simulate(process, throw=False)
-        if (error := outlet_error(own, solution)) > args.accuracy:
+        if (error := outlet_error(own.outlet, solution.outlet, solution.scale)) > args.accuracy:
             verdict = f"is off by {error:.1e} of the peak (RMS)" if own.ok else "does not run to the end"
             say(
                 f"Note: the file's own grid ({process.solver.summary()}) {verdict}. "

@@ -1,5 +1,6 @@
 """What a process is, its discretisation, and its integration in time."""
 
+from gprjax.binding.rate_law import RateLaw
 from gprjax.column.accuracy.refinement import refine, solver_error
 from gprjax.column.error_bars import OutletBand, band
 from gprjax.column.model.feed import Feed
@@ -22,6 +23,7 @@ __all__ = [
     "OutletBand",
     "Process",
     "Radau",
+    "RateLaw",
     "Shells",
     "Solution",
     "Solver",

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gprjax.column import Process, Solver
+from gprjax.column.accuracy.outlet_error import outlet_error
 from gprjax.column.accuracy.quick_solvers import fine_solver, rough_solver
 from gprjax.column.accuracy.refinement import check_accuracy
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.estimation.experiment import Experiment, titles
-from gprjax.estimation.grids import ROUGH, TOO_ROUGH, is_small, outlet_distance
+from gprjax.estimation.grids import ROUGH, TOO_ROUGH, is_small
 from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.observations import Observations
 from gprjax.estimation.simulator import Simulated, Simulator
@@ -230,7 +231,7 @@ class FitState:
         """Whether the outlets are still close to those for which the grid was chosen."""
         if self._checked is None:
             return False
-        return max(map(outlet_distance, self.experiments, self.point.outputs.outlets, self._checked)) < TOO_ROUGH
+        return max(map(outlet_error, self.point.outputs.outlets, *self._checked)) < TOO_ROUGH
 
     def _accuracies(self) -> np.ndarray:
         """For each experiment, an error that is small even if the residuals are white. Few levels mean few compiles."""
@@ -248,12 +249,13 @@ class FitState:
     def check_grid(self) -> None:
         """Choose a grid whose error is small beside the noise, by comparing with converged runs."""
         point, wanted = self.point, self._accuracies()
-        solvers, errors, rough_errors = [], [], []
+        solvers, errors, rough_errors, scales = [], [], [], []
         rough = point.outputs if self.rough is self.fine else self.runs.outputs(point.u, self.rough)
         for number, experiment in enumerate(self.unknowns.rebuild(self.runs.padded, point.u)):
             solver, solution, reached = self._converged(experiment.process, float(wanted[number]), number)
             reference = self.runs.measured_rows(number, solution.outlet)
-            rough_errors.append(outlet_distance(experiment, rough.outlets[number], reference))
+            rough_errors.append(outlet_error(rough.outlets[number], reference, solution.scale))
+            scales.append(solution.scale)
             solvers.append(solver)
             errors.append(reached)
         if all(map(float.__lt__, rough_errors, errors)):
@@ -266,7 +268,8 @@ class FitState:
         if not np.isfinite(moved.model).all():
             self.fine = solvers
             moved = self.visit(point.u)
-        self.point, self.grid_error, self._checked, self._asked = moved, max(errors), moved.outputs.outlets, wanted
+        self.point, self.grid_error, self._asked = moved, max(errors), wanted
+        self._checked = moved.outputs.outlets, scales
 
     def _converged(self, process: Process, wanted: float, number: int) -> tuple[Solver, Any, float]:
         failure = None

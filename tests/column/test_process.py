@@ -75,3 +75,8 @@ def test_values_have_paths():
     params, rebuild = gprjax.parameters(process, ["column.porosity", "ka[1]", "upstream.0.volume", "durations"])
     assert len(params) == 4
     assert rebuild({**params, "column.porosity": 0.0}).column.porosity == 0.5
+
+
+def test_the_share_of_solid():
+    assert Column(**BED).solid_share == pytest.approx(0.6)
+    assert Column(**PORES).solid_share == pytest.approx(0.6 * 0.4)

@@ -10,7 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
+from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver, StericMassAction
 from gprjax.io.cadet.process_writer import process_tree
 from gprjax.io.cadet.tree import write_tree
 
@@ -50,7 +50,7 @@ def converged_cadet(process, within, timeout=120):
     # CADET's Galerkin schemes fail with two types of site, so these get finite volumes, extrapolated to zero width.
     cells = max(getattr(process.binding, "nbound", [0])) > 1
     # With surface diffusion and kinetic ion exchange, its Galerkin particle misses the limit of its own shells by 4e-3.
-    exchange = hasattr(process.binding, "balanced") and any(process.binding.kinetic)
+    exchange = isinstance(process.binding, StericMassAction) and any(process.binding.kinetic)
     shells = cells or (exchange and getattr(process.column, "surface_diffusion", None) is not None)
 
     def run(grid):

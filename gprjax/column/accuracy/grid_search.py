@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from gprjax.column.accuracy.outlet_error import outlet_error
 from gprjax.column.accuracy.resolutions import Levels, SchemeFamily
 from gprjax.column.evaluation import evaluate
 from gprjax.column.model.solver import Solver, count_points
@@ -28,17 +29,8 @@ _COMPILE_SECONDS = 1.5
 _ROUNDS = (0.25, 0.5, 0.75)
 
 
-def outlet_error(solution: Solution, reference: Solution) -> float:
-    """The worst component's RMS difference over its peak; infinite if either run failed.
-
-    A component that hardly leaves the process has no peak to speak of. Its peak counts as at least 1% of its mean
-    concentration in all the liquid.
-    """
-    if int(solution.status) or int(reference.status):
-        return np.inf
-    ours, theirs = np.asarray(solution.outlet), np.asarray(reference.outlet)
-    peak = np.maximum(np.abs(theirs).max(axis=0), np.asarray(reference.scale) / 100)
-    return float(np.max(np.sqrt(np.mean((ours - theirs) ** 2, axis=0)) / peak))
+def distance(solution: Solution, reference: Solution) -> float:
+    return outlet_error(solution.outlet, reference.outlet, reference.scale)
 
 
 class GridSearch:
@@ -95,7 +87,7 @@ class GridSearch:
 
     def _change(self, levels: Levels, direction: int) -> float:
         coarser = self._moved(levels, direction, -self.ladders[direction].stride)
-        return outlet_error(self.run(coarser), self.run(levels))
+        return distance(self.run(coarser), self.run(levels))
 
     def converge(self, allowed: float, failures: int) -> None:
         """Find levels whose estimated error is `allowed`, giving up after more than so many failed runs."""
@@ -132,7 +124,7 @@ class GridSearch:
             for share, direction in product(_ROUNDS, reversed(range(len(levels)))):
                 while levels[direction] > 0:
                     trial = self._moved(levels, direction, -1)
-                    if outlet_error(self.run(trial), reference) > share * self.family.accuracy:
+                    if distance(self.run(trial), reference) > share * self.family.accuracy:
                         break
                     # A grid that is too coarse ripples, and following the ripples can cost more than it saves.
                     if self.attempts(trial) > 1.25 * self.attempts(levels):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from gprjax.column.accuracy.grid_search import GridSearch, outlet_error
+from gprjax.column.accuracy.grid_search import GridSearch, distance
 from gprjax.column.accuracy.refinement import TIME_LIMIT, converged, refine
 from gprjax.column.accuracy.resolutions import families
 from gprjax.column.model.process import Process
@@ -34,7 +34,7 @@ def rough_solver(process: Process, accuracy: float) -> Solver:
         reference = _run(search, usual - strides * in_time)[1]
         for levels in (usual - strides, usual - strides - 2 * along):
             coarser, solution = _run(search, levels)
-            if not outlet_error(solution, reference) < 0.75 * accuracy:
+            if not distance(solution, reference) < 0.75 * accuracy:
                 break
             solver = coarser
     return solver or refine(process, accuracy).solver  # pyright: ignore[reportReturnType]
@@ -45,6 +45,6 @@ def fine_solver(process: Process, accuracy: float) -> tuple[Solver, Solution]:
     search, usual, strides = _usual(process, accuracy)
     with suppress(TimeoutError):
         solver, solution = _run(search, usual)
-        if solution.ok and outlet_error(solution, reference := _run(search, usual + strides - 1)[1]) < accuracy / 2:
+        if solution.ok and distance(solution, reference := _run(search, usual + strides - 1)[1]) < accuracy / 2:
             return solver, reference
     return converged(process, process.times, accuracy)

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from gprjax.column.accuracy.grid_search import GridSearch, outlet_error
+from gprjax.column.accuracy.grid_search import GridSearch, distance
 from gprjax.column.accuracy.resolutions import families
 from gprjax.column.evaluation import evaluate
 from gprjax.column.model.feed import Values
@@ -50,7 +50,7 @@ def solver_error(process: Process, accuracy: float = DEFAULT_ACCURACY, *, times:
     if process.solver is None:
         raise InputError("The process has no solver whose error could be measured. Call refine.")
     at = process.times if times is None else checked_times(times, process.feed)
-    return outlet_error(evaluate(process, at), converged(process, at, accuracy)[1])
+    return distance(evaluate(process, at), converged(process, at, accuracy)[1])
 
 
 def converged(

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from gprjax.binding.rate_law import RateLaw
 from gprjax.column.model.feed import Values
 from gprjax.core.checks import as_flags, as_scalar, checked, on_device, one_each
 from gprjax.core.errors import InputError
@@ -36,7 +37,7 @@ def _of_states(c: Array, nbound: tuple[int, ...]) -> Array:
     return jnp.stack([c[..., i] for i, count in enumerate(nbound) for _ in range(count)], axis=-1)
 
 
-class LinearBinding(eqx.Module):
+class LinearBinding(RateLaw):
     """dq/dt = ka c - kd q, with one `ka` and `kd` (1/s) per bound state."""
 
     _: KW_ONLY
@@ -55,7 +56,7 @@ class LinearBinding(eqx.Module):
         return self.kd * q - self.ka * _of_states(c, self.nbound)
 
 
-class LangmuirBinding(eqx.Module):
+class LangmuirBinding(RateLaw):
     """dq_i/dt = ka_i c_i capacity_i (1 - sum_j q_j / capacity_j) - kd_i q_i, with one of each per bound state.
 
     With n states for each component that binds, there are n independent types of site (n = 2 is bi-Langmuir).
@@ -83,7 +84,7 @@ class LangmuirBinding(eqx.Module):
         return self.kd * q - self.ka * self.capacity * _encounters(_of_states(c, self.nbound), free)
 
 
-class StericMassAction(eqx.Module):
+class StericMassAction(RateLaw):
     """Ion exchange (Brooks and Cramer, 1992). Component 0 is the salt, and state 0 its loading.
 
         dq_i/dt = ka_i c_i (free / reference_q)^charge_i - kd_i q_i (c_0 / reference_c)^charge_i
@@ -127,6 +128,10 @@ class StericMassAction(eqx.Module):
         self.reference_c = as_scalar(reference_c, "reference_c")
         self.reference_q = as_scalar(reference_q, "reference_q")
         self.kinetic = (False, *as_flags(kinetic, proteins, "kinetic", "protein"))
+
+    @property
+    def dependent_states(self) -> tuple[int, ...]:
+        return (0,)
 
     def balanced(self, q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         """`q` with the salt loading that leaves the resin neutral."""

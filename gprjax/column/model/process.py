@@ -9,9 +9,10 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
+from gprjax.binding.rate_law import RateLaw, as_rate_law
 from gprjax.column.model.feed import Feed, Values
 from gprjax.column.model.solver import Solver
-from gprjax.column.model.units import Column, RateLaw, Tank, Tubing, Unit
+from gprjax.column.model.units import Column, Tank, Tubing, Unit
 from gprjax.core.checks import array_module, checked, is_traced, on_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
@@ -98,7 +99,7 @@ class Process(Summarised):
         """A copy whose column has another binding. Initial loadings stay only if they are of the same states."""
         old = self.binding
         same = old is not None and binding is not None and tuple(old.nbound) == tuple(getattr(binding, "nbound", ()))
-        keep = same and hasattr(old, "balanced") == hasattr(binding, "balanced")
+        keep = same and as_rate_law(old).dependent_states == as_rate_law(binding).dependent_states
         return self.with_column(binding=binding, **({} if keep else {"initial_q": None}))
 
     def summary(self) -> str:
@@ -146,11 +147,7 @@ def _check_unit(unit: Unit, components: int) -> None:
         raise InputError(f"A unit must be a Column, Tubing or Tank, not {type(unit).__name__}.")
     binding, states = getattr(unit, "binding", None), None
     if binding is not None:
-        if not all(hasattr(binding, name) for name in ("residual", "nbound", "kinetic")):
-            raise InputError(
-                f"A binding needs residual, nbound and kinetic, which {type(binding).__name__} lacks. "
-                "Wrap an isotherm as Binding(isotherm, kkin)."
-            )
+        binding = as_rate_law(binding)
         if len(binding.nbound) != components:
             raise InputError(f"The binding has {len(binding.nbound)} component(s), but the feed has {components}.")
         if isinstance(unit, Tank) and unit.solid_volume is None:

@@ -1,32 +1,16 @@
 """The units of a process: a packed column, tubing and a stirred tank. Everything is in SI units."""
 
 from dataclasses import KW_ONLY
-from typing import Any, Protocol
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
+from gprjax.binding.rate_law import RateLaw
 from gprjax.column.model.feed import Values
-from gprjax.core.checks import as_array, as_scalar, checked, require
+from gprjax.core.checks import array_module, as_array, as_scalar, checked, require
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fraction, positive
-
-
-class RateLaw(Protocol):
-    """All that a unit needs of a binding, which must be a pytree such as an Equinox module.
-
-    `residual(c, q)` maps (..., components) and (..., states) to (..., states). It is -dq/dt for a kinetic state, and
-    held at zero for the others. `kinetic` is one flag or one per state; `nbound` counts each component's states.
-    """
-
-    @property
-    def nbound(self) -> Any: ...
-
-    @property
-    def kinetic(self) -> Any: ...
-
-    def residual(self, c: Any, q: Any) -> Array: ...
 
 
 def _porosity(value: Values, name: str) -> Array:
@@ -116,6 +100,16 @@ class Column(eqx.Module):
             missing = [other for other in others if getattr(self, other) is None]
             if getattr(self, name) is not None and missing:
                 raise InputError(f"{name} would have no effect without {' and '.join(missing)}. Give these too.")
+
+    @property
+    def solid_share(self) -> Float[Array, ""]:
+        """The share of the column's volume that is solid: (1 - porosity) (1 - particle_porosity).
+
+        Loadings are per volume of solid, so a loading times this is the amount bound per volume of bed.
+        """
+        xp = array_module(self.porosity, self.particle_porosity)
+        pores = 0.0 if self.particle_porosity is None else xp.asarray(self.particle_porosity)
+        return (1 - xp.asarray(self.porosity)) * (1 - pores)
 
     @property
     def model(self) -> str:

@@ -18,12 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from gprjax.binding.rate_law import as_rate_law, residual_jacobian
 from gprjax.column.model.units import Column, Tank, Unit
 from gprjax.column.space import axial, radial
 from gprjax.column.space.mesh import Mesh
 from gprjax.column.space.small_matrices import apply
-
-_FEW_DIRECTIONS = 4
 
 
 class Fields(NamedTuple):
@@ -71,7 +70,7 @@ class Bed(eqx.Module):
             return jnp.broadcast_to(value, (count,))
 
         binding = getattr(unit, "binding", None)
-        binding = binding if binding is not None and sum(binding.nbound) else None
+        binding = as_rate_law(binding) if binding is not None and sum(binding.nbound) else None
         if isinstance(unit, Tank):
             ratio = (0.0 if unit.solid_volume is None else unit.solid_volume) / unit.volume
             return cls(unit.volume, ratio, each(0.0), binding, *mesh)
@@ -138,8 +137,7 @@ class Bed(eqx.Module):
             slopes = axial.weno_slopes(axis, y.c)
             convection = axial.weno_matrix(axis, slopes)
         if y.q is not None:
-            by_c = pointwise_jacobian(lambda c: self.residual(c, y.q), y.at_solid)
-            by_q = pointwise_jacobian(lambda q: self.residual(y.at_solid, q), y.q)
+            by_c, by_q = residual_jacobian(self.residual, y.at_solid, y.q, axis=1)
         transport = speed * convection + self.dispersion[:, None, None, None] * axis.dispersion
         return Jacobian(speed, transport, slopes, by_c, by_q)
 
@@ -199,17 +197,3 @@ class Bed(eqx.Module):
 
 def _linearised(jacobian: Jacobian, y: Fields) -> Array:
     return apply(jacobian.by_c, y.at_solid) + apply(jacobian.by_q, y.q)
-
-
-def pointwise_jacobian(function: Any, x: Float[Array, "radial n axial"]) -> Float[Array, "radial m n axial"]:
-    """The Jacobian at every point, of a function that acts on each point alone."""
-
-    push, directions = jax.linearize(function, x)[1], np.eye(x.shape[1])
-
-    def along(direction: Any) -> Array:
-        return push(jnp.broadcast_to(direction[:, None], x.shape))
-
-    # Under `vmap`, XLA transposes a GP's matrix for each direction, which takes longer than computing it.
-    if len(directions) <= _FEW_DIRECTIONS:
-        return jnp.stack(list(map(along, directions)), axis=2)
-    return jax.vmap(along, out_axes=2)(directions)

@@ -30,15 +30,13 @@ def initial_values(unit: Unit, bed: Bed, liquid: Any) -> tuple[Array, Array, Any
         return c, cp, None
     given_q = getattr(unit, "initial_q", None)
     q = jnp.broadcast_to(0.0 if given_q is None else given_q, bed.kinetic.shape)
-    # A law may derive some states from the others, as ion exchange does the salt's.
-    dependent = hasattr(bed.binding, "balanced")
-    q = bed.binding.balanced(q) if dependent else q
+    q = bed.binding.balanced(q)
     if given_cp is None and given_q is None:
         return c, cp, q
     if given_q is None and not isinstance(unit, Tank):
         return c, cp, _equilibrium(bed, cp, q, jnp.zeros_like(cp), np.ones(len(q), bool))[1]
     fast = bed.kinetic == 0
-    if fast.sum() > dependent:
+    if fast.sum() > len(bed.binding.dependent_states):
         # States at rapid equilibrium take what they need from the liquid around them.
         cp, q = _equilibrium(bed, cp, q, bed.ratio if bed.pores is None else bed.solid / bed.pores, fast)
     return cp if bed.pores is None else c, cp, q

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gprjax.binding.rate_law import as_rate_law
 from gprjax.column import Column, Feed, Tank, Tubing
 from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError, suggestion
@@ -158,7 +159,7 @@ class UnitGroup:
             exchanges = self.binds and "STERIC_MASS_ACTION" in self.particle.text("ADSORPTION_MODEL")
             if given is None or not given.any():
                 q = np.zeros(sum(binding.nbound))
-            elif tuple(binding.nbound) == self.nbound and exchanges == hasattr(binding, "balanced"):
+            elif tuple(binding.nbound) == self.nbound and exchanges == bool(as_rate_law(binding).dependent_states):
                 q = given
         if not any(values is not None and values.any() for values in (c, cp, q)):
             return {}
