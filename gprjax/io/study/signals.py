@@ -15,7 +15,7 @@ from gprjax.io.conversion import choose_basis, solid_share
 from gprjax.io.study.keys import listed
 from gprjax.io.tables import units
 from gprjax.io.tables.batch import Batch
-from gprjax.io.tables.chromatogram import Curve, read_chromatogram
+from gprjax.io.tables.chromatogram import RecordedCurve, read_chromatogram
 from gprjax.io.tables.table import fold
 
 _log = logging.getLogger("gprjax")
@@ -62,7 +62,7 @@ def read_signals(path: Path, keys: dict[str, Any], process: Process, calibrated:
     }
 
 
-def _as_concentration(curve: Curve, unit: str | None) -> Curve:
+def _as_concentration(curve: RecordedCurve, unit: str | None) -> RecordedCurve:
     if curve.label.unit.lower() in _NOT_CONCENTRATIONS:
         raise InputError(
             f'"{curve.label.name}" is in {curve.label.unit}, which is no concentration. Give "gain", the signal '
@@ -73,7 +73,7 @@ def _as_concentration(curve: Curve, unit: str | None) -> Curve:
     return curve._replace(y=units.convert(curve.y, curve.label.unit, unit), label=Label(curve.label.name, unit))
 
 
-def _on_clock(curve: Curve, keys: dict[str, Any], process: Process) -> tuple[np.ndarray, np.ndarray]:
+def _on_clock(curve: RecordedCurve, keys: dict[str, Any], process: Process) -> tuple[np.ndarray, np.ndarray]:
     """Seconds and values of the rows in the window, with `injection` at the feed's start."""
     window = listed(keys.get("window", [-np.inf, np.inf]))
     if np.shape(window) != (2,) or not window[0] < window[1]:

@@ -10,7 +10,7 @@ import numpy as np
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.io.tables import units
-from gprjax.io.tables.batch_columns import Choice, Layout, find_layout
+from gprjax.io.tables.batch_columns import BatchColumns, Choice, find_layout
 from gprjax.io.tables.cells import is_gap
 from gprjax.io.tables.header import parse_label
 from gprjax.io.tables.reader import read_table
@@ -171,7 +171,7 @@ def _read_one(table: Table, choice: Choice) -> Batch:
     return Batch(c, q[kept], conditions, None if std is None else std[kept], layout.nbound, labels, tuple(notes))
 
 
-def _mass_balance(table: Table, layout: Layout) -> tuple[np.ndarray, list[Label], str]:
+def _mass_balance(table: Table, layout: BatchColumns) -> tuple[np.ndarray, list[Label], str]:
     """The loadings (initial - final) volume / resin, their labels, and a note."""
     if max(layout.nbound) > 1:
         raise InputError(f"{table.source}: each initial concentration needs its own final one. Give --initial and --c.")
@@ -203,7 +203,7 @@ def _mass_balance(table: Table, layout: Layout) -> tuple[np.ndarray, list[Label]
     return np.stack(loadings, axis=1), labels, f"by mass balance from {initials}, {volume} and {resin}"
 
 
-def _unused(table: Table, layout: Layout, choice: Choice) -> list[int]:
+def _unused(table: Table, layout: BatchColumns, choice: Choice) -> list[int]:
     """The columns that take no part. One that looks like a condition and varies would spoil the fit unseen."""
     used = {*layout.c, *layout.q, *layout.std, *layout.conditions, *layout.amounts}
     unused = [i for i, label in enumerate(table.labels) if i not in used and (label.name or table.is_numeric(i))]
@@ -227,7 +227,7 @@ def _unused(table: Table, layout: Layout, choice: Choice) -> list[int]:
     return unused
 
 
-def _describe(table: Table, layout: Layout, outputs: list[Label], unused: list[int]) -> list[str]:
+def _describe(table: Table, layout: BatchColumns, outputs: list[Label], unused: list[int]) -> list[str]:
     def listed(columns: list[int]) -> str:
         return ", ".join(str(table.labels[column]) or f"column {column + 1}" for column in columns)
 

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     nbound: Sequence[int] = ()
 
 
-class Layout(NamedTuple):
+class BatchColumns(NamedTuple):
     """Column indices. `q` has one per bound state, component by component.
 
     In raw data, `q` points at the initial concentrations, and `amounts` at the liquid's volume and the resin.
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     amounts: list[int]
 
 
-def find_layout(table: Table, choice: Choice) -> Layout:
+def find_layout(table: Table, choice: Choice) -> BatchColumns:
     """Assign the table's columns, by the user's choice first and by their names otherwise."""
     given = {option: [table.find(name) for name in getattr(choice, option)] for option in Choice._fields[:-1]}
     taken = [column for columns in given.values() for column in columns]
@@ -88,7 +88,7 @@ def find_layout(table: Table, choice: Choice) -> Layout:
     if given_std and len(given_std) != len(q):
         raise InputError(f"--std names {len(given_std)} columns, but there are {len(q)} loadings. Give one for each.")
     std = [given_std[listed.index(i)] for i in q] if given_std else _spreads(table, named("std", "std"), q, roles)
-    return Layout(c, q, nbound, std, given["conditions"], [found[0] for found in amounts] if raw else [])
+    return BatchColumns(c, q, nbound, std, given["conditions"], [found[0] for found in amounts] if raw else [])
 
 
 def _is_index(word: str) -> bool:

@@ -14,14 +14,14 @@ from gprjax.io.tables import units
 from gprjax.io.tables.cells import Cell
 from gprjax.io.tables.header import Header, parse_label
 from gprjax.io.tables.reader import decimal_mark, from_grid, read_table
-from gprjax.io.tables.sheet import MAX_BYTES, MAX_COLUMNS, Grid, read_grid
+from gprjax.io.tables.sheet import MAX_BYTES, MAX_COLUMNS, Sheet, read_grid
 from gprjax.io.tables.table import Table, fold
 
 _AXES = {"min": "time", "s": "time", "sec": "time", "h": "time", "ml": "volume", "l": "volume", "cv": "volume"}
 _EVENTS = re.compile(r"fraction|logbook|run ?log|set ?marks?|inject", re.IGNORECASE)
 
 
-class Curve(NamedTuple):
+class RecordedCurve(NamedTuple):
     """One signal `y` against time or volume `x`."""
 
     axis: Label
@@ -52,10 +52,10 @@ class Chromatogram:
     """The curves in one file, and its marks (fractions, logbook) as pairs of a position and a text."""
 
     source: str
-    curves: tuple[Curve, ...]
+    curves: tuple[RecordedCurve, ...]
     events: dict[str, list[tuple[float, str]]]
 
-    def curve(self, name: str | None = None) -> Curve:
+    def curve(self, name: str | None = None) -> RecordedCurve:
         """The curve with this name, or the only one whose name contains it. Without a name, the only curve."""
         names = [curve.label.name for curve in self.curves]
         wanted = fold(parse_label(name or "").name)
@@ -97,7 +97,7 @@ def read_chromatogram(
     return _from_table(table, axis) if header is None else _from_pairs(table)
 
 
-def _unicorn_header(grid: Grid) -> Header | None:
+def _unicorn_header(grid: Sheet) -> Header | None:
     """An export has a row of units in pairs, an axis's and a signal's, under a row with the curves' names."""
     head = grid.head()
     for position in range(1, min(len(head) - 1, 20)):
@@ -152,7 +152,7 @@ def _from_table(table: Table, axis: str | None) -> Chromatogram:
     return Chromatogram(table.source, curves, {})
 
 
-def _curve(table: Table, along: int, column: int) -> Curve:
+def _curve(table: Table, along: int, column: int) -> RecordedCurve:
     y = table.numbers(column, missing=True)
     x, kept = table.numbers(along, missing=np.isnan(y)), ~np.isnan(y)
-    return Curve(table.labels[along], x[kept], table.labels[column], y[kept])
+    return RecordedCurve(table.labels[along], x[kept], table.labels[column], y[kept])

@@ -12,7 +12,7 @@ from gprjax.io.files import read_bytes
 from gprjax.io.tables.cells import is_number, is_text
 from gprjax.io.tables.header import Header, find_header, parse_labels
 from gprjax.io.tables.published import read_published
-from gprjax.io.tables.sheet import MAX_BYTES, SAMPLE_ROWS, Grid, Row, check_size, read_grid
+from gprjax.io.tables.sheet import MAX_BYTES, SAMPLE_ROWS, Row, Sheet, check_size, read_grid
 from gprjax.io.tables.table import Column, Table, name_rows
 
 _COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
@@ -49,7 +49,7 @@ def read_table(
     return from_grid(read_grid(content, str(source), sheet=sheet, encoding=encoding, decimal=decimal), decimal)
 
 
-def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> Table:
+def from_grid(grid: Sheet, decimal: str | None, header: Header | None = None) -> Table:
     """The table under a grid's header."""
     labels, first_row, skipped = header or find_header(grid.head(), grid.source)
     notes = grid.notes + (["no header"] if labels is None else [])
@@ -70,7 +70,7 @@ def from_grid(grid: Grid, decimal: str | None, header: Header | None = None) -> 
     return Table(grid.source, tuple(named), columns, rows, notes, labels is not None, decimal)
 
 
-def _unbroken_columns(grid: Grid, first_row: int, decimal: str | None) -> list[Any] | None:
+def _unbroken_columns(grid: Sheet, first_row: int, decimal: str | None) -> list[Any] | None:
     """The columns, where plainly every line is a row of data and so none need be looked at alone."""
     if (block := grid.plain_numbers(first_row, decimal)) is not None:
         return list(block.T)
@@ -97,7 +97,7 @@ def _without_remarks(body: list[Row]) -> tuple[list[Row], list[int]]:
     return [row for row in body if row[0] not in remarks], sorted(remarks)
 
 
-def _check_widths(grid: Grid, body: list[Row], labels: list[Label] | None) -> int:
+def _check_widths(grid: Sheet, body: list[Row], labels: list[Label] | None) -> int:
     """The table's width. Rows whose cells may have slipped into other columns are refused."""
     width = max([len(labels or ()), *(len(cells) for _, cells in body)])
     check_size(grid.source, 0, width, width * len(body))

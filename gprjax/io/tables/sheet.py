@@ -31,7 +31,7 @@ _WORD = re.compile(r'"[^"]*"|\S+(?: [(\[][^)\]]{0,40}[)\]])?')
 
 
 @dataclass
-class Grid:
+class Sheet:
     """The rows of one file or sheet. Those of a text file are split only when asked for."""
 
     source: str
@@ -113,7 +113,7 @@ def check_size(source: str, rows: int, columns: int, cells: int) -> None:
         raise InputError(f"{source} is past the limit of {limits}. Split it, or keep less in it.")
 
 
-def read_grid(content: bytes, source: str, *, sheet: str | None, encoding: str | None, decimal: str | None) -> Grid:
+def read_grid(content: bytes, source: str, *, sheet: str | None, encoding: str | None, decimal: str | None) -> Sheet:
     """The grid in the bytes of a text file or an Excel workbook."""
     if content.startswith(b"PK\x03\x04"):
         return _workbook(content, source, sheet)
@@ -133,7 +133,7 @@ def read_grid(content: bytes, source: str, *, sheet: str | None, encoding: str |
     separator = declared[1] if declared else _separator(lines, decimal)
     if separator.strip(" "):
         check_size(source, 0, 0, text.count(separator))
-    return Grid(source, [_SEPARATORS[separator]] if separator else [], lines, separator)
+    return Sheet(source, [_SEPARATORS[separator]] if separator else [], lines, separator)
 
 
 def _decode(content: bytes, source: str, encoding: str | None) -> str:
@@ -174,7 +174,7 @@ def _separator(lines: list[str], decimal: str | None) -> str:
     return next(separator for separator, score in scores.items() if 2 * score > best)
 
 
-def _workbook(content: bytes, source: str, sheet: str | None) -> Grid:
+def _workbook(content: bytes, source: str, sheet: str | None) -> Sheet:
     import openpyxl
 
     def sheets(values: bool) -> dict[str, Any]:
@@ -198,7 +198,7 @@ def _workbook(content: bytes, source: str, sheet: str | None) -> Grid:
             f"{source} is damaged or is not an .xlsx workbook ({error}). Save it as .xlsx or CSV."
         ) from None
     others = ", ".join(name for name in pages if name != chosen)
-    return Grid(source, [f'sheet "{chosen}"' + (f" (--sheet chooses among: {others})" if others else "")], cells=rows)
+    return Sheet(source, [f'sheet "{chosen}"' + (f" (--sheet chooses among: {others})" if others else "")], cells=rows)
 
 
 def _choose_sheet(pages: dict[str, Any], sheet: str | None, source: str) -> str:
