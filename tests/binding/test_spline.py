@@ -1,13 +1,13 @@
 import jax
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.physical import laplace
 from gprjax.binding.physical.curve import curve, linearise
 from gprjax.binding.physical.fit import frames
+from gprjax.binding.physical.gp_priors import cosine_spectrum
 from gprjax.binding.physical.spline import pieces, spline
+from gprjax.kernels import Matern
 
 RANDOM = np.random.default_rng(0)
 
@@ -32,14 +32,8 @@ def test_a_curves_jacobian_agrees_with_forward_mode():
         assert_allclose(jax.jit(linearise)(vector, frame, may_fall, *point)[1], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("shape", [(5, 8), (8, 5)])
-def test_a_linear_fit_over_rows_or_coefficients(shape):
-    slopes, residuals, z = 3 * RANDOM.normal(size=shape), RANDOM.normal(size=shape[0]), RANDOM.normal(size=shape[1])
-    precision = np.eye(len(z)) + slopes.T @ slopes
-    covariance, fit = np.linalg.inv(precision), laplace._linear_fit(slopes, residuals, z, 0.7)
-    assert_allclose(fit.move, np.linalg.solve(precision + 0.7 * np.eye(len(z)), slopes.T @ residuals - z))
-    assert_allclose(fit.leverage, np.diag(slopes @ covariance @ slopes.T))
-    assert_allclose(fit.determined, 1 - np.diag(covariance))
-    assert_allclose(fit.log_shrinkage, np.linalg.slogdet(covariance)[1] / 2)
-    root = laplace.Mode(z, np.full(len(z), 2.0), slopes, *[None] * 4).root
-    assert_allclose(root @ root.T, 4 * covariance, atol=1e-12)
+def test_the_cosines_carry_the_spectrum_of_their_kernel():
+    frequencies = np.pi * np.arange(12)
+    expected = (1 + (0.3 * frequencies) ** 2 / 5) ** -1.5  # Rasmussen and Williams, equation 4.15
+    spectrum = cosine_spectrum(Matern(lengthscale=0.3), 12)
+    assert_allclose(spectrum / spectrum[0], expected, rtol=1e-4)

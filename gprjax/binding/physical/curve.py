@@ -77,6 +77,11 @@ class Frame(eqx.Module):
     reference: Float[Array, " others"]
     competes: Float[Array, " others"]
 
+    @property
+    def rivals(self) -> tuple[bool, ...]:
+        """`competes`, as plain flags."""
+        return tuple(bool(flag) for flag in np.asarray(self.competes))
+
 
 def frame_for(c: np.ndarray, q: np.ndarray, others: np.ndarray, competes: np.ndarray) -> Frame:
     """The frame for own concentrations c, loadings q and other inputs (points, others), of which some compete."""

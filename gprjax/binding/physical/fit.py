@@ -1,6 +1,6 @@
 """Fitting the default isotherm: every variant from a few starts, weighed by evidence."""
 
-import logging
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -10,13 +10,16 @@ from jaxtyping import Array
 from gprjax.binding.measurements import Measurements, owners
 from gprjax.binding.physical.curve import Frame, curve, frame_for, linearise
 from gprjax.binding.physical.isotherm import Evidence, ShapedIsotherm, split_inputs
-from gprjax.binding.physical.laplace import Mode, find_mode
 from gprjax.binding.physical.shared_sites import share_sites
-from gprjax.binding.physical.variants import VARIANTS, Prior, prior, starts
+from gprjax.binding.physical.variants import VARIANTS, prior, starts
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
 from gprjax.core.labels import Labels
+from gprjax.inference.laplace import likeliest
+from gprjax.inference.latent import Linearised, Mode, Observed, Stage
+from gprjax.inference.likelihoods import MixedNoise
+from gprjax.inference.rivals import Rivals, fit_rivals
 
 MEMBERS = 3  # variants kept per state; each costs an evaluation
 
@@ -26,11 +29,16 @@ _PLAIN_DROP = 0.05
 
 
 @compiled
-def _fit_variant(
-    frame: Frame, c: Array, others: Array, noise: tuple, prior: Prior, start: Array, may_fall: Array
-) -> Mode:
-    y, used, given, learn = noise
-    return find_mode(lambda vector: linearise(vector, frame, may_fall, c, others), y, used, given, learn, prior, start)
+def _fit_states(tables: tuple, may_fall: Array) -> Mode:
+    def fit(frame: Frame, c: Array, others: Array, observed: Observed, rivals: Rivals, first: Stage) -> Mode:
+        def model(may_fall: Array, vector: Array) -> Linearised:
+            return Linearised(*linearise(vector, frame, may_fall, c, others))
+
+        return fit_rivals(model, observed, rivals, first)
+
+    if len(tables[1]) == 1:
+        return jax.tree.map(lambda leaf: leaf[None], fit(*jax.tree.map(lambda leaf: leaf[0], tables)))
+    return jax.vmap(fit)(*tables)
 
 
 def frames(data: Measurements, nbound: tuple[int, ...]) -> list[Frame]:
@@ -42,14 +50,6 @@ def frames(data: Measurements, nbound: tuple[int, ...]) -> list[Frame]:
         frame_for(np.asarray(own[state]), q[:, state], np.asarray(others[state]).T, np.delete(competes, component))
         for state, component in enumerate(owners(nbound))
     ]
-
-
-def variant_weights(log_posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variants to keep, best first, and their weights."""
-    kept = np.argsort(-log_posterior)[:MEMBERS]
-    weights = np.exp(log_posterior[kept] - log_posterior[kept[0]])
-    # A variant that failed has no weight, but its coefficients must still be numbers.
-    return np.where(weights > 0, kept, kept[0]), weights / weights.sum()
 
 
 def _drop(mode: Mode, frame: Frame, c: np.ndarray, others: np.ndarray) -> float:
@@ -74,19 +74,42 @@ class _Fitted(NamedTuple):
     shared_root: np.ndarray | None = None  # of a last variant whose sites the states share
 
 
-def _fit_state(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray | None, names: list[str]) -> _Fitted:
+def _stack(trees: Any) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+@cache
+def _rivals(names: tuple[str, ...], competes: tuple[bool, ...]) -> Rivals:
+    variants = [VARIANTS[name] for name in names]
+    priors = [prior(variant, competes) for variant in variants]
+    offsets = [(i, offset) for i, variant in enumerate(variants) for offset in starts(variant, len(competes))]
+    may_fall = np.array([variant.may_fall for variant in variants], float)
+    log_odds = np.where(may_fall, -np.inf, [variant.log_odds for variant in variants])
+    points = np.array([priors[i].mean + priors[i].std * offset for i, offset in offsets])
+    return Rivals(_stack(priors), may_fall, log_odds, points, np.array([i for i, _ in offsets]))
+
+
+def _table(frame: Frame, c: Any, others: Any, q: np.ndarray, std: np.ndarray | None, names: list[str]) -> tuple:
     # Where the component is absent the curve is zero whatever its coefficients, so those rows say nothing about them.
     used = ~np.isnan(q) & (c > 0)
     scale, rows = float(frame.largest_q) or 1.0, padded_size(len(c))
     given = np.zeros(len(c)) if std is None else (std / scale) ** 2
-    columns = [pad_rows(column, rows, 0) for column in (np.where(used, q / scale, 0), used * 1.0, given)]
-    table = jax.device_put((frame, pad_rows(c, rows), pad_rows(others.T, rows).T, (*columns, np.float64(std is None))))
+    y, used, given = [pad_rows(column, rows, 0) for column in (np.where(used, q / scale, 0), used * 1.0, given)]
+    observed = Observed(y, used, MixedNoise(given + 1e-10, np.full(2, 0.01 * (std is None))))
+    rivals = _rivals(tuple(names), frame.rivals)
+    return (
+        frame,
+        pad_rows(c, rows),
+        pad_rows(others.T, rows).T,
+        observed,
+        rivals,
+        Stage.first(rivals.starts[0], observed),
+    )
 
-    variants, runs = [VARIANTS[name] for name in names], []
-    for variant in variants:
-        belief, may_fall = prior(variant, frame), np.float64(variant.may_fall)
-        runs.append([_fit_variant(*table, belief, start, may_fall) for start in starts(variant, frame)])
-    modes = [max(tries, key=lambda mode: mode.log_evidence) for tries in jax.device_get(runs)]
+
+def _weigh(frame: Frame, c: Any, others: Any, q: np.ndarray, found: Mode, names: list[str]) -> _Fitted:
+    used, variants = ~np.isnan(q) & (c > 0), [VARIANTS[name] for name in names]
+    modes = [jax.tree.map(lambda leaf, i=i: leaf[i], found) for i in range(len(names))]
     if not any(np.isfinite(mode.log_evidence) and mode.converged for mode in modes):
         raise ConvergenceError(
             "The isotherm's fit did not converge. Look for outliers, or fit a plain kernel such as mlp."
@@ -109,7 +132,10 @@ def _with_shared_sites(states: list[_Fitted], langmuir: int) -> list[_Fitted]:
     log_odds = log_factor + sum(state.log_probability[langmuir] for state in states)
     return [
         state._replace(
-            modes=[*state.modes, state.modes[langmuir]._replace(coefficients=mean)],
+            modes=[
+                *state.modes,
+                state.modes[langmuir]._replace(stage=state.modes[langmuir].stage._replace(coefficients=mean)),
+            ],
             log_probability=np.append(state.log_probability, log_odds),
             shared_root=root,
         )
@@ -119,16 +145,16 @@ def _with_shared_sites(states: list[_Fitted], langmuir: int) -> list[_Fitted]:
 
 def _findings(state: _Fitted, may_fall: np.ndarray) -> dict[str, Any]:
     modes = jax.tree.map(lambda *arrays: np.stack(arrays), *state.modes)
-    kept, weights = variant_weights(state.log_probability)
-    residuals = np.where(state.used, modes.leave_one_out[:, : len(state.used)], np.nan)
+    kept, weights = likeliest(state.log_probability, MEMBERS)
+    residuals = np.where(state.used, modes.left_out[:, : len(state.used)], np.nan)
     shared = None if state.shared_root is None else len(state.modes) - 1
-    roots: list[Any] = [state.shared_root if i == shared else state.modes[i].root for i in kept]
+    roots: list[Any] = [state.shared_root if i == shared else state.modes[i].posterior.root for i in kept]
     return {
         "arguments": (modes.coefficients[kept], np.stack(roots), weights, may_fall[kept], state.frame),
         "probability": np.bincount(kept, weights, len(may_fall)),
         "log_evidence": modes.log_evidence - state.used.sum() * np.log(float(state.frame.largest_q) or 1.0),
         "leave_one_out": np.sqrt(np.mean(residuals[:, state.used] ** 2, axis=1)),
-        "noise": weights @ modes.noise[kept],
+        "noise": weights @ modes.levels[kept],
         "residuals": state.frame.largest_q * (weights @ residuals[kept]),
     }
 
@@ -144,13 +170,10 @@ def fit_shaped(
     names = [variant] if variant else list(VARIANTS)
     may_fall = np.array([VARIANTS[name].may_fall for name in names], float)
     own, others = split_inputs(data.inputs, nbound)
-    q, states = np.asarray(data.q), []
-    for state, frame in enumerate(frames(data, nbound)):
-        if q.size * data.inputs.shape[1] > 2000:
-            logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, sum(nbound))
-        states.append(
-            _fit_state(frame, own[state], others[state], q[:, state], None if std is None else std[:, state], names)
-        )
+    rows = list(zip(frames(data, nbound), own, others, np.asarray(data.q).T, strict=True))
+    tables = [_table(*row, None if std is None else std[:, state], names) for state, row in enumerate(rows)]
+    modes = jax.device_get(_fit_states(_stack(tables), may_fall))
+    states = [_weigh(*row, jax.tree.map(lambda leaf, i=i: leaf[i], modes), names) for i, row in enumerate(rows)]
     rivals_only = set(nbound) == {1} and len(nbound) > 1 and all(np.all(state.frame.competes) for state in states)
     if rivals_only and "langmuir" in names:
         states = _with_shared_sites(states, names.index("langmuir"))

@@ -17,10 +17,10 @@ from gprjax.core.checks import on_device
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
-from gprjax.inference import cholesky as gaussian
+from gprjax.inference.least_squares import LinearFit, descend
 
 _ANCHORS = 64
-_CORRECTIONS = 12
+_CORRECTIONS = 20
 
 
 class Evidence(eqx.Module):
@@ -194,18 +194,9 @@ def _along_the_data(
     band = jnp.sqrt(jnp.sum((jacobian @ root) ** 2, axis=1))
     leeway = 0.3 * band + 1e-3 * jnp.max(band) + 1e-12
 
-    def correct(_: int, carry: tuple) -> tuple:
-        best, least, move, length = carry
-        trial = best + length * move
-        values, jacobian = linearised(mode + root @ trial)
-        residuals, slopes = (target - values) / leeway, jacobian @ root / leeway[:, None]
-        misfit = jnp.sum(residuals**2) + jnp.sum((trial - white) ** 2)
-        factor = gaussian.cholesky(jnp.eye(len(white)) + slopes.T @ slopes)
-        onward = trial, misfit, gaussian.solve(factor, slopes.T @ residuals + white - trial), jnp.minimum(2 * length, 1)
-        return jax.tree.map(
-            lambda new, old: jnp.where(misfit < least, new, old), onward, (best, least, move, length / 3)
-        )
+    def linear_fit(trial: Array, fitted: tuple[Array, Array]) -> LinearFit:
+        return LinearFit(fitted[1] @ root / leeway[:, None], (target - fitted[0]) / leeway, trial - white)
 
-    # From the mode, the first step is the plain normal draw.
-    start = (0 * white, jnp.full((), jnp.inf), 0 * white, jnp.ones(()))
-    return mode + root @ jax.lax.fori_loop(0, _CORRECTIONS, correct, start)[0]
+    # From the mode, the first step heads for the plain normal draw.
+    found = descend(lambda trial: linearised(mode + root @ trial), linear_fit, 0 * white, 0.0, 0.01, _CORRECTIONS)
+    return mode + root @ found.point

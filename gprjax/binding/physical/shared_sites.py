@@ -3,8 +3,8 @@
 import numpy as np
 
 from gprjax.binding.physical.curve import Frame, shapes
-from gprjax.binding.physical.laplace import Mode
 from gprjax.binding.physical.variants import VARIANTS, prior
+from gprjax.inference.latent import Mode
 
 
 def _affinities(frame: Frame, own: int, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +31,7 @@ def share_sites(frames: list[Frame], modes: list[Mode]) -> tuple[np.ndarray, np.
     from scipy.linalg import block_diag  # slow to import
 
     count, size = len(modes), len(modes[0].coefficients)
-    priors = [prior(VARIANTS["langmuir"], frame) for frame in frames]
+    priors = [prior(VARIANTS["langmuir"], frame.rivals) for frame in frames]
     free = priors[0].std > 0
     matrices, offsets = zip(*(_affinities(frame, own, size) for own, frame in enumerate(frames)), strict=True)
     differences = np.kron(np.diff(np.eye(count), axis=0), np.eye(count))
@@ -41,7 +41,7 @@ def share_sites(frames: list[Frame], modes: list[Mode]) -> tuple[np.ndarray, np.
     expected = matrix @ np.concatenate([each.mean[free] for each in priors]) + offset
 
     means, roots = np.array([mode.coefficients for mode in modes]), np.zeros((count, size, size))
-    root = np.asarray(block_diag(*(mode.root[np.ix_(free, free)] for mode in modes)))
+    root = np.asarray(block_diag(*(mode.posterior.root[np.ix_(free, free)] for mode in modes)))
     gaps, after = matrix @ means[:, free].ravel() + offset, matrix @ root
     log_factor = _log_density_at_zero(gaps, after @ after.T) - _log_density_at_zero(expected, before @ before.T)
 

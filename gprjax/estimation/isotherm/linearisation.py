@@ -14,9 +14,9 @@ from jaxtyping import Array
 
 from gprjax.binding.physical.curve import Frame, linearise
 from gprjax.binding.physical.isotherm import split_inputs
-from gprjax.binding.physical.laplace import Mode, find_mode
-from gprjax.binding.physical.variants import Prior
 from gprjax.core.compiled import compiled
+from gprjax.inference.latent import CoefficientPrior, Linearised, Mode, Observed, Stage, find_mode
+from gprjax.inference.likelihoods import ConstantNoise
 
 _UNSEEN = 1e-7  # a change of the curve, over the largest loading
 
@@ -71,23 +71,24 @@ class CurveObservations(NamedTuple):
 
 
 @compiled
-def fit_variant(points: CurvePoints, observed: CurveObservations, prior: Prior, start: Array) -> Mode:
+def fit_variant(points: CurvePoints, observed: CurveObservations, prior: CoefficientPrior, start: Array) -> Mode:
     """The mode and the evidence. The vector holds every state's coefficients, and then the other unknowns."""
     size, rows = len(start) - observed.on_others.shape[1], observed.on_batch.shape[1]
 
-    def linearised(vector: Array) -> tuple[Array, Array]:
+    def linearised(vector: Array) -> Linearised:
         values, slopes = curves(vector[:size], points)
         model = jnp.sum(observed.on_curves * values, axis=(1, 2)) + observed.on_others @ vector[size:]
         by_curves = jnp.einsum("rsp,spc->rsc", observed.on_curves, slopes).reshape(len(model), size)
         jacobian = jnp.hstack([by_curves, observed.on_others])
         if not rows:
-            return model, jacobian
+            return Linearised(model, jacobian)
         blocks = jax.scipy.linalg.block_diag(*(observed.on_batch[..., None] * slopes[:, -rows:]))
         blocks = jnp.pad(blocks, [(0, 0), (0, len(start) - size)])
-        return jnp.append(model, observed.on_batch * values[:, -rows:]), jnp.vstack([jacobian, blocks])
+        return Linearised(jnp.append(model, observed.on_batch * values[:, -rows:]), jnp.vstack([jacobian, blocks]))
 
     ones = jnp.ones_like(observed.y)
-    return find_mode(linearised, observed.y, ones, ones, jnp.zeros(()), prior, start)
+    known = Observed(observed.y, ones, ConstantNoise(ones, jnp.zeros(1)))
+    return find_mode(linearised, known, prior, Stage.first(prior.mean + prior.std * start, known))
 
 
 def probed_points(outlets: list[np.ndarray], feeds: list[np.ndarray], count: int) -> np.ndarray:

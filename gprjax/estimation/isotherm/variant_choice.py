@@ -9,9 +9,8 @@ from scipy.linalg import block_diag
 
 from gprjax.binding.measurements import Measurements
 from gprjax.binding.physical.curve import Frame
-from gprjax.binding.physical.fit import variant_weights
-from gprjax.binding.physical.laplace import Mode
-from gprjax.binding.physical.variants import VARIANTS, Prior, prior, starts
+from gprjax.binding.physical.fit import MEMBERS
+from gprjax.binding.physical.variants import VARIANTS, prior, starts
 from gprjax.estimation.fit_state import FitState, Trial
 from gprjax.estimation.isotherm.linearisation import (
     CurveChanges,
@@ -26,6 +25,8 @@ from gprjax.estimation.noise import NoiseModel
 from gprjax.estimation.processes import feed_points
 from gprjax.estimation.result import Member, covariance_root
 from gprjax.estimation.status import CONVERGED, STALLED, Ending
+from gprjax.inference.laplace import likeliest
+from gprjax.inference.latent import CoefficientPrior, Mode
 
 _log = logging.getLogger("gprjax")
 
@@ -58,8 +59,10 @@ def for_all_states(frame: Frame, function: Any) -> list[Any]:
     return [function(jax.tree.map(lambda leaf, i=i: np.asarray(leaf)[i], frame)) for i in range(len(frame.largest_c))]
 
 
-def stacked_prior(name: str, frame: Frame) -> Prior:
-    return Prior(*map(np.concatenate, zip(*for_all_states(frame, lambda own: prior(VARIANTS[name], own)), strict=True)))
+def stacked_prior(name: str, frame: Frame) -> CoefficientPrior:
+    return CoefficientPrior(
+        *map(np.concatenate, zip(*for_all_states(frame, lambda own: prior(VARIANTS[name], own.rivals)), strict=True))
+    )
 
 
 class VariantChoice:
@@ -74,7 +77,7 @@ class VariantChoice:
         self.spread = np.max([each.std for each in own.values()], axis=0).reshape(sum(nbound), -1)
         mean, precision = search.unknowns.prior_mean[size:], search.unknowns.prior_precision[size:]
         others = mean, np.where(precision > 0, precision, _OTHER_SPREAD**-2) ** -0.5, 0 * precision
-        self.priors = {name: Prior(*map(np.append, own[name], others)) for name in names}
+        self.priors = {name: CoefficientPrior(*map(np.append, own[name], others)) for name in names}
         self.modes: dict[str, Mode] = {}
         self.line: Linearisation | None = None
         self.damping, self.leader = 0.0, names[0]
@@ -148,7 +151,7 @@ class VariantChoice:
         if fresh or not found:
             near = whitened(u)
             found.append(np.where((np.abs(near) < 4) | (np.arange(len(u)) >= self.size), near, 0))
-            offsets = zip(*for_all_states(self.frame, lambda own: starts(variant, own)), strict=True)
+            offsets = zip(*for_all_states(self.frame, lambda own: starts(variant, len(own.rivals))), strict=True)
             found += [np.concatenate([*offset, near[self.size :]]) for offset in offsets if name != "langmuir"]
         return found
 
@@ -248,7 +251,7 @@ class VariantChoice:
         scores = _scores(modes)
         for name in scores:
             scores[name] -= self.try_out(line, modes[name])[2] if name in close else np.inf
-        kept, shares = variant_weights(np.array(list(scores.values())))
+        kept, shares = likeliest(list(scores.values()), MEMBERS)
         weights = {list(scores)[i]: share for i, share in zip(kept, shares, strict=True) if share > _NEGLIGIBLE}
         # A formula that fits where the experiments went need not hold elsewhere, and no evidence can say that it does.
         if _OPEN in self.priors and self.leader != _OPEN and weights.get(_OPEN, 0) < _DOUBT:
@@ -268,7 +271,7 @@ class VariantChoice:
         """Of a variant's covariance: without damping or bounds, and with the noise as it is rather than white."""
         spread, weights = self.priors[name].std, line.weights
         held = (spread > 0) & (np.asarray(mode.spread) == 0)
-        root = mode.root + np.diag(held * spread)
+        root = mode.posterior.root + np.diag(held * spread)
         along = self.position(line, np.asarray(mode.coefficients))[1] @ root
         slopes = line.jacobian @ along
         seen = (weights[:, None] * slopes).T @ (weights[:, None] * slopes)
