@@ -12,7 +12,7 @@ import gprjax
 from benchmarks.harness import Row, best, once
 from gprjax.column import Galerkin, Grid, Process, Radau
 from gprjax.column.accuracy.refinement import converged
-from gprjax.io.cadet.process_writer import process_tree
+from gprjax.io.cadet.writing.process import process_tree
 from tests.support.cadet import error, on_grid, run_tree
 from tests.support.processes import speed_cases
 

@@ -7,7 +7,7 @@ import numpy as np
 import gprjax
 from gprjax.column import Galerkin, Grid
 from gprjax.estimation import Experiment
-from gprjax.io.cadet.process_writer import process_tree
+from gprjax.io.cadet.writing.process import process_tree
 from tests.support.cadet import on_grid, run_tree
 
 NOISE = 0.003  # of each signal's peak

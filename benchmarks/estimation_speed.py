@@ -17,7 +17,7 @@ from benchmarks.column_speed import reference_outlet
 from benchmarks.estimation_cases import FLOW, NOISE, column
 from benchmarks.harness import Row, best, once
 from gprjax.column import Galerkin, Grid, Radau
-from gprjax.io.cadet.process_writer import process_tree
+from gprjax.io.cadet.writing.process import process_tree
 from tests.support.cadet import on_grid, run_tree
 from tests.support.processes import gp_binding
 

@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from gprjax.io.cadet.exporting import export
+    from gprjax.io.cadet.exporting.export import export
     from gprjax.io.files import check_outputs
 
     check_outputs([args.output], [args.model])

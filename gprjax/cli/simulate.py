@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_output_and_plot(args, [args.file, args.model])
-    from gprjax.io.cadet.process import read
+    from gprjax.io.cadet.reading.process import read
 
     process = read(args.file, args.model and _binding(args.model), kkin=flat(args.kkin), **unit_options(args))
     if args.own_grid and process.solver is None:

@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 
 from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver, StericMassAction
-from gprjax.io.cadet.process_writer import process_tree
 from gprjax.io.cadet.tree import write_tree
+from gprjax.io.cadet.writing.process import process_tree
 
 
 def run_tree(tree, timeout=120, group="solution", key="SOLUTION_OUTLET"):

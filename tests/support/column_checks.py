@@ -22,7 +22,7 @@ from gprjax.column.evaluation import evaluate
 from gprjax.column.space.mesh import mesh
 from gprjax.column.space.system import System
 from gprjax.column.time import rosenbrock
-from gprjax.io.cadet.process_writer import process_tree
+from gprjax.io.cadet.writing.process import process_tree
 from tests.support.cadet import error, run_tree
 
 

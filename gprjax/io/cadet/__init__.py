@@ -5,8 +5,9 @@ from gprjax.core.lazy import lazy_names
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "process": ["read", "write"],
+        "reading.process": ["read"],
+        "writing.process": ["write"],
         "particles": ["load_binding"],
-        "exporting": ["export", "Export"],
+        "exporting.export": ["export", "Export"],
     },
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gprjax.binding import Binding
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.binding import read_adsorption, read_binding
+from gprjax.io.cadet.gp_binding import read_adsorption, read_binding
 from gprjax.io.cadet.tree import Group, Tree
 from gprjax.io.files import PathLike
 

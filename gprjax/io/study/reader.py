@@ -16,7 +16,7 @@ from gprjax.core.labels import Label
 from gprjax.estimation import Estimate, Experiment, Free, estimate, estimate_isotherm
 from gprjax.estimation.processes import bound_states, feed_points, with_isotherm
 from gprjax.inference.parameters import replace, select
-from gprjax.io.cadet.process import read
+from gprjax.io.cadet.reading.process import read
 from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
 from gprjax.io.models import is_model_file, load

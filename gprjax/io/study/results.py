@@ -11,8 +11,8 @@ from gprjax.column import LinearBinding, Process
 from gprjax.column.space.initial import starting_values
 from gprjax.estimation import Estimate, Experiment
 from gprjax.estimation.experiment import titles
-from gprjax.io.cadet.exporting import Export, export
-from gprjax.io.cadet.process import write
+from gprjax.io.cadet.exporting.export import Export, export
+from gprjax.io.cadet.writing.process import write
 from gprjax.io.files import replacing
 from gprjax.io.models import save
 from gprjax.io.tables.csv_writer import write_csv

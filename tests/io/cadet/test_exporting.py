@@ -5,7 +5,7 @@ import gprjax
 from gprjax.binding import Binding, Isotherm, Langmuir
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.io.cadet.exporting import export
+from gprjax.io.cadet.exporting.export import export
 from gprjax.io.cadet.tree import read_tree, write_tree
 from gprjax.kernels import MLP, RBF, Linear
 from tests.io.cadet.saturation import held, saturating
@@ -199,7 +199,7 @@ def test_a_failed_approximation_names_the_option_to_rescale(put, monkeypatch):
     def fail(*args, **options):
         raise ConvergenceError("It came no closer than 0.2. Narrow the range.")
 
-    monkeypatch.setattr("gprjax.io.cadet.exporting.distil", fail)
+    monkeypatch.setattr("gprjax.io.cadet.exporting.export.distil", fail)
     with pytest.raises(ConvergenceError, match=r"no closer than 0\.2\. Nothing was written.*--rescale"):
         put(*IMPURE)
 

@@ -21,9 +21,9 @@ from gprjax.column import (
     Tubing,
 )
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.process import read, write
-from gprjax.io.cadet.process_writer import process_tree
+from gprjax.io.cadet import read, write
 from gprjax.io.cadet.tree import write_tree
+from gprjax.io.cadet.writing.process import process_tree
 from tests.support.cadet import error, on_grid, run_cadet, run_tree
 from tests.support.processes import gp_binding, random_process
 

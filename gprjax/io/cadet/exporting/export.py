@@ -10,10 +10,10 @@ from jaxtyping import ArrayLike
 from gprjax.binding import AbstractIsotherm, Binding, Isotherm, check_shape, distil
 from gprjax.binding.converted import Converted
 from gprjax.core.errors import ConvergenceError, InputError
-from gprjax.io.cadet.binding import binding_keys, check_states
-from gprjax.io.cadet.choices import Levels, choose_factors, choose_order, choose_range, choose_rates
 from gprjax.io.cadet.concentrations import RESCALED, rescale_file
-from gprjax.io.cadet.exactness import as_plain, why_inexact
+from gprjax.io.cadet.exporting.choices import Levels, choose_factors, choose_order, choose_range, choose_rates
+from gprjax.io.cadet.exporting.exactness import as_plain, why_inexact
+from gprjax.io.cadet.gp_binding import binding_keys, check_states
 from gprjax.io.cadet.particles import choose_particles, dialect_notes
 from gprjax.io.cadet.tree import Group, check_suffix, write_tree
 from gprjax.io.conversion import Conversion, solid_note

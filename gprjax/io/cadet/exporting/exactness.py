@@ -7,7 +7,7 @@ import numpy as np
 
 from gprjax.binding import Isotherm
 from gprjax.binding.converted import Converted
-from gprjax.io.cadet.binding import obstacle
+from gprjax.io.cadet.gp_binding import obstacle
 from gprjax.kernels import MLP, RBF, Kernel, Linear, Sum
 
 

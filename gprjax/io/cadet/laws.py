@@ -7,7 +7,7 @@ import numpy as np
 from gprjax.binding import AbstractIsotherm, Binding, Langmuir, LinearIsotherm
 from gprjax.column import LangmuirBinding, LinearBinding, StericMassAction
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.binding import MODEL, binding_keys, read_binding
+from gprjax.io.cadet.gp_binding import MODEL, binding_keys, read_binding
 from gprjax.io.cadet.tree import Group, Tree
 
 _LANGMUIR = {"ka": "KA", "kd": "KD", "capacity": "QMAX"}

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gprjax.column import Feed
-from gprjax.io.cadet.process_units import unit_kind
+from gprjax.io.cadet.reading.unit import unit_kind
 from gprjax.io.cadet.tree import COEFFICIENTS, Group
 
 MAX_SECTIONS = 100_000

@@ -10,9 +10,9 @@ from gprjax.column import Column, Grid, Process, Tank, Tubing, refine, simulate
 from gprjax.column.model.units import Unit
 from gprjax.column.space.initial import starting_values
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.binding import check_states, obstacle
-from gprjax.io.cadet.process_grids import LINEAR_SOLVER, axial_keys, radial_keys
-from gprjax.io.cadet.process_laws import as_law, law_keys
+from gprjax.io.cadet.gp_binding import check_states, obstacle
+from gprjax.io.cadet.grids import LINEAR_SOLVER, axial_keys, radial_keys
+from gprjax.io.cadet.laws import as_law, law_keys
 from gprjax.io.cadet.tree import COEFFICIENTS, Tree, check_suffix, write_tree
 from gprjax.io.files import PathLike, check_outputs
 

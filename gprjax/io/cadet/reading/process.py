@@ -9,15 +9,12 @@ import numpy as np
 from gprjax.column import Column, Process, Solver, Tank, Tubing
 from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.process_flow import read_flow
-from gprjax.io.cadet.process_grids import UnknownScheme, read_grid
-from gprjax.io.cadet.process_units import UnitGroup
-from gprjax.io.cadet.process_writer import write
+from gprjax.io.cadet.grids import UnknownScheme, read_grid
+from gprjax.io.cadet.reading.flow import read_flow
+from gprjax.io.cadet.reading.unit import UnitGroup
 from gprjax.io.cadet.tree import Group
 from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
-
-__all__ = ["read", "write"]
 
 _log = logging.getLogger("gprjax")
 

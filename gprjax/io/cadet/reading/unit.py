@@ -10,7 +10,7 @@ from gprjax.binding.rate_law import as_rate_law
 from gprjax.column import Column, Feed, Tank, Tubing
 from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError, suggestion
-from gprjax.io.cadet.process_laws import bound_states, read_law, replacement
+from gprjax.io.cadet.laws import bound_states, read_law, replacement
 from gprjax.io.cadet.tree import Group
 
 _log = logging.getLogger("gprjax")

@@ -5,7 +5,7 @@ import pytest
 
 import gprjax
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.binding import binding_keys, read_adsorption
+from gprjax.io.cadet.gp_binding import binding_keys, read_adsorption
 from gprjax.io.cadet.tree import Group, read_tree
 
 GROUP = {

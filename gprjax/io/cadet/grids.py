@@ -6,7 +6,7 @@ from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Tank
 from gprjax.column.model.solver import MAX_RADIAL_NODES
 from gprjax.column.model.units import Unit
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.process_units import UnitGroup
+from gprjax.io.cadet.reading.unit import UnitGroup
 from gprjax.io.cadet.tree import Group, Tree
 
 

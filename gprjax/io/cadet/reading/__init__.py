@@ -1,0 +1,1 @@
+"""From a CADET file to a process."""

@@ -1,0 +1,1 @@
+"""From a process to a file that CADET runs."""
