@@ -1,13 +1,13 @@
 """Differentiable Gaussian-process binding models for chromatography, with honest error bars.
 
-Importing gprjax turns on JAX's 64-bit mode, and lets XLA use a CPU's widest vectors.
-Every name loads its module on first use.
+Importing gprjax turns on JAX's 64-bit mode, and changes nothing else. Every name loads its module on first use.
 """
 
-from gprjax.core.lazy import lazy_names
-from gprjax.core.settings import configure_jax
+import jax
 
-configure_jax()
+from gprjax.core.lazy import lazy_names
+
+jax.config.update("jax_enable_x64", True)
 
 __version__ = "0.1.0"
 

@@ -11,6 +11,9 @@ import gprjax  # noqa: F401  (turns on double precision before any test makes an
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# Tests never touch the user's cache. Those of the cache itself turn it on in other processes, in folders of their own.
+os.environ["GPRJAX_NO_CACHE"] = "1"
+
 
 @pytest.fixture(scope="session")
 def shared():

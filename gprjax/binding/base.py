@@ -17,7 +17,7 @@ from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels, in_order
-from gprjax.core.pointwise import at_points
+from gprjax.core.pointwise import PointwiseModel, at_points
 from gprjax.core.solved import settle
 from gprjax.inference.cholesky import deviation
 
@@ -31,7 +31,7 @@ Loadings = Float[Array, "points states"]
 _UNBLOCKED_ROWS = 4096
 
 
-class AbstractIsotherm(Summarised):
+class AbstractIsotherm(Summarised, PointwiseModel):
     """Equilibrium loadings q*(c). Subclasses define `mean_rows`, and `variance_rows` and `draw` if uncertain.
 
     An isotherm's inputs are its components' concentrations, followed by its conditions.

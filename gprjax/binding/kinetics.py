@@ -21,13 +21,13 @@ from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
-from gprjax.core.pointwise import at_points
+from gprjax.core.pointwise import PointwiseModel, at_points
 
 # Fewer rows than this are differentiated in one piece, since a loop over blocks would cost more than the cache saves.
 _SMALLEST_BLOCK = 4096
 
 
-class Binding(RateLaw, Summarised):
+class Binding(RateLaw, Summarised, PointwiseModel):
     """`dq_j/dt = -r_j`, with the residual `r_j = kkin_i (q_j - q*_j(c))` and i the component of state j.
 
     `kkin` (1/s) is one rate, or one per component. `kinetic` is one flag, or one per state; false means rapid

@@ -84,9 +84,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare_process() -> None:
-    from gprjax.cli.cache import keep_compiled_code
+    from gprjax.core.cache import start_cache
 
-    keep_compiled_code()
+    start_cache()
     # Importing and tracing make many objects and little garbage; looking for it would take a fifth of a command.
     gc.freeze()
     gc.set_threshold(200_000)

@@ -18,8 +18,7 @@ from gprjax.column.space.system import System
 from gprjax.column.time.derivatives import integrate
 from gprjax.column.time.stepping import Limits, Status, interpolate
 from gprjax.core.checks import array_module
-from gprjax.core.compiled import compiled
-from gprjax.core.solved import essentials, settle
+from gprjax.core.pointwise import compiled_query
 
 _STEPS_PER_SECTION = 20
 _TAPE_BYTES = 4 * 2**20
@@ -33,14 +32,13 @@ def evaluate(process: Process, times: Any, profiles: bool = False, rooms: tuple 
     if rooms is not None:
         meshes = tuple(map(mesh, process.units, grids, rooms))
         process = process.replace(solver=dataclasses.replace(process.solver, grids=rooms))
-    return _evaluate(essentials(process), times, meshes, data_range(process), process.names, bool(profiles))
+    return _evaluate(process, times, meshes, data_range(process), process.names, bool(profiles))
 
 
-@compiled
+@compiled_query
 def _evaluate(
     process: Any, times: Array, meshes: Any, known: Array | None, names: tuple[str, ...], profiles: bool
 ) -> Solution:
-    process = settle(process)
     solver = process.solver
     system = System.of(process, meshes or tuple(map(mesh, process.units, solver.grids)), times, profiles)
     attempts = solver.max_steps + _STEPS_PER_SECTION * len(system.flow)

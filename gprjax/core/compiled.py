@@ -1,7 +1,16 @@
-"""How every function in gprjax is compiled."""
+"""How every function in gprjax is compiled.
+
+`jax.jit` traces every leaf of its arguments, but ours also hold things that cannot be traced: flags, counts, names and
+users' functions. `compiled` traces the arrays and floats, and compiles anew when anything else changes. It is the one
+place that hands XLA its options and that uses the cache on disk.
+
+`eqx.filter_jit` does not serve here. It compiles again for each new float, and it flattens a model anew at each call,
+which takes longer than a small prediction does.
+"""
 
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from dataclasses import dataclass
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -9,11 +18,12 @@ import numpy as np
 from jax.core import eval_context
 from jax.extend.core import get_opaque_trace_state
 
-from gprjax.core.settings import COMPILER_OPTIONS
+from gprjax.core.compiler import compiler_options
+from gprjax.core.traces import call_through_cache
 
 Result = TypeVar("Result")
 
-_NUMBERS = (np.ndarray, float, np.generic, jax.Array)
+NUMBERS = (np.ndarray, float, np.generic, jax.Array)
 
 with eval_context():
     _OUTERMOST = get_opaque_trace_state()
@@ -24,59 +34,60 @@ def is_eager() -> bool:
     return get_opaque_trace_state() == _OUTERMOST
 
 
-class _Layout:
-    """A pytree's structure, with its leaves that are not numbers. Equal layouts are one object, and compare quickly."""
+@jax.tree_util.register_pytree_node_class
+@dataclass
+class Flattened:
+    """Any pytree as one that `jax.jit` accepts: its numbers are the leaves, and all the rest is static.
 
-    def __init__(self, structure: Any, constants: tuple) -> None:
-        self.structure, self.constants = structure, constants
+    A `compiled` function receives the original tree, so a model that is called often need be flattened only once.
+    """
 
-    def __repr__(self) -> str:
-        return f"{self.structure!r} of {self.constants!r}"
-
-
-_layout = lru_cache(maxsize=4096)(_Layout)
-
-
-class Packed:
-    """A pytree as a flat list of its numbers. `compiled` functions unpack it, so a model need only be packed once."""
-
-    def __init__(self, layout: _Layout, numbers: Any) -> None:
-        self.layout, self.numbers = layout, numbers
+    numbers: list[Any]  # one entry for each leaf, with None in the place of a constant
+    form: tuple[Any, tuple[Any, ...]]  # the tree's structure, and its leaves with None in the place of a number
 
     @classmethod
-    def of(cls, tree: Any) -> "Packed":
+    def of(cls, tree: Any) -> "Flattened":
         leaves, structure = jax.tree.flatten(tree)
-        constants = tuple(None if isinstance(leaf, _NUMBERS) else leaf for leaf in leaves)
-        numbers = [leaf for leaf, constant in zip(leaves, constants, strict=True) if constant is None]
-        return cls(_layout(structure, constants), numbers)
+        numbers = [leaf if isinstance(leaf, NUMBERS) else None for leaf in leaves]
+        constants = tuple(None if isinstance(leaf, NUMBERS) else leaf for leaf in leaves)
+        return cls(numbers, (structure, constants))
 
-    def unpack(self) -> Any:
-        numbers = iter(self.numbers)
-        leaves = [next(numbers) if constant is None else constant for constant in self.layout.constants]
-        return jax.tree.unflatten(self.layout.structure, leaves)
+    def restore(self) -> Any:
+        structure, constants = self.form
+        pairs = zip(self.numbers, constants, strict=True)
+        return structure.unflatten([number if constant is None else constant for number, constant in pairs])
 
+    def tree_flatten(self) -> tuple[list[Any], Any]:
+        return self.numbers, self.form
 
-jax.tree_util.register_pytree_node(Packed, lambda packed: (packed.numbers, packed.layout), Packed)
-
-# What runs outermost calls instead of their `jit`, given that and the arguments. The commands keep traces this way.
-runner: Callable[[Any, list[Any]], Any] | None = None
+    @classmethod
+    def tree_unflatten(cls, form: Any, numbers: Any) -> "Flattened":
+        return cls(list(numbers), form)
 
 
 def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     """`jax.jit` over the arrays and floats in positional arguments. Any other leaf counts as a shape does."""
+    # Logs and the cache's files then show the function's own name.
+    named = wraps(function, assigned=("__module__", "__name__", "__qualname__"), updated=())
 
-    @wraps(function, assigned=("__module__", "__name__", "__qualname__"), updated=())
-    def unpacked(*arguments: Any) -> Any:
-        return function(*(each.unpack() if isinstance(each, Packed) else each for each in arguments))
+    @jax.jit
+    @named
+    def nested(*arguments: Any) -> Result:
+        return function(*(each.restore() if isinstance(each, Flattened) else each for each in arguments))
 
-    # The options serve where JAX was in use before gprjax set its flags. Only an outermost call may have them.
-    inner, outer = jax.jit(unpacked), jax.jit(unpacked, compiler_options=COMPILER_OPTIONS)
+    @cache
+    def outermost() -> Callable[..., Result]:
+        """JAX allows compiler options only on a call that is not inside another transformation."""
+
+        @named
+        def program(*arguments: Any) -> Result:
+            return call_through_cache(nested, arguments)
+
+        return jax.jit(program, compiler_options=compiler_options())
 
     @wraps(function)
-    def call(*arguments: Any) -> Any:
-        packed = [each if isinstance(each, (Packed, *_NUMBERS)) else Packed.of(each) for each in arguments]
-        if not is_eager():
-            return inner(*packed)
-        return outer(*packed) if runner is None else runner(outer, packed)
+    def call(*arguments: Any) -> Result:
+        accepted = [each if isinstance(each, (Flattened, *NUMBERS)) else Flattened.of(each) for each in arguments]
+        return outermost()(*accepted) if is_eager() else nested(*accepted)
 
     return call

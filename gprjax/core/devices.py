@@ -10,6 +10,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -73,7 +74,10 @@ def batch_map(
 
 @compiled
 def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, count: int, block: int | None) -> Any:
-    arrays, rest = eqx.partition((function, shared), eqx.is_array)
+    # JAX 0.11 crashes on compiling a `shard_map` that is handed an empty array, such as an isotherm's table of no
+    # conditions. So only arrays with elements are handed in, and each device makes the empty ones itself.
+    arrays, others = eqx.partition((batch, (function, shared)), lambda leaf: eqx.is_array(leaf) and leaf.size > 0)
+    share_length = len(jax.tree.leaves(batch)[0]) // mesh.size
 
     @partial(
         jax.shard_map,
@@ -82,8 +86,11 @@ def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, co
         out_specs=PartitionSpec(AXIS),
         check_vma=False,
     )
-    def share(members: Any, arrays: Any) -> Any:
-        function, shared = eqx.combine(arrays, rest)
+    def share(members: Any, common: Any) -> Any:
+        empty_members = jax.tree.map(lambda rows: np.zeros((share_length, *rows.shape[1:]), rows.dtype), others[0])
+        rest = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype) if eqx.is_array(leaf) else leaf, others[1])
+        members = eqx.combine(members, empty_members)
+        function, shared = eqx.combine(common, rest)
 
         def one(member: Any) -> Any:
             return function(member, *shared)
@@ -92,5 +99,5 @@ def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, co
             return jax.vmap(one)(members)
         return jax.lax.map(one, members, batch_size=block if block > 1 else None)
 
-    whole = jax.lax.with_sharding_constraint(share(batch, arrays), NamedSharding(mesh, PartitionSpec()))
+    whole = jax.lax.with_sharding_constraint(share(*arrays), NamedSharding(mesh, PartitionSpec()))
     return jax.tree.map(lambda rows: rows[:count], whole)

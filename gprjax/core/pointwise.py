@@ -1,20 +1,67 @@
-"""Calling a model on a table of points, at little cost per call and without compiling for each length."""
+"""Evaluating models: at little cost per call, and without compiling for each model's names or each table's length.
+
+A compiled function that only evaluates a model does not need its names or the record of its fit, and should not check
+its solve more than once. `compiled_query` and `at_points` see to both, so that their callers need not.
+"""
 
 import math
 import operator
-import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from gprjax.core.blocks import pad_rows, padded_size
-from gprjax.core.compiled import Packed, is_eager
-from gprjax.core.solved import essentials, settle
+from gprjax.core.compiled import NUMBERS, Flattened, compiled, is_eager
+from gprjax.core.solved import settle, without_records
+
+Result = TypeVar("Result")
 
 _MOST_PADDED = 2**15  # points; copying more would add a third to each call of a cheap model
-_READY: dict[int, tuple[list, Packed, Any]] = {}
+
+
+class PointwiseModel(eqx.Module):
+    """A model that users call again and again. Preparing it takes as long as a small call, so that is done once."""
+
+    @cached_property
+    def _prepared(self) -> tuple[list[Any], Flattened | None]:
+        """This model's leaves, and the model prepared from them. None if a leaf could be changed in place."""
+        leaves = jax.tree.leaves(self)
+        can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
+        return leaves, None if can_change else _prepare(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles prepare themselves anew."""
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
+
+
+def _prepare(tree: Any) -> Flattened:
+    return Flattened.of(without_records(settle(tree)))
+
+
+def _for_evaluation(argument: Any) -> Any:
+    """An argument of a compiled function, with each model in it settled and without its records."""
+    if isinstance(argument, PointwiseModel) and is_eager():
+        leaves_then, prepared = argument._prepared
+        leaves = jax.tree.leaves(argument)  # a module is frozen, but a user's dict of parameters inside it is not
+        if prepared and len(leaves) == len(leaves_then) and all(map(operator.is_, leaves, leaves_then)):
+            return prepared
+    holds_no_model = argument is None or isinstance(argument, (*NUMBERS, int, str))
+    return argument if holds_no_model else _prepare(argument)
+
+
+def compiled_query(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`compiled`, for a function that only evaluates the models in its arguments, and returns none of them."""
+    run = compiled(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Result:
+        return run(*map(_for_evaluation, arguments))
+
+    return call
 
 
 def at_points(function: Callable[..., Any], model: Any, tables: Sequence[Any], *options: Any) -> Any:
@@ -23,13 +70,13 @@ def at_points(function: Callable[..., Any], model: Any, tables: Sequence[Any], *
     The tables are (..., columns), with the same leading axes, and each result begins with those. `function` may get
     them as (points, columns), lengthened to a size that other calls share.
     """
-    if not is_eager():
-        return function(essentials(settle(model)), *tables, *options)
-    leading, on_cpu = tables[0].shape[:-1], jax.default_backend() == "cpu"
+    model, leading = _for_evaluation(model), tables[0].shape[:-1]
     count = math.prod(leading)
+    on_cpu = jax.default_backend() == "cpu"
     on_host = on_cpu or all(isinstance(table, np.ndarray) for table in tables)
-    if count < 2 or leading == (padded_size(count),) or count > _MOST_PADDED or not on_host:
-        return function(_ready(model), *tables, *options)
+    is_worth_padding = 1 < count <= _MOST_PADDED and leading != (padded_size(count),)
+    if not (is_worth_padding and on_host and is_eager()):
+        return function(model, *tables, *options)
     padded = [pad_rows(np.asarray(table).reshape(count, -1), padded_size(count)) for table in tables]
 
     def cut(result: Any) -> Any:
@@ -37,16 +84,4 @@ def at_points(function: Callable[..., Any], model: Any, tables: Sequence[Any], *
         rows = (np.asarray(result) if on_cpu else result)[:count]
         return rows.reshape(leading + rows.shape[1:])
 
-    return jax.device_put(jax.tree.map(cut, function(_ready(model), *padded, *options)))
-
-
-def _ready(model: Any) -> Any:
-    """The model, settled and packed. That is kept while it lives, unless a leaf is replaced or could change."""
-    leaves, key = jax.tree.leaves(model), id(model)
-    known = _READY.get(key)
-    if known and len(known[0]) == len(leaves) and all(map(operator.is_, known[0], leaves)):
-        return known[1]
-    packed = Packed.of(essentials(settle(model)))
-    if not any(isinstance(leaf, np.ndarray) for leaf in leaves):
-        _READY[key] = leaves, packed, weakref.ref(model, lambda _, ready=_READY: ready.pop(key, None))
-    return packed
+    return jax.device_put(jax.tree.map(cut, function(model, *padded, *options)))

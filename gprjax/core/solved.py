@@ -1,12 +1,23 @@
-"""Modules that solve once and never go stale.
+"""Models that solve once and never go stale.
 
-A `Solved` module keeps the result of its linear algebra beside the arrays that define it, with a checksum over both.
-A module that has been taken apart and put together again (by `jit`, `grad`, `eqx.tree_at`, an optimiser) uses what it
-kept only while the checksum holds, and derivatives always go through a new solve. So every defining leaf acts as it
-does in the constructor, and the leaves under `kept` have no effect and a zero gradient.
+A GP's predictions need a factorisation, which costs far more than they do. So a `Solved` module keeps its solution
+beside the arrays that define it. That raises a danger: JAX takes modules apart and puts them together again, and what
+comes back from `jit` cannot be told from what comes back from `eqx.tree_at` or an optimiser, with other values in it.
+
+`Solved.solution` therefore has three cases:
+
+1. The module is as its constructor left it, or has been through `settle`. The kept solution is used.
+2. It has been put together again. The kept solution is used if a checksum of all the arrays still holds, and otherwise
+   the module solves anew. The check is part of the compiled program, because under `jit` the values are not yet known.
+3. It is being differentiated. The derivative goes through a new solve.
+
+So every defining leaf acts as it does in the constructor, and the leaves under `kept` have no effect and no gradient.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import equinox as eqx
@@ -22,11 +33,14 @@ from gprjax.core.fields import fixed
 Tree = TypeVar("Tree")
 
 
-class Kept(eqx.Module):
-    """A solve's result. Without a checksum it is taken on trust: see `settle`."""
+@partial(jax.tree_util.register_dataclass, data_fields=["values", "checksum"], meta_fields=[], drop_fields=["is_new"])
+@dataclass(frozen=True)
+class Kept:
+    """A solve's result, and what tells whether it still belongs to the module that holds it."""
 
     values: Any
-    checksum: Float[Array, ""] | None
+    checksum: Float[Array, ""] | None  # None after `settle`, which has done the check
+    is_new: bool = False  # JAX drops this field when it takes the module apart, so it comes back as False
 
 
 class Solved(eqx.Module):
@@ -46,61 +60,24 @@ class Solved(eqx.Module):
     def keep(self) -> None:
         """Solve, as the last step of building a module."""
         object.__setattr__(self, "kept", None)
-        object.__setattr__(self, "kept", _solve_and_seal(essentials(self)))
-        # Not a field, so that it does not survive being flattened.
-        object.__setattr__(self, "_untouched", True)
+        values, checksum = _solve_with_checksum(without_records(self))
+        object.__setattr__(self, "kept", Kept(values, checksum, is_new=True))
 
     @property
     def solution(self) -> Any:
         """The result of `solve` for the leaves as they are now."""
         if self.kept is None:
             return self.solve()
-        if self.kept.checksum is None or "_untouched" in vars(self):
+        if self.kept.is_new or self.kept.checksum is None:
             return self.kept.values
-        return _current(essentials(self._with(None)), self.kept)
+        return _checked_solution(without_records(self._with(None)), self.kept)
 
-    def _with(self, kept: Kept | None, **fields: Any) -> Self:
+    def _with(self, kept: Kept | None, **changes: Any) -> Self:
+        """A copy with another `kept` and the given fields changed. The constructor does not run."""
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self), kept=kept, **fields)
-        vars(copy).pop("_untouched", None)
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        vars(copy).update(own, kept=kept, **changes)
         return copy
-
-
-def _checksum(tree: Any) -> Float[Array, ""]:
-    total = jnp.uint64(0)
-    for leaf in jax.tree.leaves(tree):
-        bits = lax.bitcast_convert_type(jnp.ravel(leaf).astype(jnp.float64), jnp.uint64)
-        bits = bits + lax.iota(jnp.uint64, bits.size) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> 31)) * np.uint64(0xBF58476D1CE4E5B9)
-        total = total * np.uint64(0x94D049BB133111EB) + jnp.sum(bits ^ (bits >> 29))
-    # A float, so that `jax.grad` accepts the whole module.
-    return (total >> 12).astype(jnp.float64)
-
-
-@compiled
-def _solve_and_seal(module: Solved) -> Kept:
-    values = module.solve()
-    return Kept(values, _checksum(lax.stop_gradient((module, values))))
-
-
-@jax.custom_jvp
-@compiled
-def _current(module: Solved, kept: Kept) -> Any:
-    if jax.tree.map(jnp.shape, kept.values) != jax.tree.map(jnp.shape, jax.eval_shape(type(module).solve, module)):
-        return module.solve()
-    return lax.cond(_checksum((module, kept.values)) == kept.checksum, lambda: kept.values, lambda: module.solve())
-
-
-@_current.defjvp
-def _current_jvp(primals: tuple, tangents: tuple) -> tuple:
-    return jax.jvp(type(primals[0]).solve, primals[:1], tangents[:1])
-
-
-def _map_solved(function: Any, tree: Tree) -> Tree:
-    def visit(node: Any) -> Any:
-        return function(node) if isinstance(node, Solved) else node
-
-    return jax.tree.map(visit, tree, is_leaf=lambda node: isinstance(node, Solved))
 
 
 def settle(tree: Tree) -> Tree:
@@ -108,7 +85,7 @@ def settle(tree: Tree) -> Tree:
     return _map_solved(lambda module: module._with(Kept(module.solution, None)), tree)
 
 
-def essentials(tree: Tree) -> Tree:
+def without_records(tree: Tree) -> Tree:
     """`tree` without its solved modules' records, so that models of other names and tables share compiled code."""
     return _map_solved(lambda module: module._with(module.kept, **dict.fromkeys(module.records)), tree)
 
@@ -122,3 +99,58 @@ def resolve(tree: Tree) -> Tree:
         return module
 
     return _map_solved(renew, tree)
+
+
+def _map_solved(function: Callable[[Solved], Solved], tree: Tree) -> Tree:
+    def visit(node: Any) -> Any:
+        return function(node) if isinstance(node, Solved) else node
+
+    return jax.tree.map(visit, tree, is_leaf=lambda node: isinstance(node, Solved))
+
+
+@compiled
+def _solve_with_checksum(module: Solved) -> tuple[Any, Float[Array, ""]]:
+    values = module.solve()
+    return values, _checksum(lax.stop_gradient((module, values)))
+
+
+@jax.custom_jvp
+@compiled
+def _checked_solution(module: Solved, kept: Kept) -> Any:
+    """The kept values if they belong to `module`, and otherwise a new solve."""
+    shapes_now = jax.tree.map(jnp.shape, jax.eval_shape(type(module).solve, module))
+    if jax.tree.map(jnp.shape, kept.values) != shapes_now:
+        return module.solve()
+    is_unchanged = _checksum((module, kept.values)) == kept.checksum
+    return lax.cond(is_unchanged, lambda: kept.values, lambda: module.solve())
+
+
+@_checked_solution.defjvp
+def _differentiate_a_new_solve(primals: tuple[Solved, Kept], tangents: tuple[Solved, Kept]) -> tuple[Any, Any]:
+    return jax.jvp(_solve, primals[:1], tangents[:1])
+
+
+@compiled
+def _solve(module: Solved) -> Any:
+    return module.solve()
+
+
+# The constants of SplitMix64 (Steele, Lea and Flood, 2014), whose mixing spreads a change of one bit over a whole word.
+_POSITION_STEP = np.uint64(0x9E3779B97F4A7C15)
+_MIX_BITS = np.uint64(0xBF58476D1CE4E5B9)
+_MIX_LEAVES = np.uint64(0x94D049BB133111EB)
+
+
+def _checksum(tree: Any) -> Float[Array, ""]:
+    """A number that changes when any element of any leaf changes or moves.
+
+    It is computed in integers, whose sum does not depend on the order of adding, so every program agrees on it.
+    """
+    total = jnp.uint64(0)
+    for leaf in jax.tree.leaves(tree):
+        bits = lax.bitcast_convert_type(jnp.ravel(leaf).astype(jnp.float64), jnp.uint64)
+        bits = bits + lax.iota(jnp.uint64, bits.size) * _POSITION_STEP
+        bits = (bits ^ (bits >> 31)) * _MIX_BITS
+        total = total * _MIX_LEAVES + jnp.sum(bits ^ (bits >> 29))
+    # `jax.grad` accepts a whole module only if all its leaves are floats. A float holds the top 52 bits exactly.
+    return (total >> 12).astype(jnp.float64)

@@ -16,7 +16,7 @@ from gprjax.core.checks import is_traced, on_device, require_double_precision
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
 from gprjax.core.fields import constraint_of
-from gprjax.core.solved import Solved, essentials, resolve
+from gprjax.core.solved import Solved, resolve, without_records
 from gprjax.io.files import MAX_JSON_BYTES, MEGABYTE, PathLike, parse_json, read_bytes, replacing
 from gprjax.io.schema import TYPES, VERSION, attributes_of, stored_name
 
@@ -183,7 +183,7 @@ def _try_out(model: Any) -> None:
     names = isotherm.names
     if (len(names.inputs), len(names.outputs)) != (len(isotherm.nbound) + isotherm.nconditions, sum(isotherm.nbound)):
         raise ValueError("its names do not match its inputs and outputs")
-    if not _can_predict(essentials(isotherm)):
+    if not _can_predict(without_records(isotherm)):
         raise ValueError("the shapes of its arrays do not fit together")
 
 

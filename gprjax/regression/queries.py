@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from gprjax.core.compiled import compiled
+from gprjax.core.pointwise import compiled_query
 from gprjax.inference import cholesky as gaussian
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def band(model: "Regressor", Z: Array, width: float, noise: bool) -> tuple[Array
     return _each_output(model, output)
 
 
-@compiled
+@compiled_query
 def covariance(model: "Regressor", Z: Array, noise: bool) -> Array:
     def output(gp: "AbstractGP", log: bool) -> Array:
         mean, covariance = gp.joint(Z, noise)
@@ -61,7 +62,7 @@ def covariance(model: "Regressor", Z: Array, noise: bool) -> Array:
     return _each_output(model, output)
 
 
-@compiled
+@compiled_query
 def sample(model: "Regressor", Z: Array, keys: PRNGKeyArray, count: int, noise: bool) -> Array:
     def output(gp: "AbstractGP", log: bool, key: PRNGKeyArray) -> Array:
         mean, covariance = gp.joint(Z, noise)
@@ -71,7 +72,7 @@ def sample(model: "Regressor", Z: Array, keys: PRNGKeyArray, count: int, noise: 
     return _each_output(model, output, keys)
 
 
-@compiled
+@compiled_query
 def left_out(gp: "AbstractGP") -> tuple[Array, Array, Array]:
     """The targets, and their residuals and variances when each is predicted from the others. NaN is not measured."""
     residual, variance = gp.left_out()

@@ -12,8 +12,7 @@ from gprjax.core.checks import array_module, as_columns, as_numpy, checked, is_t
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels, frame_labels, in_order
-from gprjax.core.pointwise import at_points
-from gprjax.core.solved import essentials, settle
+from gprjax.core.pointwise import PointwiseModel, at_points
 from gprjax.regression import queries
 from gprjax.regression.calibration import Calibration, compare, distance_outside, half_width
 
@@ -38,7 +37,7 @@ class PredictionBand(NamedTuple):
     upper: Values
 
 
-class Regressor(Summarised):
+class Regressor(Summarised, PointwiseModel):
     """One independent GP per output. Results have a last axis of outputs if the targets had one."""
 
     if TYPE_CHECKING:
@@ -71,14 +70,14 @@ class Regressor(Summarised):
 
     def covariance(self, X: ArrayLike, noise: bool = False) -> Float[Array, "m m *outputs"]:
         """The posterior covariance between the rows of X."""
-        return queries.covariance(settle(self), self._joint_inputs(X), bool(noise))
+        return queries.covariance(self, self._joint_inputs(X), bool(noise))
 
     def sample(
         self, key: PRNGKeyArray | int, X: ArrayLike, count: int = 1, noise: bool = False
     ) -> Float[Array, "count m *outputs"]:
         """Exact joint draws at the rows of X. `key` is a JAX key or a seed."""
         Z, keys = self._joint_inputs(X), split_key(key, len(self.gps), count)
-        return queries.sample(settle(self), Z, keys, int(count), bool(noise))
+        return queries.sample(self, Z, keys, int(count), bool(noise))
 
     def draws(self, key: PRNGKeyArray | int, count: int = 1, features: int = 1024) -> "Draws":
         """Draws as differentiable functions: `draws(X)` is (count, m), and `draws[i](X)` is (m,)."""
@@ -113,7 +112,7 @@ class Regressor(Summarised):
         """Each measurement predicted from all the others, in closed form, with the hyperparameters held."""
         rows = self._row_count()
         columns: list[Any] = []
-        for gp, log in zip(essentials(settle(self.gps)), self.scales.log_outputs, strict=True):
+        for gp, log in zip(self.gps, self.scales.log_outputs, strict=True):
             y, residual, variance = (np.asarray(part)[:rows] for part in queries.left_out(gp))
             columns.append(compare(y, residual, variance, log))
         return self._calibration(columns)

@@ -1,4 +1,6 @@
 import gc
+import pickle
+import weakref
 
 import equinox as eqx
 import jax
@@ -8,7 +10,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gprjax
-from gprjax.core import pointwise
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (1,), (2,), (16,), (17,), (3, 5), (2, 0), (5000,)])
@@ -49,8 +50,15 @@ def test_a_changed_model_is_never_served_from_memory():
 def test_a_model_is_forgotten_with_its_last_reference():
     isotherm = gprjax.Langmuir(2.0, 3.0)
     isotherm(1.0)
-    key = id(isotherm)
-    assert key in pointwise._READY
+    reference = weakref.ref(isotherm)
     del isotherm
     gc.collect()
-    assert key not in pointwise._READY
+    assert reference() is None
+
+
+def test_a_model_that_has_been_called_can_be_edited_and_pickled():
+    x = np.arange(3.0)
+    gp = gprjax.GP(gprjax.kernels.RBF(), x, x, 0.1)
+    before = gp(x)
+    assert_allclose(eqx.tree_at(lambda gp: gp.y, gp, 2 * gp.y)(x), 2 * before)
+    assert_allclose(pickle.loads(pickle.dumps(gp))(x), before)

@@ -10,9 +10,8 @@ from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.domain import Box, evaluate
 from gprjax.binding.measurements import owners
 from gprjax.binding.plain.isotherm import Isotherm
-from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
-from gprjax.core.solved import essentials
+from gprjax.core.pointwise import compiled_query
 
 _FRESH = 20_000
 _DEPTH = 0.2  # of the range: how far below zero the curve is kept tame
@@ -27,7 +26,7 @@ class Targets(NamedTuple):
     direction: np.ndarray  # of its initial slopes
 
 
-@compiled
+@compiled_query
 def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
     """dq_j/dc_i at each base, with i the component of state j."""
     jacobian = jax.jacfwd(lambda shift: isotherm.loading(bases + shift))(0 * bases[0])
@@ -51,7 +50,7 @@ class Problem:
     def bases(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points without any binding component, the slopes there, and the sizes that errors are measured against."""
         bases = np.vstack([*self.box, self.box.scatter(count, seed)])[: 1 if self.binds.all() else count] * ~self.binds
-        slopes = np.asarray(_slopes(essentials(self.isotherm), bases))
+        slopes = np.asarray(_slopes(self.isotherm, bases))
         if not np.all(np.isfinite(slopes)):
             raise InputError(
                 "The isotherm has no finite slope at c = 0. Write a power c**n as c * (c + small)**(n - 1)."
@@ -93,7 +92,7 @@ class Problem:
             x = x.repeat(_FRESH // 200, axis=0)
             x = np.clip(x * np.exp(radius * random.normal(size=x.shape)), *self.box)
         bases, slopes, sizes = self.bases(256, seed=100 + self.tests)
-        slope_error = np.max(np.abs(np.asarray(_slopes(essentials(candidate), bases)) - slopes) / sizes)
+        slope_error = np.max(np.abs(np.asarray(_slopes(candidate, bases)) - slopes) / sizes)
         return _rounded_up(worst), _rounded_up(slope_error)
 
 

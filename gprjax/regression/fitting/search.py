@@ -11,10 +11,9 @@ from jaxtyping import Array
 
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.checks import on_device
-from gprjax.core.compiled import compiled
 from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
-from gprjax.core.solved import settle
+from gprjax.core.pointwise import compiled_query
 from gprjax.kernels import Kernel
 from gprjax.regression.exact import GP
 from gprjax.regression.fitting import guesses
@@ -68,7 +67,7 @@ def search(plan: FitOptions, X: np.ndarray, y: np.ndarray, noise: np.ndarray | N
     model = yield from explorer.finish(found, uncertain)
     # In several inputs, inducing points always leave a pattern, which no other start would remove.
     if not thorough and (plan.inducing is None or X.shape[1] == 1):
-        residuals = np.asarray(_residuals(settle(model)))[np.flatnonzero(~np.isnan(scouted.y))]
+        residuals = np.asarray(_residuals(model))[np.flatnonzero(~np.isnan(scouted.y))]
         if guesses.has_pattern(X[rows], residuals):
             other = yield from explorer.again(found, _FURTHER_STARTS)
             if other is not found:
@@ -128,6 +127,6 @@ def _explorer(problem: Hyperposterior, layout: Layout, data: _Data, devices: Seq
     return Explorer(shared, local, layout, int(np.sum(~missing)))
 
 
-@compiled
+@compiled_query
 def _residuals(model: AbstractGP) -> Array:
     return model.solution.weights * model.noise_variance if isinstance(model, GP) else model.y - model.mean_at(model.X)

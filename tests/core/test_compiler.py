@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+
+import jax
+import pytest
+
+from gprjax.core import compiler
+from gprjax.core.compiled import compiled
+
+
+@pytest.fixture
+def options(monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+    return compiler.compiler_options.__wrapped__
+
+
+def test_importing_changes_only_the_precision(tmp_path):
+    program = """
+import os, warnings, jax
+def state(): return dict(os.environ), dict(jax.config.values), warnings.showwarning, list(warnings.filters)
+environment, settings, *hooks = state()
+import gprjax
+assert state() == (environment, settings | {"jax_enable_x64": True}, *hooks)
+"""
+    environment = os.environ | {"GPRJAX_NO_CACHE": "", "GPRJAX_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_later_jax_gets_only_the_options_that_it_knows(options, monkeypatch):
+    monkeypatch.setattr(compiler, "_LAST_KNOWN_JAX", (0, 0))
+    monkeypatch.setitem(compiler._OPTIONS, "xla_option_of_no_version", 1)
+    assert options() == {"xla_cpu_prefer_vector_width": 512}
+
+
+def test_the_users_own_flag_wins(options, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_prefer_vector_width=128")
+    assert options() == {}
+
+
+def test_floats_are_traced_and_other_leaves_are_static():
+    traced_for = []
+
+    @compiled
+    def power(base, how):
+        traced_for.append(how["exponent"])
+        return how["function"](base ** how["exponent"]) * how["scale"]
+
+    for base, exponent, scale in [(-2.0, 2, 1.0), (-3.0, 2, 0.5), (-3.0, 3, 2.0)]:
+        how = {"function": abs, "exponent": exponent, "scale": scale}
+        assert power(base, how) == abs(base**exponent) * scale
+    assert traced_for == [2, 3]
+    assert jax.grad(power)(-3.0, how) == -54
