@@ -13,6 +13,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # Tests never touch the user's cache. Those of the cache itself turn it on in other processes, in folders of their own.
 os.environ["GPRJAX_NO_CACHE"] = "1"
+if os.environ.get("GPRJAX_STRICT"):
+    jax.config.update("jax_numpy_dtype_promotion", "strict")
+    jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
 @pytest.fixture(scope="session")
