@@ -7,7 +7,7 @@ from gprjax.binding.fit import fit_isotherm
 from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, LinearIsotherm
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.physical.isotherm import ShapedIsotherm
+from gprjax.binding.physical.sites.isotherm import ShapedIsotherm
 from gprjax.binding.plain.expansion import PlainDraw
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.precision import single_precision_error

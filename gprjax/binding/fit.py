@@ -17,8 +17,8 @@ from gprjax.binding.measurements import (
     default_labels,
     owners,
 )
-from gprjax.binding.physical.fit import fit_shaped
-from gprjax.binding.physical.variants import VARIANTS
+from gprjax.binding.physical.sites.fit import fit_shaped
+from gprjax.binding.physical.sites.variants import VARIANTS
 from gprjax.binding.plain.expansion import kernel_inputs
 from gprjax.binding.plain.fit import NAMED_KERNELS, fit_state
 from gprjax.binding.plain.isotherm import Isotherm, as_mean

@@ -116,7 +116,7 @@ TYPES = {
     "Binding": stored("binding.Binding", "isotherm", "kkin", "kinetic"),
     "Measurements": stored("binding.Measurements", "c", "q", "conditions"),
     "Evidence": stored(
-        "binding.physical.isotherm.Evidence",
+        "binding.physical.sites.isotherm.Evidence",
         "variants",
         "probability",
         "log_evidence",
@@ -126,7 +126,7 @@ TYPES = {
     ),
     "Converted": stored("binding.converted.Converted", "isotherm", "order", "labels", "c_scale", "q_scale"),
     "Frame": stored(
-        "binding.physical.curve.Frame",
+        "binding.physical.sites.curve.Frame",
         "largest_c",
         "largest_q",
         "smoothing",

@@ -3,10 +3,10 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.physical.curve import curve, linearise
-from gprjax.binding.physical.fit import frames
 from gprjax.binding.physical.gp_priors import cosine_spectrum
-from gprjax.binding.physical.spline import pieces, spline
+from gprjax.binding.physical.sites.curve import curve, linearise
+from gprjax.binding.physical.sites.fit import frames
+from gprjax.binding.physical.sites.spline import pieces, spline
 from gprjax.kernels import Matern
 
 RANDOM = np.random.default_rng(0)

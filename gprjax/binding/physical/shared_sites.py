@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gprjax.binding.physical.curve import Frame, shapes
-from gprjax.binding.physical.variants import VARIANTS, prior
+from gprjax.binding.physical.sites.curve import Frame, shapes
+from gprjax.binding.physical.sites.variants import VARIANTS, prior
 from gprjax.inference.latent import Mode
 
 

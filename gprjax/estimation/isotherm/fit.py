@@ -9,10 +9,10 @@ import numpy as np
 
 from gprjax.binding import Measurements, ShapedIsotherm
 from gprjax.binding.measurements import checked_labels, checked_std, checked_tables, owners
-from gprjax.binding.physical.curve import Frame
-from gprjax.binding.physical.fit import frames
-from gprjax.binding.physical.isotherm import Evidence
-from gprjax.binding.physical.variants import VARIANTS
+from gprjax.binding.physical.sites.curve import Frame
+from gprjax.binding.physical.sites.fit import frames
+from gprjax.binding.physical.sites.isotherm import Evidence
+from gprjax.binding.physical.sites.variants import VARIANTS
 from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels

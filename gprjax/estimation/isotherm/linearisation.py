@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from gprjax.binding.physical.curve import Frame, linearise
-from gprjax.binding.physical.isotherm import split_inputs
+from gprjax.binding.physical.sites.curve import Frame, linearise
+from gprjax.binding.physical.sites.isotherm import split_inputs
 from gprjax.core.compiled import compiled
 from gprjax.inference.latent import CoefficientPrior, Linearised, Mode, Observed, Stage, find_mode
 from gprjax.inference.likelihoods import ConstantNoise

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.physical.curve import Frame
-from gprjax.binding.physical.fit import MEMBERS
-from gprjax.binding.physical.variants import VARIANTS, prior, starts
+from gprjax.binding.physical.sites.curve import Frame
+from gprjax.binding.physical.sites.fit import MEMBERS
+from gprjax.binding.physical.sites.variants import VARIANTS, prior, starts
 from gprjax.estimation.fit_state import FitState, Trial
 from gprjax.estimation.isotherm.linearisation import (
     CurveChanges,

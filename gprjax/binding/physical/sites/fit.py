@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Array
 
 from gprjax.binding.measurements import Measurements, owners
-from gprjax.binding.physical.curve import Frame, curve, frame_for, linearise
-from gprjax.binding.physical.isotherm import Evidence, ShapedIsotherm, split_inputs
 from gprjax.binding.physical.shared_sites import share_sites
-from gprjax.binding.physical.variants import VARIANTS, prior, starts
+from gprjax.binding.physical.sites.curve import Frame, curve, frame_for, linearise
+from gprjax.binding.physical.sites.isotherm import Evidence, ShapedIsotherm, split_inputs
+from gprjax.binding.physical.sites.variants import VARIANTS, prior, starts
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError

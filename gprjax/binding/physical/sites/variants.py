@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gprjax.binding.physical.curve import MODES, TRENDS, WAVES, Coefficients, flatten
 from gprjax.binding.physical.gp_priors import cosine_spectrum
+from gprjax.binding.physical.sites.curve import MODES, TRENDS, WAVES, Coefficients, flatten
 from gprjax.inference.latent import CoefficientPrior
 from gprjax.kernels import Kernel, Matern
 

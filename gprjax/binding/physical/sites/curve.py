@@ -19,7 +19,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gprjax.binding.base import soft_floor
-from gprjax.binding.physical.spline import pieces, spline
+from gprjax.binding.physical.sites.spline import pieces, spline
 
 SEGMENTS = 24  # of u, each with its own slope
 MODES = 16  # cosines that carry g

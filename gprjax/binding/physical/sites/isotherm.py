@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.measurements import Measurements, owners
-from gprjax.binding.physical.curve import SEGMENTS, Curve, Frame, curve, linearise
+from gprjax.binding.physical.sites.curve import SEGMENTS, Curve, Frame, curve, linearise
 from gprjax.core.checks import on_device
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
