@@ -85,8 +85,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _prepare_process() -> None:
     from gprjax.core.cache import start_cache
+    from gprjax.core.compiler import start_xla
 
     start_cache()
+    start_xla()
     # Importing and tracing make many objects and little garbage; looking for it would take a fifth of a command.
     gc.freeze()
     gc.set_threshold(200_000)

@@ -10,6 +10,7 @@ from jax.core import Tracer
 from jaxtyping import Array
 
 from gprjax.core.compiled import compiled, is_eager
+from gprjax.core.compiler import start_xla
 from gprjax.core.errors import GprjaxError, InputError
 
 
@@ -100,6 +101,7 @@ def on_device(value: Any) -> Array:
     """A JAX array that no later change to the caller's NumPy array can reach. Nothing is compiled for it."""
     if isinstance(value, jax.Array):
         return value
+    start_xla()
     with jax.ensure_compile_time_eval():
         return jax.device_put(np.array(value))
 

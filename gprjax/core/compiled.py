@@ -18,7 +18,7 @@ import numpy as np
 from jax.core import eval_context
 from jax.extend.core import get_opaque_trace_state
 
-from gprjax.core.compiler import compiler_options
+from gprjax.core.compiler import compiler_options, start_xla
 from gprjax.core.traces import call_through_cache
 
 Result = TypeVar("Result")
@@ -87,6 +87,7 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def call(*arguments: Any) -> Result:
+        start_xla()
         accepted = [each if isinstance(each, (Flattened, *NUMBERS)) else Flattened.of(each) for each in arguments]
         return outermost()(*accepted) if is_eager() else nested(*accepted)
 

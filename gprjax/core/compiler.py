@@ -1,4 +1,8 @@
-"""What gprjax asks of XLA. Every request belongs to one program, so other code in the process compiles as it would."""
+"""What gprjax asks of XLA, without leaving anything in the environment.
+
+A flag in `XLA_FLAGS` that XLA does not know ends the whole process, and child processes inherit it. So gprjax passes
+options with each of its own programs instead, and only those that this JAX knows.
+"""
 
 import os
 from functools import cache
@@ -9,6 +13,9 @@ import jax
 _OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 # Every JAX from the oldest that gprjax allows up to this one is known to accept them.
 _LAST_KNOWN_JAX = (0, 12)
+# Before JAX 0.12, XLA compiles only tiny loops as one function, and a column then takes up to four times as long.
+_WHOLE_LOOPS_SINCE = (0, 12)
+_WHOLE_LOOPS_FLAG = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1048576"
 
 
 @cache
@@ -28,3 +35,26 @@ def _is_accepted(name: str, value: int) -> bool:
     except jax.errors.JaxRuntimeError:
         return False
     return True
+
+
+@cache
+def start_xla() -> None:
+    """On JAX 0.10 and 0.11, have XLA compile small loops whole, as later versions do unasked.
+
+    Those versions take this only as a flag, which they all know. XLA reads its flags once, when it starts, so the flag
+    is set for that moment alone. gprjax calls this just before it would start XLA anyway. If the user's program has
+    started XLA already, nothing happens.
+    """
+    given = os.environ.get("XLA_FLAGS")
+    flags = (given or "").strip()
+    names_a_file = flags[:1] not in ("", "-")
+    if jax.__version_info__ >= _WHOLE_LOOPS_SINCE or names_a_file or "xla_backend_extra_options" in flags:
+        return
+    os.environ["XLA_FLAGS"] = f"{flags} {_WHOLE_LOOPS_FLAG}".strip()
+    try:
+        jax.devices()
+    finally:
+        if given is None:
+            del os.environ["XLA_FLAGS"]
+        else:
+            os.environ["XLA_FLAGS"] = given

@@ -28,6 +28,20 @@ assert state() == (environment, settings | {"jax_enable_x64": True}, *hooks)
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.parametrize("flags", [None, "--xla_force_host_platform_device_count=2"])
+def test_small_loops_compile_whole_and_the_flags_stay_as_they_were(flags):
+    program = f"""
+import os, gprjax, jax, numpy
+os.environ.pop("XLA_FLAGS", None)
+os.environ.update({{"XLA_FLAGS": {flags!r}}} if {flags!r} else {{}})
+gprjax.Langmuir(10, 3)(1.0)
+assert os.environ.get("XLA_FLAGS") == {flags!r} and jax.device_count() == {2 if flags else 1}
+loop = jax.jit(lambda x: jax.lax.scan(lambda c, r: (c[::-1] + (c[None] * r).sum(1), c), x[0, 0], x)[1])
+assert "xla_cpu_small_call" in loop.lower(numpy.ones((50, 8, 8))).compile().as_text()
+"""
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True)
+
+
 def test_a_later_jax_gets_only_the_options_that_it_knows(options, monkeypatch):
     monkeypatch.setattr(compiler, "_LAST_KNOWN_JAX", (0, 0))
     monkeypatch.setitem(compiler._OPTIONS, "xla_option_of_no_version", 1)
