@@ -1,13 +1,5 @@
 """Pictures. Each function takes and returns matplotlib axes."""
 
-from gprjax.core.lazy import lazy_names
+import lazy_loader
 
-__getattr__, __dir__ = lazy_names(
-    __name__,
-    {
-        "chromatogram": ["plot_chromatogram"],
-        "regression": ["plot_slice", "plot_calibration"],
-        "estimation": ["plot_fit", "plot_misfit"],
-        "isotherm": ["plot_isotherm", "plot_residuals"],
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

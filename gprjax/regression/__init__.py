@@ -3,17 +3,6 @@
 Each name loads its module on first use, so that the isotherms can use the linear algebra here without the rest.
 """
 
-from gprjax.core.lazy import lazy_names
+import lazy_loader
 
-_NAMES = {
-    "exact": ["GP"],
-    "sparse": ["SparseGP"],
-    "posterior": ["Doubt"],
-    "surrogate": ["Surrogate"],
-    "fitting.fit": ["fit", "fit_many"],
-    "means": ["ConstantMean", "LinearMean"],
-    "calibration": ["Calibration"],
-    "draws": ["Draws"],
-    "decisions.scenario": ["Constraint", "Scenario", "maximise", "minimise", "suggest"],
-}
-__getattr__, __dir__ = lazy_names(__name__, _NAMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

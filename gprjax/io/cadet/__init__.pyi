@@ -1,0 +1,7 @@
+# The public names. Editors read this file, and `__init__.py` loads each name from it on first use.
+
+from .exporting.export import Export as Export
+from .exporting.export import export as export
+from .particles import load_binding as load_binding
+from .reading.process import read as read
+from .writing.process import write as write
