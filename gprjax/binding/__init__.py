@@ -2,6 +2,7 @@
 
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.conditions import AtLevel, Following
+from gprjax.binding.distillation.approximation import Approximation
 from gprjax.binding.distillation.search import Distilled, distil
 from gprjax.binding.fit import fit_isotherm
 from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, LinearIsotherm
@@ -15,6 +16,7 @@ from gprjax.binding.shape_check import ShapeReport, check_shape
 
 __all__ = [
     "AbstractIsotherm",
+    "Approximation",
     "AtLevel",
     "BiLangmuir",
     "Binding",

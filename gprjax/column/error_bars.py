@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
+from gprjax.binding.distillation.approximation import is_approximation
 from gprjax.column.accuracy.refinement import refine
 from gprjax.column.evaluation import evaluate
 from gprjax.column.model.feed import Values
@@ -67,6 +68,11 @@ def band(
     isotherm = getattr(process.binding, "isotherm", None)
     if isotherm is None or isotherm.data is None:
         raise InputError("Error bars need a Binding whose isotherm was learned from data, such as fit_isotherm's.")
+    if is_approximation(isotherm):
+        raise InputError(
+            "This isotherm is an approximation for CADET, which has no error bars. Use the model that was exported "
+            "(--model in the command)."
+        )
     if is_traced(process):
         raise InputError("band runs eagerly. Under jit or grad, vmap simulate over isotherm.draws(key, count).")
     if not (isinstance(draws, int) and 2 <= draws <= 100_000 and 0 < level < 1):

@@ -136,7 +136,17 @@ TYPES = {
         "reference",
         "competes",
     ),
-    "Process": stored("column.Process", "column", "feed", "times", "upstream", "downstream", "solver", "components"),
+    "Process": stored(
+        "column.Process",
+        "column",
+        "feed",
+        "times",
+        "upstream",
+        "downstream",
+        "solver",
+        "components",
+        Field("cadet_version", default=None),
+    ),
     "Column": stored(
         "column.Column",
         "length",
@@ -178,6 +188,7 @@ TYPES = {
         "kinetic",
     ),
 }
+TYPES["Approximation"] = TYPES["Isotherm"]._replace(place="binding.Approximation")
 
 
 def stored_name(kind: type) -> str | None:

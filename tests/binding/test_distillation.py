@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import gprjax
 from gprjax import Binding, ConvergenceError, FunctionIsotherm, InputError, Langmuir, distil
 
 
@@ -29,3 +30,13 @@ def test_a_limit_out_of_reach_is_refused_and_a_looser_one_is_met():
 def test_an_infinite_initial_slope_is_refused():
     with pytest.raises(InputError, match="no finite slope"):
         distil(FunctionIsotherm(jnp.sqrt), 1.0)
+
+
+def test_an_approximation_claims_no_measurements_and_no_error_bars(tmp_path):
+    gprjax.save(tmp_path / "a.gprjax", gprjax.distil(gprjax.Langmuir(3.0, 0.5), 2.0).isotherm)
+    approximation = gprjax.load(tmp_path / "a.gprjax")
+    assert np.isnan(approximation.data.q).all()
+    assert approximation.std(1.0) == 0
+    tank = gprjax.Tank(1e-6, solid_volume=1e-6, binding=gprjax.Binding(approximation, 1.0))
+    with pytest.raises(gprjax.InputError, match="no error bars"):
+        gprjax.band(gprjax.Process(tank, gprjax.Feed.closed(10)))

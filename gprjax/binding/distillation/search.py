@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
+from gprjax.binding.distillation.approximation import Approximation
 from gprjax.binding.distillation.targets import Problem, Targets
 from gprjax.binding.distillation.weights import Fit, Setting, fit_state, useful_centres
 from gprjax.binding.domain import Box, box_for
@@ -30,9 +31,18 @@ _RETESTS = 4  # per size; each adds the points that failed to those fitted
 _FIRST_SETTINGS = [(sharpness, bias) for sharpness in (0.0, 1.0, 2.0) for bias in (0.0, 2.0)]
 
 
+class DistillationError(ConvergenceError):
+    """The limits are out of reach. `shortfall` says by how much, for a caller that has a remedy of its own."""
+
+    def __init__(self, shortfall: str) -> None:
+        remedy = "Narrow the range, use units in which the components' ranges are alike, or loosen the limits."
+        super().__init__(f"{shortfall} {remedy}")
+        self.shortfall = shortfall
+
+
 @dataclass(frozen=True, repr=False)
 class Distilled:
-    """The result of `distil`. Its isotherm's loadings are meaningful; its targets and `std` are not."""
+    """The result of `distil`. Its isotherm is an `Approximation`, which has no error bars."""
 
     isotherm: Isotherm
     error: float  # the largest on fresh points, over each state's largest loading
@@ -114,7 +124,7 @@ class _Search:
         # A noise as large as the kernel's variance lets any solver recover the weights to rounding.
         pairs = zip(kernels, self.fits, strict=True)
         targets = np.stack([np.asarray(kernel(self.centres)) @ fit.weights + fit.weights for kernel, fit in pairs], 1)
-        return Isotherm(kernels, self.centres, targets, 1.0, original.nbound, labels=original.labels)
+        return Approximation(kernels, self.centres, targets, 1.0, original.nbound, labels=original.labels)
 
 
 def _candidates(problem: Problem) -> Iterator[Isotherm]:
@@ -165,8 +175,7 @@ def distil(
         if error <= tolerance and slope_error <= slope_tolerance:
             shape = check_shape(candidate, box.upper, box.lower, 2 * error)
             return Distilled(candidate, error, slope_error, box, shape)
-    raise ConvergenceError(
+    raise DistillationError(
         f"With {points} points, CADET's kernel misses this isotherm by {error:.2g} of the largest loading "
-        f"and {slope_error:.2g} of an initial slope; the limits are {tolerance:g} and {slope_tolerance:g}. Narrow the "
-        "range, use units in which the components' ranges are alike, or loosen the limits."
+        f"and {slope_error:.2g} of an initial slope; the limits are {tolerance:g} and {slope_tolerance:g}."
     )

@@ -32,14 +32,16 @@ def refine(
     *,
     times: Values | None = None,
     time_limit: float = TIME_LIMIT,
+    finite_volumes: bool = False,
 ) -> Process:
     """The process with the cheapest grid and tolerance found to reach `accuracy`.
 
     Accuracy is the RMS error of the outlet over its peak, for the worst component, at `times` (by default the
     process's own). This runs eagerly, and raises `ConvergenceError` if no grid gets there within `time_limit` seconds.
+    With `finite_volumes`, the units that bind get cells and shells, which are CADET's own schemes.
     """
     at = process.times if times is None else checked_times(times, process.feed)
-    search, failure = _search(process, at, accuracy, _REFERENCE_SHARE, time_limit)
+    search, failure = _search(process, at, accuracy, _REFERENCE_SHARE, time_limit, finite_volumes)
     if search.levels is None:
         raise ConvergenceError(failure)
     return process.replace(solver=search.solver(search.coarsen(search.levels)))
@@ -73,7 +75,9 @@ def check_accuracy(accuracy: float) -> None:
         raise InputError(f"accuracy must be from 1e-8 to 0.1, as a share of the outlet's peak, not {accuracy!r}.")
 
 
-def _search(process: Process, times: Any, accuracy: float, share: float, time_limit: float) -> tuple[GridSearch, str]:
+def _search(
+    process: Process, times: Any, accuracy: float, share: float, time_limit: float, finite_volumes: bool = False
+) -> tuple[GridSearch, str]:
     """The first search that converges, or else the last one and what to tell the user."""
     require_double_precision()
     if not is_eager():
@@ -82,7 +86,7 @@ def _search(process: Process, times: Any, accuracy: float, share: float, time_li
         )
     check_accuracy(accuracy)
     deadline, candidates, searches = time.monotonic() + time_limit, families(process, accuracy), []
-    for family in candidates:
+    for family in candidates[-1:] if finite_volumes else candidates:
         search = GridSearch(family, times, deadline)
         searches.append(search)
         try:

@@ -29,6 +29,7 @@ class Process(Summarised):
 
     `times` (s) are where the outlet is reported: 1,001 even ones by default. `solver` says how to solve the process;
     `refine` chooses it. `components` names the components, by default as the binding's isotherm does.
+    `cadet_version` is 5 or 6 if the process came from a CADET file, and is what `gprjax.cadet.write` then writes.
     """
 
     _: KW_ONLY
@@ -39,6 +40,7 @@ class Process(Summarised):
     downstream: tuple[Unit, ...]
     solver: Solver | None = fixed()
     components: tuple[str, ...] | None = eqx.field(static=True)
+    cadet_version: int | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -50,10 +52,12 @@ class Process(Summarised):
         downstream: Sequence[Unit] | Unit = (),
         solver: Solver | None = None,
         components: Sequence[str] | None = None,
+        cadet_version: int | None = None,
     ) -> None:
         if not isinstance(feed, Feed):
             raise InputError(f"feed must be a Feed, not {type(feed).__name__}. See Feed.pulse and Feed.steps.")
         self.column, self.feed, self.solver = column, feed, solver
+        self.cadet_version = cadet_version
         self.upstream = tuple(upstream) if isinstance(upstream, Sequence) else (upstream,)
         self.downstream = tuple(downstream) if isinstance(downstream, Sequence) else (downstream,)
         if times is None:
