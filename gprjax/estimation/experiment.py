@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.column import Process, simulate
 from gprjax.column.model.feed import Values
@@ -25,6 +26,8 @@ from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import frame_labels
 
 MOST_TIMES = 1_000_000
+
+Detector = str | int | Sequence[str] | Values | None
 
 
 class Experiment(Summarised):
@@ -52,7 +55,7 @@ class Experiment(Summarised):
         times: Values,
         measured: Values,
         *,
-        detector: Any = None,
+        detector: Detector = None,
         gain: Values = 1.0,
         baseline: Values = 0.0,
         std: Values | None = None,
@@ -73,14 +76,18 @@ class Experiment(Summarised):
         known = [label.split(" (")[0] for label in process.names]
         if detector is None and headers and {label.name for label in headers} <= set(known):
             detector = [label.name for label in headers]
-        weights, count = _weights(detector, known), table.shape[1]
+        weights = _detector_weights(detector, known)
+        count = table.shape[1]
         if len(weights) != count:
             raise InputError(
                 f"measured has {count} column(s), but the detector gives {len(weights)} signal(s). Say what each "
                 'column sees, as in detector="name" for one component or detector=[1, 1] for a sum.'
             )
-        self.process, self.times, self.measured = process, on_device(times), on_device(table)
-        self.detector, self.name = on_device(weights), None if name is None else str(name)
+        self.process = process
+        self.times = on_device(times)
+        self.measured = on_device(table)
+        self.detector = on_device(weights)
+        self.name = None if name is None else str(name)
         self.gain = on_device(one_each(checked(gain, "gain", "positive"), count, "gain", "signal"))
         self.baseline = on_device(one_each(checked(baseline, "baseline"), count, "baseline", "signal"))
         self.std = None if std is None else on_device(as_deviations(std, table, "signal", "positive"))
@@ -89,9 +96,20 @@ class Experiment(Summarised):
         if len(self.signals) != count:
             raise InputError(f"signals has {len(self.signals)} names for {count} column(s). Give one each.")
 
-    def detect(self, outlet: Any) -> Any:
-        """The signals (..., signals) for concentrations (..., components)."""
-        return self.gain * (outlet @ self.detector.T) + self.baseline
+    @classmethod
+    def unmeasured(cls, process: Process) -> "Experiment":
+        """A run that is yet to be made: every component at the process's own times, with zeros for the values."""
+        return cls(process, process.times, np.zeros((len(process.times), process.feed.components)))
+
+    @property
+    def response(self) -> Float[np.ndarray, "signals components"]:
+        """What a unit of each component's concentration adds to each signal."""
+        return np.asarray(self.gain)[:, None] * np.asarray(self.detector)
+
+    def detect(self, outlet: Float[ArrayLike, "*rows components"]) -> Float[Array, "*rows signals"]:
+        """The signals that the detector gives for these concentrations."""
+        seen = jnp.asarray(outlet, dtype=float) @ self.detector.T
+        return jnp.broadcast_to(self.gain, seen.shape) * seen + jnp.broadcast_to(self.baseline, seen.shape)
 
     def simulate(self) -> Float[Array, "times signals"]:
         """The signals that the process predicts. Pure if the process has a solver."""
@@ -99,7 +117,8 @@ class Experiment(Summarised):
 
     def replace(self, **changes: Any) -> "Experiment":
         """A copy with other arguments, such as `process=` or `measured=`."""
-        return Experiment(**{field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | changes)
+        arguments = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return Experiment(**arguments | changes)
 
     def summary(self) -> str:
         times = np.asarray(self.times)
@@ -107,7 +126,8 @@ class Experiment(Summarised):
         return f"{head} from {times[0]:g} to {times[-1]:g} s\n{self.process.summary()}"
 
 
-def _weights(detector: Any, names: list[str]) -> np.ndarray:
+def _detector_weights(detector: Detector, names: list[str]) -> Float[np.ndarray, "signals components"]:
+    """The matrix that any form of the `detector` argument stands for."""
     every = np.eye(len(names))
     if detector is None:
         return every
@@ -117,9 +137,11 @@ def _weights(detector: Any, names: list[str]) -> np.ndarray:
         return every[[int(detector)]]
     chosen = [detector] if isinstance(detector, str) else detector
     if isinstance(chosen, list | tuple) and chosen and all(isinstance(name, str) for name in chosen):
-        for name in (name for name in chosen if name not in names):
-            raise InputError(f'The process has no component "{name}". {suggestion(name, names)}')
-        return every[[names.index(name) for name in chosen]]
+        wanted = [str(name) for name in chosen]
+        for name in wanted:
+            if name not in names:
+                raise InputError(f'The process has no component "{name}". {suggestion(name, names)}')
+        return every[[names.index(name) for name in wanted]]
     weights = np.atleast_2d(checked(as_numpy(detector, "detector"), "detector"))
     if weights.ndim != 2 or weights.shape[1] != len(names) or not np.all(weights.any(axis=1)):
         raise InputError(f"detector needs one weight per component ({len(names)}) for each signal, and not all zero.")

@@ -1,83 +1,118 @@
-"""Every measured value of some experiments, as one vector."""
+"""Every measured value of some experiments, as one vector.
+
+A fit works on that vector alone. `Observations.flatten` picks the matching values out of simulated signals, and is the
+one place that says how a simulation becomes something that was measured.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from jaxtyping import Array, Float, Int
 
 from gprjax.core.checks import array_module
 from gprjax.estimation.experiment import Experiment
 
+PerValue = Float[np.ndarray, " values"]
+PerSignal = Float[np.ndarray, " signals"]
+Slopes = Float[np.ndarray, "values directions"]
+_Table = TypeVar("_Table", np.ndarray, Array)
+
+# A signal that stays flat, as when nothing breaks through, has no height of its own. It is then given these shares of
+# its level, or of what the detector would see of the feed.
+_LEAST_OF_LEVEL = 1e-2
+_LEAST_OF_FEED = 1e-4
+_LEAST_MEAN_HEIGHT = 1e-3  # of the peak; keeps the area and the variation of a flat signal above zero
+_LEVEL_AS_VARIATION = 0.1  # the share of its mean square that a signal on a plateau is taken to vary by
+_DENSE = 30  # values; between fewer, a step from one to the next shows the curve rather than the noise
+
 
 class Signal(NamedTuple):
-    """One column of one experiment: where its measured `rows` lie in the vector."""
+    """One column of one experiment. Its measured `rows`, at `times`, make up `part` of the vector."""
 
     experiment: int
     column: int
-    rows: np.ndarray
+    rows: Int[np.ndarray, " measured"]
     part: slice
-    times: np.ndarray
-    peak: float
+    times: Float[np.ndarray, " measured"]
+    peak: float  # its height, in its own unit
     std_given: bool
 
 
 class Observations:
-    """`values`, and for each its `unit`: the given standard deviation, or else its signal's height."""
+    """The measured `values`, signal after signal, without those that are missing.
+
+    Each value has a `unit`, in which its noise is expressed: its given standard deviation, or else its signal's height.
+    `peaks` is that height for each value, and `counts` the number of values in each of the `signals`.
+    """
 
     def __init__(self, experiments: Sequence[Experiment]) -> None:
         self.signals: list[Signal] = []
-        values, units, at = [], [], 0
+        values, units = [], []
+        end = 0
         for number, experiment in enumerate(experiments):
-            table, times = np.asarray(experiment.measured), np.asarray(experiment.times)
-            fed = np.abs(np.asarray(experiment.process.feed.concentrations) @ np.asarray(experiment.detector).T)
-            for column in np.flatnonzero(~np.isnan(table).all(axis=0)):
+            table = np.asarray(experiment.measured)
+            for column in np.flatnonzero(~np.isnan(table).all(axis=0)).tolist():
                 rows = np.flatnonzero(~np.isnan(table[:, column]))
-                y, given = table[rows, column], experiment.std is not None
-                # A signal that stays flat, as when nothing breaks through, is judged against its feed.
-                peak = max(
-                    np.ptp(y), 1e-2 * np.abs(y).max(), 1e-4 * (fed * np.asarray(experiment.gain))[:, column].max()
-                )
-                peak = float(peak or np.nanmax(np.abs(table)) or 1)
-                self.signals.append(Signal(number, int(column), rows, slice(at, at + len(y)), times[rows], peak, given))
-                values.append(y)
-                units.append(np.asarray(experiment.std)[rows, column] if given else np.full(len(y), peak))
-                at += len(y)
-        self.values, self.unit = np.concatenate(values), np.concatenate(units)
+                part = slice(end, end + len(rows))
+                end = part.stop
+                peak = _height(experiment, column, table[rows, column])
+                times = np.asarray(experiment.times)[rows]
+                given = experiment.std is not None
+                self.signals.append(Signal(number, column, rows, part, times, peak, given))
+                values.append(table[rows, column])
+                units.append(np.asarray(experiment.std)[rows, column] if given else np.full(len(rows), peak))
+        self.values: PerValue = np.concatenate(values)
+        self.unit: PerValue = np.concatenate(units)
         self.counts = np.array([len(signal.rows) for signal in self.signals])
-        self.peaks = self.spread([signal.peak for signal in self.signals])
+        self.peaks = self.spread(np.array([signal.peak for signal in self.signals]))
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def spread(self, per_signal: Any) -> np.ndarray:
+    def spread(self, per_signal: PerSignal) -> PerValue:
+        """Each signal's number, repeated for each of its values."""
         return np.repeat(per_signal, self.counts)
 
-    def means(self, vector: np.ndarray) -> np.ndarray:
-        """One mean per signal."""
-        return np.add.reduceat(vector, np.cumsum(self.counts) - self.counts) / self.counts
+    def means(self, per_value: PerValue) -> PerSignal:
+        """The mean over each signal's values."""
+        starts = np.cumsum(self.counts) - self.counts
+        return np.add.reduceat(per_value, starts) / self.counts
 
-    def flatten(self, tables: Sequence[Any]) -> Any:
-        """From one table (times, signals, ...) per experiment."""
+    def flatten(self, tables: Sequence[_Table]) -> _Table:
+        """The rows (values, ...) that were measured, from one table (times, signals, ...) per experiment."""
         parts = [tables[signal.experiment][signal.rows, signal.column] for signal in self.signals]
         return array_module(parts).concatenate(parts)
 
-    def integrated(self, vector: np.ndarray) -> np.ndarray:
-        """Running integrals of rows (values, ...), over each signal's area.
+    def integrated(self, rows: Float[np.ndarray, "values ..."]) -> Float[np.ndarray, "values ..."]:
+        """Running integrals over time, each divided by its signal's area.
 
         These differ in proportion to the distance between two peaks, even where the peaks do not overlap.
         """
         parts = []
         for signal in self.signals:
-            widths, y = np.diff(signal.times, prepend=signal.times[0]), self.values[signal.part]
-            area = max(widths @ np.abs(y - y[0]), 1e-3 * signal.peak * widths.sum()) or 1.0
-            parts.append(np.cumsum(vector[signal.part].T * widths, axis=-1).T / area)
+            measured = self.values[signal.part]
+            widths = np.diff(signal.times, prepend=signal.times[0])
+            area = max(widths @ np.abs(measured - measured[0]), _LEAST_MEAN_HEIGHT * signal.peak * widths.sum())
+            integrals = np.cumsum(rows[signal.part].T * widths, axis=-1).T
+            parts.append(integrals / (area or 1.0))
         return np.concatenate(parts)
 
-    def unexplained(self, model: np.ndarray) -> np.ndarray:
-        """The share of each signal's variation that the model misses, beyond its point-to-point noise."""
+    def unexplained(self, residuals: PerValue) -> PerSignal:
+        """The share of each signal's variation that a model misses, beyond the noise from one value to the next."""
         shares = []
         for signal in self.signals:
-            y, misfit = self.values[signal.part], (self.values - model)[signal.part]
-            noise = np.mean(np.diff(misfit) ** 2) / 2 if len(y) > 30 else 0
-            shares.append((np.mean(misfit**2) - noise) / max(np.var(y), 0.1 * np.mean(y**2), 1e-3 * signal.peak**2))
+            measured, misfit = self.values[signal.part], residuals[signal.part]
+            noise = np.mean(np.diff(misfit) ** 2) / 2 if len(measured) > _DENSE else 0
+            variation = max(
+                np.var(measured), _LEVEL_AS_VARIATION * np.mean(measured**2), _LEAST_MEAN_HEIGHT * signal.peak**2
+            )
+            shares.append((np.mean(misfit**2) - noise) / variation)
         return np.nan_to_num(shares, nan=np.inf)
+
+
+def _height(experiment: Experiment, column: int, measured: Float[np.ndarray, " measured"]) -> float:
+    """The size of a signal, which is never zero."""
+    fed = np.abs(np.asarray(experiment.process.feed.concentrations) @ experiment.response[column]).max()
+    height = max(np.ptp(measured), _LEAST_OF_LEVEL * np.abs(measured).max(), _LEAST_OF_FEED * fed)
+    return float(height or np.nanmax(np.abs(np.asarray(experiment.measured))) or 1)
