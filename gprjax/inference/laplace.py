@@ -35,10 +35,16 @@ class Gaussian(NamedTuple):
 
         An unknown whose `prior_std` is zero is held fixed.
         """
-        _, strengths, directions = np.linalg.svd(slopes * prior_std, full_matrices=False)
-        # Along each direction that the rows see, the prior's width shrinks by 1 / sqrt(1 + strength**2).
-        removed = (1 - (1 + strengths**2) ** -0.5)[:, None] * directions
-        return cls(mean, prior_std[:, None] * (np.eye(len(mean)) - directions.T @ removed))
+        return cls(mean, prior_std[:, None] * _narrowing(slopes * prior_std))
+
+    def after_measuring(self, slopes: Float[np.ndarray, "rows unknowns"]) -> "Gaussian":
+        """The distribution once `slopes @ unknowns` has been measured with unit noise, and has come out as expected."""
+        return self._replace(root=self.root @ _narrowing(slopes @ self.root))
+
+    def removed_by(self, slopes: Float[np.ndarray, "rows unknowns"]) -> Float[np.ndarray, "unknowns rank"]:
+        """A root of the covariance that `after_measuring` would remove. For a few rows it is far cheaper."""
+        _, strengths, directions = np.linalg.svd(slopes @ self.root, full_matrices=False)
+        return self.root @ directions.T * (strengths / np.sqrt(1 + strengths**2))
 
     def with_scatter(self, excess: Square) -> "Gaussian":
         """The sandwich covariance (Huber and White), for a fit whose noise is not what its weights assumed.
@@ -90,6 +96,14 @@ def likeliest(log_posterior: Float[ArrayLike, " models"], count: int) -> tuple[n
     kept = np.argsort(-scores, kind="stable")[:count]
     weights = np.exp(scores[kept] - scores[kept[0]])
     return np.where(weights > 0, kept, kept[0]), weights / weights.sum()
+
+
+def _narrowing(slopes: Float[np.ndarray, "rows unknowns"]) -> Square:
+    """A root of the covariance of standard normal unknowns, once these rows have been measured with unit noise."""
+    _, strengths, directions = np.linalg.svd(slopes, full_matrices=False)
+    # Along each direction that the rows see, the prior's width shrinks by 1 / sqrt(1 + strength**2).
+    removed = (1 - (1 + strengths**2) ** -0.5)[:, None] * directions
+    return np.eye(slopes.shape[1]) - directions.T @ removed
 
 
 def covariance_root(covariance: Square) -> Square:

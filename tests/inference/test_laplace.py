@@ -36,3 +36,13 @@ def test_a_failed_model_has_neither_weight_nor_a_place():
     kept, weights = likeliest([np.log(1), -np.inf, np.log(3)], 3)
     assert_array_equal(kept, [2, 0, 2])
     assert_allclose(weights, [0.75, 0.25, 0])
+
+
+def test_a_measurement_removes_the_covariance_that_kalmans_update_does():
+    random = np.random.default_rng(0)
+    for rows in (1, 3, 9):
+        before, slopes = Gaussian(np.zeros(5), random.normal(size=(5, 4))), random.normal(size=(rows, 5))
+        shared = before.covariance @ slopes.T
+        removed = shared @ np.linalg.solve(np.eye(rows) + slopes @ shared, shared.T)
+        np.testing.assert_allclose(before.removed_by(slopes) @ before.removed_by(slopes).T, removed, atol=1e-12)
+        np.testing.assert_allclose(before.after_measuring(slopes).covariance, before.covariance - removed, atol=1e-12)
