@@ -1,22 +1,33 @@
-"""Estimating any chosen values from experiments."""
+"""Estimating any chosen values from experiments, by least squares.
 
-import logging
-from collections.abc import Callable, Sequence
-from typing import Any
+The search first approaches the data on rough grids. It then goes in passes: it checks the grids, converges on the fine
+ones, and learns the noise from what is left. The noise changes the weights and the accuracy that the grids need, so the
+passes go on until neither changes. The intervals are Laplace's, with the sandwich covariance under the learned noise.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from gprjax.core.errors import ConvergenceError
+from gprjax.estimation.approach import approach, leave_plateaus
+from gprjax.estimation.conclusion import FitUncertainty, conclude, deliver, run_search, unless_it_fails
 from gprjax.estimation.experiment import Experiment, checked_experiments
-from gprjax.estimation.fit_state import FitState, OutOfIterations, Progress
-from gprjax.estimation.result import Estimate, EstimationError, FitUncertainty, Member, conclude, covariance_root
-from gprjax.estimation.status import CONVERGED, INTERRUPTED, STALLED, Ending, EstimateStatus
-from gprjax.estimation.steps import WIDEST
+from gprjax.estimation.fit_state import Callback, FitState
+from gprjax.estimation.gauss_newton import VAGUE_PRECISION, improve
+from gprjax.estimation.observations import Slopes
+from gprjax.estimation.result import Estimate
+from gprjax.estimation.status import CONVERGED, STALLED, Ending
 from gprjax.estimation.unknowns import Unknowns
+from gprjax.estimation.weighting import EVEN_NOISE, LearnedNoise
 from gprjax.inference.free import FreeValues
+from gprjax.inference.laplace import Gaussian, Mixture
 
-_TOLERANCE = 0.01  # nats
-_FLAT_SHIFTS = np.array([-12.0, -10, -8, -6, -4, -2, 3, 6, 9])
+_TOLERANCE = 0.01  # nats, which is a move of a seventh of a standard deviation
+# Rough derivatives keep promising a little that no step delivers. That is harmless up to 1 nat, or this much for each
+# unknown, which is half of what the noise itself moves the misfit by.
+_HARMLESS_PER_UNKNOWN = 0.25
+_SETTLED_WEIGHTS = 0.1  # the largest relative change of a weight in a pass
+_PASSES_FOR_WEIGHTS = 9  # after these, weights that still change are alternating, and any of them will do
 
 
 def estimate(
@@ -25,7 +36,7 @@ def estimate(
     *,
     accuracy: float | None = None,
     max_iterations: int = 200,
-    callback: Callable[[Progress], Any] | None = None,
+    callback: Callback | None = None,
     throw: bool = True,
 ) -> Estimate:
     """Fit the values named in `free` to all experiments at once, by least squares, starting from those they hold.
@@ -40,99 +51,60 @@ def estimate(
         throw: raise `EstimationError` if the search does not converge. An interrupted search always returns.
     """
     experiments = checked_experiments(experiments)
-    search = FitState(experiments, Unknowns(experiments, free), accuracy, max_iterations, callback)
-
-    def result(ending: Ending) -> Estimate:
-        fitted = search.unknowns.rebuild(experiments, search.point.u)
-        return conclude(search, guarded(search, _posterior), ending, search.moving, fitted)
-
-    return finish(search, lambda: _minimise(search), result, throw)
+    unknowns = Unknowns.of(experiments, free)
+    fit = FitState(
+        experiments, unknowns, EVEN_NOISE, accuracy=accuracy, max_iterations=max_iterations, callback=callback
+    )
+    return deliver(fit_values(fit), throw)
 
 
-def finish(search: FitState, work: Callable[[], Ending], result: Callable[..., Estimate], throw: bool) -> Estimate:
-    """Run a search to whatever end it comes to, and keep what it reached."""
-    try:
-        ending = work()
-    except KeyboardInterrupt:
-        ending = INTERRUPTED
-    except OutOfIterations:
-        ending = Ending(
-            EstimateStatus.OUT_OF_STEPS,
-            f"Stopped at the limit of {search.max_iterations} steps. Raise max_iterations, or add priors.",
-        )
-    except ConvergenceError as error:
-        ending = Ending(EstimateStatus.FAILED, str(error))
-    found = result(ending)
-    if ending is INTERRUPTED:
-        logging.getLogger("gprjax").warning(found.message)
-    elif throw and not found.converged:
-        raise EstimationError(found)
-    return found
+def fit_values(fit: FitState) -> Estimate:
+    """Take a fit from its start to a result, whether or not it converges."""
+    ending = run_search(fit, lambda: _minimise(fit))
+    uncertainty = unless_it_fails(lambda: _uncertainty(fit)) or FitUncertainty.unknown(fit)
+    fitted = fit.unknowns.rebuild(fit.experiments, fit.best.levels)
+    return conclude(fit, ending, fit.best, fitted, uncertainty)
 
 
-def guarded(search: FitState, posterior: Callable[[FitState], FitUncertainty]) -> FitUncertainty:
-    """A second interruption, or a lack of derivatives, costs the intervals but not the values."""
-    try:
-        return posterior(search)
-    except (KeyboardInterrupt, ConvergenceError):
-        return FitUncertainty.unknown(search)
+def _minimise(fit: FitState) -> Ending:
+    space = fit.unknowns.space
+    approach(fit, space)
+    leave_plateaus(fit, space)
+    harmless = max(1.0, _HARMLESS_PER_UNKNOWN * space.size)
+    for passes in range(fit.max_iterations + _PASSES_FOR_WEIGHTS + 1):
+        if not fit.grids_suffice:
+            fit.check_grids()
+        promised = improve(fit, space, "fine grid", _TOLERANCE / fit.weighting.dependence.max())
 
-
-def _minimise(search: FitState) -> Ending:
-    search.approach()
-    for _ in range(3):
-        if not _leave_plateau(search):
-            break
-        search.descend("rough grid", 0.005 * len(search.observations))
-    bearable = max(1.0, len(search.unknowns) / 4)
-    for passes in range(search.max_iterations + 10):
-        if not search.grid_suffices:
-            search.check_grid()
-        promised = search.descend("fine grid", _TOLERANCE / search.dependence.max())
         # Only now is the misfit known to be noise.
-        before = search.weights()
-        noise = search.learn_noise(search.jacobian(), search.unknowns.prior_precision + WIDEST**-2, before)
-        search.dependence = np.maximum(noise.equivalent / search.variances, 1)
-        settled = np.abs(np.log(search.weights() / before)).max() < 0.1 or passes > 8
-        if not (search.grid_suffices and settled):
+        before = fit.weights
+        fit.allow_for_drift(_noise(fit))
+        change = np.abs(np.log(fit.weights / before)).max()
+        settled = change < _SETTLED_WEIGHTS or passes >= _PASSES_FOR_WEIGHTS
+        if not (settled and fit.grids_suffice):
             continue
-        if promised < bearable:
+        if promised < harmless:
             return CONVERGED
-        if search.rough is search.fine:
-            return STALLED
-        search.rough = search.fine
+        if not fit.drop_rough_grids():
+            break
     return STALLED
 
 
-def _leave_plateau(search: FitState) -> bool:
-    """Move a value that has no effect where it is, such as a very fast rate, to where it would improve the fit."""
-    unknowns, u, weights = search.unknowns, search.point.u, search.weights()
-    slopes = weights[:, None] * search.jacobian()
-    flat = (np.linalg.norm(slopes, axis=0) < 3) & (unknowns.kind == "positive") & (unknowns.prior_precision == 0)
-
-    def left(model: np.ndarray) -> float:
-        """The misfit once the other values have made up for the change, as far as a modest step can."""
-        residuals = weights * (search.observations.values - model)
-        pull = slopes[:, ~flat].T @ residuals
-        curvature = slopes[:, ~flat].T @ slopes[:, ~flat] + 100 * np.eye(len(pull))
-        return residuals @ residuals - pull @ np.linalg.solve(curvature, pull)
-
-    best, least = None, 0.9 * left(search.point.model) - 10
-    for i in np.flatnonzero(flat)[:8]:
-        for shift in _FLAT_SHIFTS:
-            point = search.visit(np.clip(u + shift * (np.arange(len(u)) == i), unknowns.lower, unknowns.upper))
-            if np.isfinite(point.model).all() and (misfit := left(point.model)) < least:
-                best, least = point, misfit
-    if best is not None:
-        search.advance(best, "leaving a plateau")
-    return best is not None
+def _jacobian(fit: FitState) -> Slopes:
+    return fit.jacobian(np.eye(len(fit.unknowns)))
 
 
-def _posterior(search: FitState) -> FitUncertainty:
-    """The sandwich covariance of least squares under the fitted noise."""
-    jacobian, weights = search.jacobian(), search.weights()
-    precision = search.unknowns.prior_precision + WIDEST**-2
-    noise, weighted = search.learn_noise(jacobian, precision, weights), weights[:, None] * jacobian
-    inverse = np.linalg.inv(weighted.T @ weighted + np.diag(precision))
-    root = inverse @ covariance_root(noise.scatter(jacobian, weights) + np.diag(precision))
-    return FitUncertainty([Member(1.0, search.point.u, root)], np.linalg.norm(jacobian @ root, axis=1), noise)
+def _precision(fit: FitState) -> np.ndarray:
+    return fit.unknowns.space.prior_precision + VAGUE_PRECISION
+
+
+def _noise(fit: FitState) -> LearnedNoise:
+    return fit.weighting.learn_noise(fit.best.model, fit.weights[:, None] * _jacobian(fit), _precision(fit))
+
+
+def _uncertainty(fit: FitState) -> FitUncertainty:
+    """The posterior that the weights imply, corrected for the noise that the residuals show."""
+    jacobian, weights, noise = _jacobian(fit), fit.weights, _noise(fit)
+    assumed = Gaussian.from_slopes(fit.best.levels, weights[:, None] * jacobian, _precision(fit) ** -0.5)
+    posterior = assumed.with_scatter(noise.excess_scatter(jacobian, weights))
+    return FitUncertainty(Mixture.of(posterior), np.linalg.norm(jacobian @ posterior.root, axis=1), noise)

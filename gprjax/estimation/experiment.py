@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.column import Process, simulate
+from gprjax.column import Process, Solver, simulate
 from gprjax.column.model.feed import Values
 from gprjax.column.model.process import checked_times
 from gprjax.core.checks import (
@@ -154,6 +154,12 @@ def checked_experiments(experiments: Experiment | Sequence[Experiment]) -> list[
     if not listed or not all(isinstance(each, Experiment) for each in listed):
         raise InputError("Give one or more experiments, each made as Experiment(process, times, measured).")
     return listed
+
+
+def with_solvers(experiments: Sequence[Experiment], solvers: Sequence[Solver]) -> list[Experiment]:
+    """The experiments, each with one of the solvers in its process."""
+    pairs = zip(experiments, solvers, strict=True)
+    return [experiment.replace(process=experiment.process.replace(solver=solver)) for experiment, solver in pairs]
 
 
 def titles(experiments: Sequence[Experiment]) -> list[str]:

@@ -1,22 +1,21 @@
 """The estimator's misfit as a pure function, for optimisers of one's own."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column import refine
-from gprjax.estimation.experiment import Experiment, checked_experiments
+from gprjax.estimation.experiment import Experiment, checked_experiments, with_solvers
 from gprjax.estimation.observations import Observations
+from gprjax.estimation.processes import refined_solver
 from gprjax.estimation.simulator import Simulator
 from gprjax.estimation.unknowns import Unknowns
 from gprjax.inference.free import FreeValues
 
 Params = Float[Array, " unknowns"]
-_ASSUMED_NOISE = 0.01
+_ASSUMED_NOISE = 0.01  # of a signal's height; a pure function cannot learn the noise as `estimate` does
 
 
 def loss_function(
@@ -29,38 +28,28 @@ def loss_function(
     solvers; one without is refined to `accuracy` at the starting values.
     """
     experiments = checked_experiments(experiments)
-    unknowns, observations = Unknowns(experiments, free), Observations(experiments)
-    runs = Simulator(experiments, unknowns)
-    started = zip(experiments, unknowns.rebuild(runs.padded, unknowns.start), strict=True)
-    solvers: Any = [own.process.solver or refine(padded.process, accuracy).solver for own, padded in started]
-    solvers = runs.in_common(solvers)
-    experiments = [
-        each.replace(process=each.process.replace(solver=own)) for each, own in zip(experiments, solvers, strict=True)
-    ]
-    noise = observations.unit * observations.spread(
-        [1 if each.std_given else _ASSUMED_NOISE for each in observations.signals]
-    )
-    floored, capped = np.isfinite(unknowns.lower), np.isfinite(unknowns.upper)
-    lower, upper = np.where(floored, unknowns.lower, 0), np.where(capped, unknowns.upper, 0)
-    cases = [floored & capped, floored, capped]
-
-    def coordinates(params: Params) -> Array:
-        inside = [
-            lower + (upper - lower) * jax.nn.sigmoid(params),
-            lower + jax.nn.softplus(params),
-            upper - jax.nn.softplus(-params),
+    unknowns = Unknowns.of(experiments, free)
+    space = unknowns.space
+    simulator = Simulator(experiments, unknowns)
+    solvers = simulator.in_common(
+        [
+            experiment.process.solver or refined_solver(process, accuracy)
+            for experiment, process in zip(experiments, simulator.processes(space.start), strict=True)
         ]
-        return jnp.select(cases, inside, params)
+    )
+    experiments = with_solvers(experiments, solvers)
+
+    observations = Observations(experiments)
+    noise_in_units = np.array([1 if signal.std_given else _ASSUMED_NOISE for signal in observations.signals])
+    std = observations.unit * observations.spread(noise_in_units)
 
     @jax.jit
     def loss(params: Params) -> Array:
-        u = coordinates(params)
-        residuals = (observations.flatten(runs.outputs(u, solvers).signals) - observations.values) / noise
-        return (jnp.sum(residuals**2) + jnp.sum(unknowns.prior_precision * (u - unknowns.prior_mean) ** 2)) / 2
+        levels = space.levels_at(params)
+        model = observations.flatten(simulator.outputs(levels, solvers).signals)
+        return jnp.sum(((observations.values - model) / std) ** 2) / 2 + space.penalty(levels)
 
     def rebuild(params: Params) -> list[Experiment]:
-        return unknowns.rebuild(experiments, coordinates(params))
+        return unknowns.rebuild(experiments, space.levels_at(params))
 
-    above, below = np.maximum(unknowns.start - lower, 1e-3), np.maximum(upper - unknowns.start, 1e-3)
-    starts = [np.log(above / below), above + np.log(-np.expm1(-above)), -below - np.log(-np.expm1(-below))]
-    return jnp.array(np.select(cases, starts, unknowns.start)), loss, rebuild
+    return jnp.asarray(space.coordinates(space.start)), loss, rebuild

@@ -1,17 +1,18 @@
 """Which experiment would most reduce the uncertainty of an isotherm, or of an outlet that it predicts.
 
 Draws of the isotherm give the covariance between what a candidate would measure and what is of interest. A normal
-update then says how much variance the measurement would remove, whatever its result.
+update then says how much variance the measurement would remove, whatever its result. Candidates are chosen
+greedily, each given those before it, to leave the least total variance (Bayesian A-optimal design).
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding import AbstractIsotherm, Binding
 from gprjax.binding.base import Inputs, Loadings
@@ -25,9 +26,21 @@ from gprjax.core.solved import settle
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.processes import feed_points, with_isotherm
 from gprjax.estimation.simulator import map_members
+from gprjax.inference.laplace import Gaussian
 
-_ACCURACY = 3e-3
+InputRows = Float[np.ndarray, "points inputs"]
+ByDraw = Float[np.ndarray, "draws values"]
+
 MOST_CANDIDATES = 10_000
+_MOST_CHOICES = 1000
+_FEWEST_DRAWS, _MOST_DRAWS = 8, 4096  # a covariance between the draws is held whole
+
+_ACCURACY = 3e-3  # of an outlet, since only a ranking depends on it
+_USUAL_BATCH_NOISE = 0.02  # of the largest loading
+_LEAST_PEAK = 0.01  # of the feed, for a component that hardly leaves the column
+_POINTS_ON_A_LINE = 64  # that stand for the range of interest of a single input
+_POINTS_IN_A_BOX = 256  # and for that of several
+_OVERHANG = 0.1  # of the box: points beyond it are moved onto its faces, which hold the pure components
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,17 +51,18 @@ class ExperimentPlan:
     itself; both are shares of the present one.
     """
 
-    candidates: Any
+    candidates: InputRows | list[Process | Experiment]
     order: list[int]
-    remaining: np.ndarray
-    alone: np.ndarray
+    remaining: Float[np.ndarray, " choices"]
+    alone: Float[np.ndarray, " candidates"]
     descriptions: list[str]
 
     @property
-    def chosen(self) -> Any:
+    def chosen(self) -> InputRows | list[Process | Experiment]:
         """Concentrations (and conditions) for `plan_batch`, or a list of runs for `plan_runs`."""
-        picked = [self.candidates[i] for i in self.order]
-        return np.array(picked) if isinstance(self.candidates, np.ndarray) else picked
+        if isinstance(self.candidates, np.ndarray):
+            return self.candidates[self.order]
+        return [self.candidates[i] for i in self.order]
 
     def summary(self) -> str:
         rows = enumerate(zip(self.descriptions, self.remaining, strict=True), 1)
@@ -61,12 +75,12 @@ def plan_batch(
     isotherm: AbstractIsotherm,
     count: int = 3,
     *,
-    candidates: Any = None,
+    candidates: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     outlet_of: Process | None = None,
     noise: ArrayLike | None = None,
     draws: int = 256,
-    key: Any = 0,
+    key: int | PRNGKeyArray = 0,
 ) -> ExperimentPlan:
     """The `count` equilibrium concentrations at which to measure the loadings next. One may be chosen twice.
 
@@ -77,29 +91,25 @@ def plan_batch(
         noise: the standard deviation of a measured loading: one, or one per state. By default 2% of the largest.
     """
     _check(isotherm, count, draws)
-    if candidates is not None:
-        candidates = as_columns(as_numpy(candidates, "candidates"), "candidates")
-        if candidates.shape[1] != len(isotherm.names.inputs) or not 0 < len(candidates) <= MOST_CANDIDATES:
-            raise InputError(
-                f"candidates has the shape {candidates.shape}. Give up to {MOST_CANDIDATES:,} rows, with one column "
-                f"per input ({len(isotherm.names.inputs)})."
-            )
-    seen = [] if candidates is None else [candidates]
-    region = _region(isotherm, upper, seen + ([] if outlet_of is None else [_fed(outlet_of, isotherm)]))
-    points: Any = region if candidates is None else candidates
+    given = [] if candidates is None else [_checked_candidates(candidates, isotherm)]
+    fed = [] if outlet_of is None else [_fed(outlet_of, isotherm)]
+    region = _region(isotherm, upper, given + fed)
+    points = given[0] if given else region
+
     samples = isotherm.draws(key, draws)
-    loadings = np.asarray(_loadings(samples, points))
     if noise is None:
-        noise = 0.02 * np.abs(np.asarray(_loadings(samples, region)).mean(axis=0)).max(axis=0) + 1e-300
-    deviations = one_each(checked(noise, "noise", "positive"), loadings.shape[2], "noise", "bound state")
-    order, remaining, alone = _choose(
-        _target(isotherm, samples, region, outlet_of), list((loadings / deviations).swapaxes(0, 1)), count
-    )
-    texts = [
+        largest = np.abs(np.asarray(_loadings(samples, region)).mean(axis=0)).max(axis=0)
+        noise = _USUAL_BATCH_NOISE * np.where(largest > 0, largest, 1)
+    std = one_each(checked(noise, "noise", "positive"), sum(isotherm.nbound), "noise", "bound state")
+    loadings = np.asarray(_loadings(samples, points)) / np.asarray(std)
+    measurements = list(loadings.swapaxes(0, 1))
+
+    ranking = _choose(_target(isotherm, samples, region, outlet_of), measurements, count, repeats=True)
+    descriptions = [
         ", ".join(f"{label} = {x:.4g}" for label, x in zip(isotherm.names.inputs, points[i], strict=True))
-        for i in order
+        for i in ranking.order
     ]
-    return ExperimentPlan(points, order, remaining, alone, texts)
+    return ExperimentPlan(points, *ranking, descriptions)
 
 
 def plan_runs(
@@ -112,7 +122,7 @@ def plan_runs(
     noise: float = 0.01,
     independent: int = 100,
     draws: int = 128,
-    key: Any = 0,
+    key: int | PRNGKeyArray = 0,
 ) -> ExperimentPlan:
     """Rank candidate column runs, each with `isotherm` in place of its own. Rates and transport are taken as known.
 
@@ -129,36 +139,48 @@ def plan_runs(
     count = len(candidates) if count is None else count
     _check(isotherm, count, draws)
     checked([noise, independent], "noise and independent", "positive")
-    runs, samples, seen = [_as_experiment(each) for each in candidates], isotherm.draws(key, draws), []
+    runs = [each if isinstance(each, Experiment) else Experiment.unmeasured(each) for each in candidates]
     region = _region(isotherm, upper, [_fed(run.process, isotherm) for run in runs])
+
+    samples = isotherm.draws(key, draws)
+    measurements = []
     for run in runs:
         outlet, changes = _outlet_changes(run, isotherm, samples)
-        weights = (np.asarray(run.gain)[:, None] * np.asarray(run.detector)).T
-        peaks = np.maximum(
-            np.abs(outlet @ weights).max(axis=0), 0.01 * np.abs(feed_points(run.process) @ weights).max(axis=0)
-        )
-        worth = np.sqrt(min(1, independent / len(outlet)))
-        seen.append((changes @ weights * worth / np.where(peaks > 0, noise * peaks, np.inf)).reshape(draws, -1))
-    order, remaining, alone = _choose(
-        _target(isotherm, samples, region, outlet_of), seen, min(count, len(runs)), repeats=False
-    )
-    return ExperimentPlan(list(candidates), order, remaining, alone, [runs[i].name or f"candidate {i}" for i in order])
+        peaks = _peaks(outlet @ run.response.T, feed_points(run.process) @ run.response.T)
+        dependence = max(len(outlet) / independent, 1)
+        std = noise * peaks * np.sqrt(dependence)
+        measurements.append((changes @ run.response.T / std).reshape(draws, -1))
+
+    target = _target(isotherm, samples, region, outlet_of)
+    ranking = _choose(target, measurements, min(count, len(runs)), repeats=False)
+    descriptions = [runs[i].name or f"candidate {i}" for i in ranking.order]
+    return ExperimentPlan(list(candidates), *ranking, descriptions)
 
 
 def _check(isotherm: AbstractIsotherm, count: int, draws: int) -> None:
     if not isinstance(isotherm, AbstractIsotherm) or isotherm.data is None:
         raise InputError("Planning needs an isotherm with error bars, from fit_isotherm or estimate_isotherm.")
-    if not (isinstance(count, int) and isinstance(draws, int) and 0 < count <= 1000 and 8 <= draws <= 4096):
-        raise InputError(f"count must be from 1 to 1,000 and draws from 8 to 4,096, not {count} and {draws}.")
+    whole_numbers = isinstance(count, int) and isinstance(draws, int)
+    if not (whole_numbers and 0 < count <= _MOST_CHOICES and _FEWEST_DRAWS <= draws <= _MOST_DRAWS):
+        raise InputError(
+            f"count must be from 1 to {_MOST_CHOICES:,} and draws from {_FEWEST_DRAWS} to {_MOST_DRAWS:,}, not {count} "
+            f"and {draws}."
+        )
 
 
-def _as_experiment(run: Process | Experiment) -> Experiment:
-    if isinstance(run, Experiment):
-        return run
-    return Experiment(run, run.times, np.zeros((len(run.times), run.feed.components)))
+def _checked_candidates(candidates: ArrayLike, isotherm: AbstractIsotherm) -> InputRows:
+    rows = as_columns(as_numpy(candidates, "candidates"), "candidates")
+    inputs = len(isotherm.names.inputs)
+    if rows.shape[1] != inputs or not 0 < len(rows) <= MOST_CANDIDATES:
+        raise InputError(
+            f"candidates has the shape {rows.shape}. Give up to {MOST_CANDIDATES:,} rows, with one column per input "
+            f"({inputs})."
+        )
+    return rows
 
 
-def _fed(process: Process, isotherm: AbstractIsotherm) -> np.ndarray:
+def _fed(process: Process, isotherm: AbstractIsotherm) -> InputRows:
+    """The concentrations that a process feeds, once it is known to suit the isotherm."""
     if (
         not isinstance(process, Process)
         or process.feed.components != len(isotherm.names.inputs)
@@ -170,36 +192,53 @@ def _fed(process: Process, isotherm: AbstractIsotherm) -> np.ndarray:
     return feed_points(process)
 
 
-def _region(isotherm: AbstractIsotherm, upper: ArrayLike | None, seen: list[np.ndarray]) -> np.ndarray:
-    """Points that fill the range of interest, densest at low concentrations."""
+def _region(isotherm: AbstractIsotherm, upper: ArrayLike | None, included: list[InputRows]) -> InputRows:
+    """Points that fill the range of the data and of the `included` rows, densest at low concentrations."""
     from scipy.stats.qmc import Halton  # slow to import
 
     assert isotherm.data is not None
-    known = np.vstack([isotherm.data.inputs, *seen])
+    known = np.vstack([isotherm.data.inputs, *included])
+    inputs = known.shape[1]
     binds = np.append(isotherm.nbound, [0] * isotherm.nconditions) > 0
-    low, high = np.where(binds, 0, known.min(axis=0)), known.max(axis=0)
-    high = high if upper is None else one_each(checked(upper, "upper", "positive"), len(low), "upper", "input")
-    if len(low) == 1:
-        return high * np.linspace(0, 1, 65)[1:, None] ** 2
-    unit = np.clip(1.2 * Halton(len(low), scramble=False).random(257)[1:] - 0.1, 0, 1)  # some lie on the faces
-    return low + (high - low) * unit ** np.where(binds, 2, 1)
+    low = np.where(binds, 0, known.min(axis=0))
+    high = known.max(axis=0)
+    if upper is not None:
+        high = np.asarray(one_each(checked(upper, "upper", "positive"), inputs, "upper", "input"))
+    # Each sequence begins at zero, where nothing is uncertain, so its first point is left out.
+    if inputs == 1:
+        shares = np.linspace(0, 1, _POINTS_ON_A_LINE + 1)[1:, None]
+    else:
+        even = Halton(inputs, scramble=False).random(_POINTS_IN_A_BOX + 1)[1:]
+        shares = np.clip((1 + 2 * _OVERHANG) * even - _OVERHANG, 0, 1)
+    return low + (high - low) * np.where(binds, shares**2, shares)
 
 
 @compiled
-def _loadings(samples: AbstractIsotherm, points: Any) -> Array:
+def _loadings(samples: AbstractIsotherm, points: InputRows) -> Float[Array, "draws points states"]:
     return jax.lax.map(lambda sample: sample.loading(points), samples)
 
 
-def _target(isotherm: AbstractIsotherm, samples: AbstractIsotherm, region: Any, process: Process | None) -> np.ndarray:
-    """(draws, values), with each state or component over its largest value."""
+def _peaks(
+    outlet: Float[np.ndarray, "times columns"], fed: Float[np.ndarray, "points columns"]
+) -> Float[np.ndarray, " columns"]:
+    """The height of each column. It is infinite for one that is zero throughout, which then counts for nothing."""
+    peaks = np.maximum(np.abs(outlet).max(axis=0), _LEAST_PEAK * np.abs(fed).max(axis=0))
+    return np.where(peaks > 0, peaks, np.inf)
+
+
+def _target(
+    isotherm: AbstractIsotherm, samples: AbstractIsotherm, region: InputRows, process: Process | None
+) -> ByDraw:
+    """What is to become more certain: the loadings in the region, or an outlet. Each column is over its height."""
     if process is None:
         values = np.asarray(_loadings(samples, region))
-        peaks = np.abs(values.mean(axis=0)).max(axis=0)
+        mean = values.mean(axis=0)
+        peaks = _peaks(mean, np.zeros_like(mean))
     else:
-        _fed(process, isotherm)
-        outlet, values = _outlet_changes(_as_experiment(process), isotherm, samples)
-        peaks = np.maximum(np.abs(outlet).max(axis=0), 0.01 * feed_points(process).max(axis=0))
-    return (values / np.where(peaks > 0, peaks, np.inf)).reshape(len(values), -1)
+        fed = _fed(process, isotherm)
+        outlet, values = _outlet_changes(Experiment.unmeasured(process), isotherm, samples)
+        peaks = _peaks(outlet, fed)
+    return (values / peaks).reshape(len(values), -1)
 
 
 class _Towards(AbstractIsotherm):
@@ -222,7 +261,7 @@ class _Towards(AbstractIsotherm):
 
 def _outlet_changes(
     run: Experiment, isotherm: AbstractIsotherm, samples: AbstractIsotherm
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Float[np.ndarray, "times components"], Float[np.ndarray, "draws times components"]]:
     """The outlet, and its linearised change for each draw: nonlinear parts would pass for information."""
     process = with_isotherm(run.process, isotherm, feed_points(run.process).max(axis=0)).replace(times=run.times)
     outlets, changes = jax.device_get(map_members(_towards, samples, refine(process, _ACCURACY)))
@@ -234,6 +273,7 @@ def _outlet_changes(
 
 
 def _towards(sample: AbstractIsotherm, process: Process) -> tuple[Array, Array]:
+    """The outlet, and its derivative as the process's isotherm moves towards the sample."""
     old = settle(process.binding)
 
     def outlet(share: Array) -> Array:
@@ -245,28 +285,44 @@ def _towards(sample: AbstractIsotherm, process: Process) -> tuple[Array, Array]:
     return jax.jvp(outlet, (0.0,), (1.0,))
 
 
-def _choose(
-    target: np.ndarray, seen: list[np.ndarray], count: int, repeats: bool = True
-) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """Greedy choices among measurements (draws, values) of unit noise, and the shares of the uncertainty they leave."""
+class _CandidateRanking(NamedTuple):
+    """As in `ExperimentPlan`."""
 
-    def root(table: np.ndarray) -> np.ndarray:
-        centred = (table - table.mean(axis=0)) / np.sqrt(len(table) - 1)
-        return np.linalg.qr(centred.T, mode="r").T if table.shape[1] > len(table) else centred
+    order: list[int]
+    remaining: Float[np.ndarray, " choices"]
+    alone: Float[np.ndarray, " candidates"]
 
-    target, seen = root(target), [root(table) for table in seen]
-    whole, covariance = np.sum(target**2), np.eye(len(target))
+
+def _choose(target: ByDraw, measurements: list[ByDraw], count: int, repeats: bool) -> _CandidateRanking:
+    """Greedy choices among measurements of unit noise, and the shares of the target's uncertainty that they leave.
+
+    The truth is taken as the draws' mean plus a sum of their departures from it, with weights that are standard normal
+    before any measurement. The target and every measurement are linear in those weights.
+    """
+    of_target = _slopes(target)
+    of_measurements = [_slopes(each) for each in measurements]
+    whole = np.sum(of_target**2)
     if not whole > 0:
         raise InputError("The target has no uncertainty to reduce. Plan with a fitted isotherm rather than one draw.")
 
-    def update(table: np.ndarray) -> np.ndarray:
-        pulled = covariance @ table
-        return np.linalg.solve(np.linalg.cholesky(np.eye(table.shape[1]) + table.T @ pulled), pulled.T)
+    def variances_removed(belief: Gaussian) -> np.ndarray:
+        return np.array([np.sum((of_target @ belief.removed_by(slopes)) ** 2) for slopes in of_measurements])
 
-    order, left, gains = [], [whole], []
+    belief = Gaussian(np.zeros(len(target)), np.eye(len(target)))
+    removed_alone = variances_removed(belief)
+    order, left = [], []
     for _ in range(count):
-        gains.append(np.array([np.sum((update(table) @ target) ** 2) for table in seen]))
-        order.append(max((i for i in range(len(seen)) if repeats or i not in order), key=gains[-1].__getitem__))
-        removed = update(seen[order[-1]])
-        covariance, left = covariance - removed.T @ removed, [*left, left[-1] - gains[-1][order[-1]]]
-    return order, np.sqrt(np.maximum(left[1:], 0) / whole), np.sqrt(np.maximum(1 - gains[0] / whole, 0))
+        removed = variances_removed(belief) if order else removed_alone
+        allowed = [i for i in range(len(removed)) if repeats or i not in order]
+        order.append(max(allowed, key=removed.__getitem__))
+        belief = belief.after_measuring(of_measurements[order[-1]])
+        left.append(np.sum((of_target @ belief.root) ** 2))
+    alone = np.maximum(1 - removed_alone / whole, 0)
+    return _CandidateRanking(order, np.sqrt(np.array(left) / whole), np.sqrt(alone))
+
+
+def _slopes(table: ByDraw) -> Float[np.ndarray, "rows draws"]:
+    """The derivatives of some values by the draws' weights. More values than draws are reduced to as many rows."""
+    draws, values = table.shape
+    slopes = (table - table.mean(axis=0)).T / np.sqrt(draws - 1)
+    return np.linalg.qr(slopes, mode="r") if values > draws else slopes

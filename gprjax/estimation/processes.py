@@ -1,71 +1,102 @@
-"""What a process says about its binding, and the same process with another isotherm."""
+"""What a process says about its feed and its binding, and the same process with another isotherm."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from gprjax.binding import AbstractIsotherm, Binding
 from gprjax.binding.measurements import checked_nbound, owners
-from gprjax.column import LangmuirBinding, LinearBinding, Process, StericMassAction
+from gprjax.column import LangmuirBinding, LinearBinding, Process, Solver, StericMassAction, refine
 from gprjax.core.errors import InputError
+
+PerComponent = Float[np.ndarray, " components"]
+
+_RELAXATIONS_PER_RUN = 100  # for a rate that nothing suggests: fast, but slow enough for the outlet to depend on it
+
+
+class Rates(NamedTuple):
+    """For each component its `kkin` (1/s), and whether it is `kinetic`. `guessed` rates only approximate the law's."""
+
+    kkin: PerComponent
+    kinetic: Bool[np.ndarray, " components"]
+    guessed: bool
+
+
+def refined_solver(process: Process, accuracy: float) -> Solver:
+    """The solver that `refine` chooses."""
+    solver = refine(process, accuracy).solver
+    assert solver is not None
+    return solver
+
+
+def feed_points(process: Process) -> Float[np.ndarray, "points components"]:
+    """The feed at the starts of all its sections, then at their middles and their ends, and last the first liquid."""
+    coefficients = np.asarray(process.feed.coefficients)  # (sections, powers of the time, components)
+    _, powers, components = coefficients.shape
+    times = np.outer([0, 0.5, 1], np.asarray(process.feed.durations))
+    fed = np.einsum("tsp,spc->tsc", times[..., None] ** np.arange(powers), coefficients)
+    initial = 0 if process.column.initial_c is None else process.column.initial_c
+    return np.vstack([*fed, np.broadcast_to(initial, components)])
 
 
 def bound_states(processes: Sequence[Process], nbound: Sequence[int] | None) -> tuple[int, ...]:
-    """As given, or else one state for each component that binds: an outlet shows only the sum of several."""
+    """`nbound` as given, or else one state for each component that binds: an outlet shows only the sum of several."""
     components = processes[0].feed.components
     if any(process.feed.components != components for process in processes):
         raise InputError("All experiments need the same components. Feed zero of those that one of them lacks.")
+    laws = [process.binding for process in processes if process.binding is not None]
     if nbound is not None:
-        nbound = checked_nbound(nbound, components, None)
-    elif (binding := next((each.binding for each in processes if each.binding is not None), None)) is None:
-        nbound = (1,) * components
+        counts = list(checked_nbound(nbound, components, None))
+    elif laws:
+        counts = [min(count, 1) for count in laws[0].nbound]
+        if isinstance(laws[0], StericMassAction):
+            counts[0] = 0  # its salt becomes a condition of the isotherm
     else:
-        salts = isinstance(binding, StericMassAction)
-        nbound = tuple(int(count > 0 and i >= salts) for i, count in enumerate(binding.nbound))
-    if not any(nbound):
+        counts = [1] * components
+    if not any(counts):
         raise InputError("No component binds, so there is no isotherm. Give nbound, with 1 for each that does.")
-    return nbound
+    return tuple(counts)
 
 
-def feed_points(process: Process) -> np.ndarray:
-    """The start, middle and end of every section of the feed, and last the column's first liquid."""
-    powers = np.asarray(process.feed.coefficients)
-    lags = (np.array([0, 0.5, 1])[:, None] * np.asarray(process.feed.durations))[..., None] ** np.arange(
-        powers.shape[1]
-    )
-    first = np.broadcast_to(0 if process.column.initial_c is None else process.column.initial_c, powers.shape[2])
-    return np.vstack([*np.einsum("tsp,spc->tsc", lags, powers), first])
+def rates(process: Process, highest: PerComponent) -> Rates:
+    """The rates of a linear driving force that stand for the process's own law, up to these concentrations.
 
-
-def rates(process: Process, highest: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each component's kkin, whether it is kinetic, and whether that rate is only a guess."""
-    law, count = process.binding, process.feed.components
+    A linear law relaxes at exactly `kd`. Langmuir's relaxes at `kd + ka c`, which is taken halfway up the range.
+    """
+    law = process.binding
+    components = process.feed.components
     if law is None:
-        return np.ones(count), np.zeros(count, bool), False
-    whose = owners(law.nbound)
-    flags = np.broadcast_to(law.kinetic, len(whose))
-    kinetic = np.bincount(whose, flags, count) > 0
+        return Rates(np.ones(components), np.zeros(components, bool), guessed=False)
+    owner = owners(law.nbound)
+    kinetic = np.bincount(owner, np.broadcast_to(law.kinetic, len(owner)), components) > 0
     if isinstance(law, Binding):
-        return np.asarray(law.kkin), kinetic, False
-    each = np.full(len(whose), 100 / np.sum(np.asarray(process.feed.durations)))
-    if isinstance(law, LinearBinding | LangmuirBinding):
-        each = np.asarray(law.kd) + isinstance(law, LangmuirBinding) * np.asarray(law.ka) * highest[whose] / 2
-    kkin = np.bincount(whose, each, count) / np.maximum(law.nbound, 1)
-    guessed = kinetic.any() and not (isinstance(law, LinearBinding) and np.all(each > 0))
-    return np.where(kinetic & (kkin > 0), kkin, 1), kinetic, bool(guessed)
+        return Rates(np.asarray(law.kkin), kinetic, guessed=False)
+
+    if isinstance(law, LinearBinding):
+        of_states = np.asarray(law.kd)
+    elif isinstance(law, LangmuirBinding):
+        of_states = np.asarray(law.kd) + np.asarray(law.ka) * highest[owner] / 2
+    else:
+        of_states = np.full(len(owner), _RELAXATIONS_PER_RUN / np.sum(np.asarray(process.feed.durations)))
+    kkin = np.bincount(owner, of_states, components) / np.maximum(law.nbound, 1)
+    exact = isinstance(law, LinearBinding) and np.all(of_states > 0)
+    return Rates(np.where(kinetic & (kkin > 0), kkin, 1), kinetic, guessed=bool(kinetic.any() and not exact))
 
 
-def with_isotherm(process: Process, isotherm: AbstractIsotherm, highest: np.ndarray) -> Process:
-    """The process with this isotherm under its own rates. Initial loadings keep each component's total."""
-    nbound = isotherm.nbound
-    kkin, kinetic, _ = rates(process, highest)
-    old, modes, start = process.binding, kinetic[owners(nbound)], getattr(process.column, "initial_q", None)
-    changes: dict[str, Any] = {}
-    if old is not None and tuple(old.nbound) == nbound:
-        modes = old.kinetic
-    elif old is not None and start is not None:
-        totals = np.bincount(owners(old.nbound), np.broadcast_to(start, sum(old.nbound)), len(nbound))
-        changes["initial_q"] = (totals / np.maximum(nbound, 1))[owners(nbound)]
-    binding = Binding(isotherm, kkin, kinetic=np.asarray(modes).tolist())
-    return process.with_column(binding=binding, **changes)
+def with_isotherm(process: Process, isotherm: AbstractIsotherm, highest: PerComponent) -> Process:
+    """The process with this isotherm under its own `rates`. Initial loadings keep each component's total."""
+    old = process.binding
+    own = rates(process, highest)
+    if old is not None and tuple(old.nbound) == isotherm.nbound:
+        return process.with_column(binding=Binding(isotherm, own.kkin, kinetic=np.asarray(old.kinetic).tolist()))
+
+    owner = owners(isotherm.nbound)
+    binding = Binding(isotherm, own.kkin, kinetic=own.kinetic[owner].tolist())
+    initial_q = process.column.initial_q
+    if old is None or initial_q is None:
+        return process.with_column(binding=binding)
+    totals = np.bincount(owners(old.nbound), np.broadcast_to(initial_q, sum(old.nbound)), len(isotherm.nbound))
+    shares = totals / np.maximum(isotherm.nbound, 1)
+    return process.with_column(binding=binding, initial_q=shares[owner])

@@ -1,152 +1,216 @@
-"""Simulating many experiments, and their derivatives, with one compiled program for all that share a structure."""
+"""Simulating many experiments, and their derivatives, with one compiled program for all that share a structure.
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+Compiling costs far more than simulating, so the experiments are made as alike as they can be: all get the same number
+of output times, and lose their names and measured values. Those that then differ in values alone form a group. A group
+is stacked into one batch, which is spread over the devices.
+
+Derivatives are taken in forward mode, since a fit has few unknowns and many measured values.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
-from gprjax.column import Grid, Solver
+from gprjax.column import Grid, Process, Solver
 from gprjax.column.evaluation import evaluate
 from gprjax.core.blocks import padded_size
 from gprjax.core.checks import array_module, is_traced, on_device
 from gprjax.core.devices import batch_map
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.unknowns import Unknowns, with_values
+from gprjax.estimation.unknowns import Levels, Unknowns, with_values
+from gprjax.inference.space import Numbers
 
-TANGENTS = 8  # in one sweep where their number varies, so that the same compiled code serves
-_MOST_TANGENTS = 24  # in one sweep; more only leave the cache
+_Result = TypeVar("_Result")
 
-
-class Simulated(NamedTuple):
-    """One table (times, ...) per experiment. Those of a failed run are NaN."""
-
-    outlets: list[np.ndarray]
-    signals: list[np.ndarray]
+TANGENTS = 8  # directions in one sweep where their number varies, so that the same compiled code serves
+_MOST_TANGENTS = 24  # directions in one sweep otherwise; more no longer fit the processor's cache
 
 
-def _run(experiment: Experiment, paths: tuple[str, ...], solver: Solver, flat: Any) -> tuple[Any, Any]:
-    experiment = with_values(experiment, paths, flat)
-    outlet = evaluate(experiment.process.replace(solver=solver), experiment.times).outlet
-    return outlet, experiment.detect(outlet)
+class Simulated(NamedTuple, Generic[Numbers]):
+    """Each experiment's outlet (times, components) and signals (times, signals). Those of a failed run are NaN."""
 
-
-def _member(row: tuple, rest: Any, paths: tuple[str, ...], solver: Solver) -> Any:
-    arrays, flat, directions = row
-    experiment = eqx.combine(arrays, rest)
-    if directions is None:
-        return _run(experiment, paths, solver, flat)
-
-    def along(direction: Any) -> Any:
-        return jax.jvp(lambda flat: _run(experiment, paths, solver, flat)[1], (flat,), (direction,))[1]
-
-    return jax.vmap(along, out_axes=-1)(directions)
-
-
-def map_members(function: Callable[..., Any], batch: Any, *shared: Any) -> Any:
-    """Columns spread over the devices. A CPU takes its share in turn, so that none waits for another's steps."""
-    count = len(jax.tree.leaves(batch)[0])
-    devices = jax.devices()[:count] if jax.process_count() == 1 else None
-    return batch_map(function, batch, *shared, devices=devices, block=1 if jax.default_backend() == "cpu" else None)
+    outlets: list[Numbers]
+    signals: list[Numbers]
 
 
 class Simulator:
-    """Experiments on a common number of output times, so that they differ in values alone wherever they can."""
+    """Runs experiments at any levels of their unknowns, each on the solver that it is given.
+
+    `tangents` fixes the number of directions in a sweep of derivatives. By default it suits the number asked for.
+    """
 
     def __init__(self, experiments: Sequence[Experiment], unknowns: Unknowns, tangents: int | None = None) -> None:
+        self._unknowns = unknowns
+        self._tangents = tangents
         length = padded_size(max(len(each.times) for each in experiments))
-        self.unknowns, self.tangents, self.padded, self._rows = unknowns, tangents, [], []
-        self._stacks: dict[tuple[int, ...], tuple] = {}
-        groups: dict[Any, list[int]] = {}
-        for number, (each, layout) in enumerate(zip(experiments, unknowns.layouts, strict=True)):
+        self._padded: list[Experiment] = []
+        self._own_rows: list[np.ndarray] = []  # where each experiment's times are among the padded ones
+        for experiment in experiments:
             # Repeats are spread evenly, so that they do not tilt the error that `refine` measures.
-            source, count = np.arange(length) * len(each.times) // length, len(each.signals)
-            times = np.asarray(each.times)[source]
-            process = each.process.replace(times=times, solver=None)
-            blank = {"measured": np.zeros((length, count)), "std": None, "name": None, "signals": [""] * count}
-            self.padded.append(each.replace(process=process, times=times, **blank))
-            self._rows.append(np.searchsorted(source, np.arange(len(each.times))))
-            leaves, structure = jax.tree.flatten(self.padded[-1])
-            shapes = tuple(leaf.shape if eqx.is_array(leaf) else leaf for leaf in leaves)
-            groups.setdefault((structure, shapes, layout.paths), []).append(number)
-        self._groups = list(groups.values())
+            source = np.arange(length) * len(experiment.times) // length
+            self._padded.append(_blank(experiment, np.asarray(experiment.times)[source]))
+            self._own_rows.append(np.searchsorted(source, np.arange(len(experiment.times))))
+
+        groups: dict[Hashable, int] = {}
+        keys = [(_structure(each), unknowns.paths(i)) for i, each in enumerate(self._padded)]
+        self._group = [groups.setdefault(key, len(groups)) for key in keys]
+        self._stacks: dict[tuple[int, ...], tuple[Experiment, Experiment]] = {}
+
+    def processes(self, levels: Levels) -> list[Process]:
+        """The processes as they are run, at the padded times, without solvers."""
+        return [experiment.process for experiment in self._unknowns.rebuild(self._padded, levels)]
+
+    def own_rows(self, experiment: int, padded: Float[ArrayLike, "padded ..."]) -> Float[np.ndarray, "times ..."]:
+        """The rows of a table at the padded times that belong to an experiment's own."""
+        return np.asarray(padded)[self._own_rows[experiment]]
 
     def in_common(self, solvers: Sequence[Solver]) -> list[Solver]:
         """For each experiment, the finest of the solvers in its group that use the same schemes."""
-        common, alike = list(solvers), {}
-        for group, members in enumerate(self._groups):
+        common = list(solvers)
+        for members in self._split_groups([_schemes(solver) for solver in solvers]):
+            finest = _finest_solver([solvers[i] for i in members])
             for i in members:
-                schemes = tuple(grid and (type(grid.axial), type(grid.radial)) for grid in solvers[i].grids)
-                alike.setdefault((group, schemes), []).append(i)
-        for members in alike.values():
-            own = [solvers[i] for i in members]
-            grids = tuple(map(_finest, zip(*(solver.grids for solver in own), strict=True)))
-            solver = Solver(grids, min(float(each.tolerance) for each in own), max(each.max_steps for each in own))
-            for i in members:
-                common[i] = solver
+                common[i] = finest
         return common
 
-    def outputs(self, u: Any, solvers: Sequence[Solver]) -> Simulated:
-        blank: Any = [None] * len(solvers)
-        flats, outputs = self.unknowns.flats(u), Simulated(list(blank), list(blank))
+    def outputs(self, levels: Numbers, solvers: Sequence[Solver]) -> Simulated[Numbers]:
+        """The outlets and the signals. It also works under `jit` and `grad`."""
+        flats = self._unknowns.flat_values(levels)
         batches = self._batches(solvers)
+        # All batches are started before any is waited for.
         results = [self._launch(members, solvers, flats, None) for members in batches]
-        results = results if is_traced(u) else jax.device_get(results)
-        for members, (outlets, signals) in zip(batches, results, strict=True):
-            for i, outlet, signal in zip(members, outlets, signals, strict=True):
-                outputs.outlets[i], outputs.signals[i] = outlet[self._rows[i]], signal[self._rows[i]]
-        return outputs
+        if not is_traced(levels):
+            results = jax.device_get(results)
+        outlets, signals = {}, {}
+        for members, (batch_outlets, batch_signals) in zip(batches, results, strict=True):
+            for i, outlet, signal in zip(members, batch_outlets, batch_signals, strict=True):
+                outlets[i] = outlet[self._own_rows[i]]
+                signals[i] = signal[self._own_rows[i]]
+        in_order = range(len(solvers))
+        return Simulated([outlets[i] for i in in_order], [signals[i] for i in in_order])
 
-    def slopes(self, u: np.ndarray, solvers: Sequence[Solver], basis: np.ndarray) -> list[np.ndarray]:
-        """Derivatives (times, signals, directions) along the columns of `basis` (unknowns, directions).
+    def slopes(
+        self, levels: Levels, solvers: Sequence[Solver], basis: Float[np.ndarray, "unknowns directions"]
+    ) -> list[Float[np.ndarray, "times signals directions"]]:
+        """The derivatives of each experiment's signals along the columns of `basis`.
 
-        Each experiment sweeps only the directions that touch it.
+        An experiment sweeps only the directions that touch it, so a value per experiment costs one direction in all.
         """
-        flats, natural = self.unknowns.flats(u), self.unknowns.slopes(u)[:, None] * basis
-        own = [np.where(layout.unknown[:, None] >= 0, natural[layout.unknown], 0) for layout in self.unknowns.layouts]
-        touched = [np.flatnonzero(directions.any(axis=0)) for directions in own]
+        flats = self._unknowns.flat_values(levels)
+        directions = self._unknowns.flat_directions(levels, basis)
+        touching = [np.flatnonzero(own.any(axis=0)) for own in directions]
         tables = [
-            np.zeros((len(rows), len(each.signals), basis.shape[1]))
-            for rows, each in zip(self._rows, self.padded, strict=True)
+            np.zeros((len(rows), len(experiment.signals), basis.shape[1]))
+            for rows, experiment in zip(self._own_rows, self._padded, strict=True)
         ]
         for members in self._batches(solvers):
-            count = max(len(touched[i]) for i in members)
+            count = max(len(touching[i]) for i in members)
             if not count:
                 continue
-            sweeps = -(-count // (self.tangents or _MOST_TANGENTS))
-            width = self.tangents or -(-count // sweeps)
-            rows = np.stack(
-                [np.pad(own[i][:, touched[i]].T, [(0, sweeps * width - len(touched[i])), (0, 0)]) for i in members]
-            )
-            parts = [self._launch(members, solvers, flats, part) for part in np.split(rows, sweeps, axis=1)]
-            for i, table in zip(members, np.concatenate(jax.device_get(parts), axis=-1), strict=True):
-                tables[i][..., touched[i]] = table[self._rows[i], :, : len(touched[i])]
+            sweeps = math.ceil(count / (self._tangents or _MOST_TANGENTS))
+            width = self._tangents or math.ceil(count / sweeps)
+            tangents = np.zeros((len(members), sweeps * width, len(flats[members[0]])))
+            for row, i in enumerate(members):
+                tangents[row, : len(touching[i])] = directions[i][:, touching[i]].T
+            parts = [self._launch(members, solvers, flats, sweep) for sweep in np.split(tangents, sweeps, axis=1)]
+            swept = np.concatenate(jax.device_get(parts), axis=-1)
+            for row, i in enumerate(members):
+                tables[i][..., touching[i]] = swept[row, self._own_rows[i], :, : len(touching[i])]
         return tables
 
-    def measured_rows(self, number: int, table: Any) -> np.ndarray:
-        """The rows of a padded table that belong to an experiment's own times."""
-        return np.asarray(table)[self._rows[number]]
+    def _split_groups(self, keys: Sequence[Hashable]) -> list[tuple[int, ...]]:
+        """The numbers of the experiments that have both the same group and the same key."""
+        alike = defaultdict(list)
+        for i, key in enumerate(keys):
+            alike[self._group[i], key].append(i)
+        return [tuple(members) for members in alike.values()]
 
     def _batches(self, solvers: Sequence[Solver]) -> list[tuple[int, ...]]:
-        batches: dict[Any, list[int]] = {}
-        for group, members in enumerate(self._groups):
-            for i in members:
-                batches.setdefault((group, id(solvers[i])), []).append(i)
-        return [tuple(members) for members in batches.values()]
+        """The experiments that run together: those of one group to which `in_common` gave the very same solver."""
+        return self._split_groups([id(solver) for solver in solvers])
 
-    def _launch(self, members: tuple[int, ...], solvers: Sequence[Solver], flats: list, directions: Any) -> Any:
+    def _launch(
+        self,
+        members: tuple[int, ...],
+        solvers: Sequence[Solver],
+        flats: list[Numbers],
+        tangents: Float[np.ndarray, "members directions elements"] | None,
+    ) -> PyTree[Array]:
+        """Start one batch, for its outlets and signals or, given `tangents`, for the signals' derivatives."""
         if members not in self._stacks:
-            arrays, rests = zip(*(eqx.partition(self.padded[i], eqx.is_array) for i in members), strict=True)
+            arrays, rests = zip(*(eqx.partition(self._padded[i], eqx.is_array) for i in members), strict=True)
             self._stacks[members] = jax.tree.map(lambda *leaves: on_device(np.stack(leaves)), *arrays), rests[0]
-        paths, own = self.unknowns.layouts[members[0]].paths, [flats[i] for i in members]
-        rows = array_module(own).stack(own)
-        stack, rest = self._stacks[members]
-        return map_members(_member, (stack, rows, directions), rest, paths, solvers[members[0]])
+        stacked, rest = self._stacks[members]
+        own_flats = [flats[i] for i in members]
+        batch = stacked, array_module(own_flats).stack(own_flats), tangents
+        return map_members(_run_member, batch, rest, self._unknowns.paths(members[0]), solvers[members[0]])
 
 
-def _finest(grids: Sequence[Any]) -> Grid | None:
-    if grids[0] is None:
+def map_members(function: Callable[..., _Result], batch: PyTree, *shared: PyTree) -> _Result:
+    """`batch_map` for columns. A CPU takes its share in turn, so that no member waits for another's time steps."""
+    count = len(jax.tree.leaves(batch)[0])
+    devices = jax.devices()[:count] if jax.process_count() == 1 else None
+    block = 1 if jax.default_backend() == "cpu" else None
+    return batch_map(function, batch, *shared, devices=devices, block=block)
+
+
+def _run_member(
+    member: tuple[Experiment, Array, Array | None], rest: Experiment, paths: tuple[str, ...], solver: Solver
+) -> tuple[Array, Array] | Array:
+    """One experiment's outlet and signals, or the derivatives of its signals along each of its tangents."""
+    arrays, flat, tangents = member
+
+    def run(flat: Array) -> tuple[Array, Array]:
+        experiment = with_values(eqx.combine(arrays, rest), paths, flat)
+        outlet = evaluate(experiment.process.replace(solver=solver), experiment.times).outlet
+        return outlet, experiment.detect(outlet)
+
+    def signals_along(tangent: Array) -> Array:
+        return jax.jvp(lambda flat: run(flat)[1], (flat,), (tangent,))[1]
+
+    return run(flat) if tangents is None else jax.vmap(signals_along, out_axes=-1)(tangents)
+
+
+def _blank(experiment: Experiment, times: Float[np.ndarray, " padded"]) -> Experiment:
+    """The experiment at other times, without anything that would set its compiled code apart from another's."""
+    count = len(experiment.signals)
+    return experiment.replace(
+        process=experiment.process.replace(times=times, solver=None),
+        times=times,
+        measured=np.zeros((len(times), count)),
+        std=None,
+        name=None,
+        signals=[""] * count,
+    )
+
+
+def _structure(experiment: Experiment) -> Hashable:
+    """All that compiled code depends on: the tree, its arrays' shapes and its other leaves."""
+    leaves, tree = jax.tree.flatten(experiment)
+    return tree, tuple(leaf.shape if eqx.is_array(leaf) else leaf for leaf in leaves)
+
+
+def _schemes(solver: Solver) -> Hashable:
+    return tuple(None if grid is None else (type(grid.axial), type(grid.radial)) for grid in solver.grids)
+
+
+def _finest_solver(solvers: Sequence[Solver]) -> Solver:
+    """A solver that is at least as fine as each of these, which use the same schemes."""
+    by_unit = zip(*(solver.grids for solver in solvers), strict=True)
+    grids = tuple(_finest_grid([grid for grid in own if grid is not None]) for own in by_unit)
+    tolerance = min(float(solver.tolerance) for solver in solvers)
+    return Solver(grids, tolerance, max(solver.max_steps for solver in solvers))
+
+
+def _finest_grid(grids: Sequence[Grid]) -> Grid | None:
+    if not grids:  # a tank has none
         return None
     axial = max((grid.axial for grid in grids), key=lambda scheme: scheme.points)
-    return Grid(axial, grids[0].radial and max((grid.radial for grid in grids), key=lambda scheme: scheme.points))
+    radials = [grid.radial for grid in grids if grid.radial is not None]
+    return Grid(axial, max(radials, key=lambda scheme: scheme.points, default=None))

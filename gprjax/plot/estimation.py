@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from gprjax.core.errors import InputError
 from gprjax.estimation import Estimate
 from gprjax.estimation.experiment import titles
-from gprjax.estimation.result import Z95
+from gprjax.inference.laplace import Z95
 from gprjax.plot.canvas import axes_or_new, literal, panels
 
 

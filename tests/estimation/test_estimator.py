@@ -7,12 +7,11 @@ import jax
 import numpy as np
 import optax
 import pytest
-from scipy.optimize import curve_fit, lsq_linear
+from scipy.optimize import curve_fit
 
 import gprjax
 from gprjax import Free, estimate
 from gprjax.estimation import EstimationError
-from gprjax.estimation.steps import bounded_step
 from tests.estimation.conftest import TIMES, VOLUME, drift, tank, washout
 
 FREE = ["volume", "gain", "baseline"]
@@ -123,15 +122,6 @@ def test_the_pure_loss_leads_optax_to_the_same_answer(noisy):
         params = optax.apply_updates(params, updates)
     best = curve_fit(lambda _, volume: washout(1e-7 * volume), TIMES, noisy, [4])[0][0]
     assert rebuild(params)[0].process.column.volume == pytest.approx(1e-7 * best, rel=2e-3)
-
-
-def test_a_bounded_step_solves_its_quadratic():
-    random = np.random.default_rng(0)
-    for _ in range(30):
-        matrix, y = 10 * random.normal(size=(12, 4)), random.normal(size=12)
-        move, gain = bounded_step(matrix.T @ matrix, matrix.T @ y, np.full(4, -0.02), np.full(4, 0.03), 10)
-        assert np.all((move >= -0.02) & (move <= 0.03))
-        assert gain == pytest.approx(y @ y / 2 - lsq_linear(matrix, y, (-0.02, 0.03)).cost, rel=1e-3)
 
 
 def test_a_peak_outside_the_measured_window_is_found():

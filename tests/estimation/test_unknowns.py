@@ -49,12 +49,11 @@ def test_a_bad_experiment_is_refused(options, message):
 
 def test_values_are_shared_or_belong_to_one_experiment_and_zero_rates_stay():
     experiments = [binary(name="x"), binary(name="y")]
-    unknowns = Unknowns(
+    unknowns = Unknowns.of(
         experiments, ["film_diffusion", Free("gain[1]", per_experiment=True), Free("porosity", experiments="y")]
     )
-    names = [item.name for item in unknowns.items]
-    assert names == ["column.film_diffusion[0]", "gain[1] (x)", "gain[1] (y)", "column.porosity (y)"]
-    x, y = unknowns.rebuild(experiments, unknowns.coordinates(np.array([3e-5, 2, 7, 0.25])))
+    assert unknowns.names == ["column.film_diffusion[0]", "gain[1] (x)", "gain[1] (y)", "column.porosity (y)"]
+    x, y = unknowns.rebuild(experiments, unknowns.space.levels(np.array([3e-5, 2, 7, 0.25])))
     np.testing.assert_allclose([x.process.column.film_diffusion, y.process.column.film_diffusion], [[3e-5, 0]] * 2)
     np.testing.assert_allclose([x.gain, y.gain], [[1, 2], [1, 7]])
     np.testing.assert_allclose([x.process.column.porosity, y.process.column.porosity], [0.4, 0.25])
@@ -76,4 +75,4 @@ def test_values_are_shared_or_belong_to_one_experiment_and_zero_rates_stay():
 )
 def test_bad_free_values_are_refused(free, message):
     with pytest.raises(InputError, match=message):
-        Unknowns([binary()], free)
+        Unknowns.of([binary()], free)

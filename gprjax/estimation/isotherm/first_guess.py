@@ -1,67 +1,148 @@
-"""Scales for an isotherm from the chromatograms alone, and the rates that go with it."""
+"""The scales of an isotherm, from the chromatograms alone.
+
+The default isotherm states its priors in units of the largest concentration and loading of its data. Chromatograms
+have no table of either. The concentrations follow from the feeds, and the loadings from a mass balance: what has
+entered a column and not yet left it is either in its liquid or bound to its solid.
+"""
 
 from collections.abc import Sequence
 
+import jax
 import numpy as np
+from jaxtyping import Float
 
-from gprjax.column import Process, Tank
+from gprjax.binding.measurements import Measurements, owners
+from gprjax.binding.physical.sites.curve import Frame
+from gprjax.binding.physical.sites.fit import frames
+from gprjax.column import Column, Process, Tank
 from gprjax.core.errors import InputError
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.processes import feed_points
+from gprjax.estimation.processes import PerComponent, feed_points
 
-_LEAST_SLOPE = 0.05
+Range = Float[np.ndarray, "2 components"]  # the lowest, then the highest
+
+_RESOLVED = 2e-3  # of the highest concentration: the lowest that a chromatogram is taken to say anything about
+_LEAST_SLOPE = 0.05  # of loading over concentration, for a component that the balance shows as not held back at all
+_BALANCE_TIMES = 2000  # for the balance's integrals
+# A displaced component leaves above its feed's concentration. A high quantile of its signal shows that, but no spike.
+_PEAK_QUANTILE = 0.98
+_MOST_OVERSHOOT = 3.0  # times the feed; a signal beyond that more likely has a wrong gain
 
 
-def concentration_range(experiments: Sequence[Experiment]) -> np.ndarray:
+def concentration_range(experiments: Sequence[Experiment]) -> Range:
     """The lowest and the highest of each component in the feeds, and in signals that see it alone."""
-    points = np.vstack([feed_points(each.process) for each in experiments])
-    lowest, highest = np.maximum(points.min(axis=0), 0), points.max(axis=0)
-    for each in experiments:
-        weights = np.asarray(each.gain)[:, None] * np.asarray(each.detector)
-        for row, signal in zip(weights, (np.asarray(each.measured) - np.asarray(each.baseline)).T, strict=True):
-            if np.count_nonzero(row) == 1 and not np.isnan(signal).all():
-                i = np.flatnonzero(row)[0]
-                highest[i] = np.clip(np.nanquantile(signal / row[i], 0.98), highest[i], 3 * highest[i])
+    fed = np.vstack([feed_points(each.process) for each in experiments])
+    lowest = np.maximum(fed.min(axis=0), 0)
+    highest = fed.max(axis=0)
+    for experiment in experiments:
+        for response, _, signal in _signals(experiment):
+            if np.count_nonzero(response) == 1:
+                (i,) = np.flatnonzero(response)
+                peak = np.quantile(signal / response[i], _PEAK_QUANTILE)
+                highest[i] = np.clip(peak, highest[i], _MOST_OVERSHOOT * highest[i])
     return np.stack([lowest, highest])
 
 
+def mean_slopes(experiments: Sequence[Experiment], highest: PerComponent) -> PerComponent:
+    """Each component's typical loading over concentration: a geometric mean over the signals that see it.
+
+    A component that no signal sees is taken to have as much on the solid as in the liquid.
+    """
+    log_slopes = np.zeros(len(highest))
+    total_weights = np.zeros(len(highest))
+    phase_ratios = []
+    for experiment in experiments:
+        liquid, solid = _volumes(experiment.process)
+        phase_ratios.append(liquid / solid)
+        fed_span = np.ptp(feed_points(experiment.process), axis=0)
+        for response, times, signal in _signals(experiment):
+            volume = _retention_volume(experiment, response, times, signal)
+            if volume is None:
+                continue
+            slope = max((volume - liquid) / solid, _LEAST_SLOPE)
+            # Runs at the highest concentration say most about the largest loading.
+            weights = (fed_span / np.where(highest > 0, highest, 1) * response / np.abs(response).sum()) ** 2
+            log_slopes += weights * np.log(slope)
+            total_weights += weights
+    seen = total_weights > 0
+    return np.where(seen, np.exp(log_slopes / np.where(seen, total_weights, 1)), np.mean(phase_ratios))
+
+
+def first_frame(
+    experiments: Sequence[Experiment], limits: Range, batch: Measurements, nbound: tuple[int, ...]
+) -> Frame:
+    """The frames of all states, stacked: from two made-up rows that span the experiments, and from the batch data."""
+    highest = limits[1]
+    binds = np.array(nbound) > 0
+    unfed = np.flatnonzero(binds & (highest <= 0))
+    if len(unfed):
+        raise InputError(
+            f'"{experiments[0].process.names[unfed[0]]}" is in no feed, so its loading cannot be estimated. Add an '
+            "experiment with it, or set its nbound to 0."
+        )
+    c = np.where(binds, np.stack([highest, _RESOLVED * highest]), limits)
+    per_state = c * mean_slopes(experiments, highest) / np.maximum(nbound, 1)
+    rows = measurements(np.vstack([c, batch.c]), np.vstack([per_state[:, owners(nbound)], batch.q]))
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *frames(rows, nbound))
+
+
+def measurements(c: Float[np.ndarray, "points components"], q: Float[np.ndarray, "points states"]) -> Measurements:
+    """Equilibrium data without conditions. In a column, a condition is a component that does not bind."""
+    return Measurements(c, q, np.zeros((len(c), 0)))  # pyright: ignore[reportArgumentType]
+
+
+def _signals(experiment: Experiment) -> list[tuple[PerComponent, np.ndarray, np.ndarray]]:
+    """For each signal that was measured: its response to the components, its times, and its values above baseline."""
+    times = np.asarray(experiment.times)
+    table = np.asarray(experiment.measured) - np.asarray(experiment.baseline)
+    found = []
+    for response, signal in zip(experiment.response, table.T, strict=True):
+        known = ~np.isnan(signal)
+        if known.any():
+            found.append((response, times[known], signal[known]))
+    return found
+
+
+def _retention_volume(
+    experiment: Experiment, response: PerComponent, times: np.ndarray, signal: np.ndarray
+) -> float | None:
+    """The amount in the process over its concentration (m³), both as means over time; None if nothing changed.
+
+    The concentration inside is taken as halfway between the feed's and the outlet's. Both are changes from the start.
+    """
+    feed = experiment.process.feed
+    switches = np.asarray(feed.switch_times)
+    sections = len(switches) - 1
+    end = np.asarray(experiment.times)[-1]
+    edges = np.union1d(np.linspace(switches[0], end, _BALANCE_TIMES), switches[switches < end])
+    middles = (edges[1:] + edges[:-1]) / 2
+    widths = np.diff(edges)
+    section = np.searchsorted(switches[1:-1], middles)
+
+    points = feed_points(experiment.process) @ response
+    initial = points[-1]
+    entering = points[sections + section]  # at the middle of each section
+    leaving = np.interp(middles, times, signal, left=initial)
+    flow = np.broadcast_to(feed.flow, sections)[section]
+
+    amount = np.abs(np.cumsum(widths * flow * (entering - leaving))) @ widths
+    concentration = np.abs((entering + leaving) / 2 - initial) @ widths
+    return amount / concentration if flow.any() and concentration > 0 else None
+
+
 def _volumes(process: Process) -> tuple[float, float]:
-    """Of all the liquid, and of the column's solid (m³)."""
+    """Of the liquid in all units, and of the column's solid (m³)."""
     liquid = solid = 0.0
     for unit in process.units:
         if isinstance(unit, Tank):
-            own = float(unit.volume), float(0 if unit.solid_volume is None else unit.solid_volume)
+            own_solid = 0.0 if unit.solid_volume is None else float(unit.solid_volume)
+            liquid += float(unit.volume)
         else:
-            pores, whole = getattr(unit, "particle_porosity", None), float(unit.area) * float(unit.length)
-            filled = (1 - float(getattr(unit, "porosity", 1))) * (1 - float(0 if pores is None else pores))
-            own = whole * (1 - filled), whole * filled
-        liquid, solid = liquid + own[0], own[1] if unit is process.column else solid
+            whole = float(unit.area) * float(unit.length)
+            own_solid = whole * float(unit.solid_share) if isinstance(unit, Column) else 0.0
+            liquid += whole - own_solid
+        if unit is process.column:
+            solid = own_solid
     if solid <= 0:
         raise InputError("The column holds no solid that could bind. Check its porosities, or the tank's solid_volume.")
     return liquid, solid
-
-
-def mean_slopes(experiments: Sequence[Experiment], highest: np.ndarray) -> np.ndarray:
-    """Each component's typical loading over concentration, from what the column held back."""
-    sums, ratios = np.zeros((2, len(highest))), []
-    for each in experiments:
-        process, (liquid, solid) = each.process, _volumes(each.process)
-        switches, times = np.asarray(process.feed.switch_times), np.asarray(each.times)
-        edges = np.union1d(np.linspace(switches[0], times[-1], 2000), switches[switches < times[-1]])
-        at, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-        section, points = np.searchsorted(switches[1:-1], at), feed_points(process)
-        fed, flow = points[len(switches) - 1 + section], np.broadcast_to(process.feed.flow, len(switches) - 1)[section]
-        ratios.append(liquid / solid)
-        weights = np.asarray(each.gain)[:, None] * np.asarray(each.detector)
-        for row, signal in zip(weights, (np.asarray(each.measured) - np.asarray(each.baseline)).T, strict=True):
-            known, first = ~np.isnan(signal), points[-1] @ row
-            if not known.any() or not flow.any():
-                continue
-            left = np.interp(at, times[known], signal[known], left=first)
-            held = np.abs(np.cumsum(widths * flow * (fed @ row - left))) @ widths
-            present = np.abs((fed @ row + left) / 2 - first) @ widths
-            # Runs at the highest concentration say most about the largest loading.
-            share = (np.ptp(points, axis=0) * row / np.where(highest > 0, highest * np.abs(row).sum(), 1)) ** 2
-            if present > 0:
-                sums += share * np.array([[np.log(max((held / present - liquid) / solid, _LEAST_SLOPE))], [1]])
-    return np.where(sums[1] > 0, np.exp(sums[0] / np.maximum(sums[1], 1e-300)), np.mean(ratios))

@@ -1,48 +1,59 @@
-"""A whole isotherm from chromatograms."""
+"""A whole isotherm from chromatograms.
 
-import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any
+1. A mass balance gives the isotherm's scales, and with them a first Langmuir curve.
+2. That curve and the other freed values are brought near the data, as in `estimate`.
+3. Every variant of the default isotherm is fitted, and the evidence chooses among them.
+4. The likeliest variants become an isotherm with error bars, and their mean is simulated for the result.
+"""
 
-import jax
+from collections.abc import Sequence
+
 import numpy as np
 
-from gprjax.binding import Measurements, ShapedIsotherm
-from gprjax.binding.measurements import checked_labels, checked_std, checked_tables, owners
+from gprjax.binding import Binding, ShapedIsotherm
+from gprjax.binding.measurements import checked_labels
 from gprjax.binding.physical.sites.curve import Frame
-from gprjax.binding.physical.sites.fit import frames
-from gprjax.binding.physical.sites.isotherm import Evidence
-from gprjax.binding.physical.sites.variants import VARIANTS
-from gprjax.core.checks import as_numpy
-from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels
-from gprjax.estimation.estimator import finish
+from gprjax.estimation.approach import approach
+from gprjax.estimation.conclusion import FitUncertainty, conclude, deliver, run_search, unless_it_fails
 from gprjax.estimation.experiment import Experiment, checked_experiments
-from gprjax.estimation.fit_state import FitState, Progress, Trial
-from gprjax.estimation.isotherm.first_guess import concentration_range, mean_slopes
-from gprjax.estimation.isotherm.variant_choice import VariantChoice, stacked_prior
-from gprjax.estimation.processes import bound_states, rates, with_isotherm
-from gprjax.estimation.result import Estimate, FitUncertainty, Member, conclude, covariance_root, mixed
+from gprjax.estimation.fit_state import Callback, FitState
+from gprjax.estimation.isotherm.first_guess import Range, concentration_range, first_frame, measurements
+from gprjax.estimation.isotherm.linearisation import anchors
+from gprjax.estimation.isotherm.posterior import as_isotherm, joint_uncertainty
+from gprjax.estimation.isotherm.problem import (
+    BatchArgument,
+    BatchData,
+    BatchTable,
+    IsothermProblem,
+    checked_variants,
+    curve_prior,
+)
+from gprjax.estimation.isotherm.variant_choice import VariantChoice
+from gprjax.estimation.processes import PerComponent, bound_states, rates, with_isotherm
+from gprjax.estimation.result import Estimate
 from gprjax.estimation.simulator import TANGENTS, Simulator
 from gprjax.estimation.status import Ending
-from gprjax.estimation.unknowns import Unknowns
+from gprjax.estimation.unknowns import FIXED, Unknowns
+from gprjax.estimation.weighting import EVEN_NOISE
 from gprjax.inference.free import Free, FreeValues, as_free
+from gprjax.inference.space import Space
 
 _COEFFICIENTS = "process.column.binding.isotherm.coefficients"
-_LOWEST = 2e-3  # of the highest concentration: what a chromatogram is taken to resolve
+_KKIN = "process.column.binding.kkin"
 
 
 def estimate_isotherm(
     experiments: Experiment | Sequence[Experiment],
     free: FreeValues = (),
     *,
-    batch: Any = None,
+    batch: BatchArgument = None,
     kernel: str | None = None,
     nbound: Sequence[int] | None = None,
     labels: Labels | None = None,
     accuracy: float | None = None,
     max_iterations: int = 200,
-    callback: Callable[[Progress], Any] | None = None,
+    callback: Callback | None = None,
     throw: bool = True,
 ) -> Estimate:
     """Fit the default isotherm to chromatograms, in place of the one in their processes, whose values are not used.
@@ -60,125 +71,125 @@ def estimate_isotherm(
     The other arguments are those of `estimate`. The result's `isotherm` is a `ShapedIsotherm`.
     """
     experiments = checked_experiments(experiments)
-    processes = [each.process for each in experiments]
-    nbound = bound_states(processes, getattr(batch, "nbound", None) if nbound is None else nbound)
-    data, std = _checked_batch(batch, nbound)
-    names = [name for name, variant in VARIANTS.items() if not variant.may_fall]
-    if kernel is not None and kernel not in names:
-        raise InputError(f'There is no kernel "{kernel}" for this fit. {suggestion(str(kernel), names)}')
-    labels = checked_labels(labels or _labels(experiments, batch, nbound), nbound, 0, None, None, None)
+    table = batch if isinstance(batch, BatchTable) else None
+    if nbound is None and table is not None:
+        nbound = table.nbound
+    nbound = bound_states([each.process for each in experiments], nbound)
+    batch_data = BatchData.checked(batch, nbound)
+    variants = checked_variants(kernel)
+    labels = checked_labels(labels or _labels(experiments[0], table, nbound), nbound, 0, None, None, None)
+
     limits = concentration_range(experiments)
-    frame = _frame(experiments, limits, data, nbound)
-    langmuir = stacked_prior("langmuir", frame)
-    start = langmuir.mean.reshape(sum(nbound), 1, -1)
-    blank = Measurements(limits, np.full((2, sum(nbound)), np.nan), np.zeros((2, 0)))  # pyright: ignore
-    first = ShapedIsotherm(
-        start, 0 * start[..., None], 1 + 0 * start[..., 0], 0 * start[..., 0], frame, blank, None, nbound
+    highest = limits[1]
+    frame = first_frame(experiments, limits, batch_data.rows, nbound)
+    working = _all_with_isotherm(experiments, _first_isotherm(frame, limits, nbound), highest)
+    named = [Free(_COEFFICIENTS), *as_free(free)]
+    unknowns = Unknowns.of(working, named + _guessed_rates(experiments, Unknowns.of(working, named), highest))
+    problem = IsothermProblem.of(nbound, frame, batch_data, variants, unknowns.space)
+    fit = FitState(
+        working,
+        unknowns,
+        EVEN_NOISE,
+        accuracy=accuracy,
+        max_iterations=max_iterations,
+        callback=callback,
+        tangents=TANGENTS,
     )
-    working = [each.replace(process=with_isotherm(each.process, first, limits[1])) for each in experiments]
+    choice = VariantChoice(fit, problem)
 
-    free = as_free(free)
-    if any(rates(process, limits[1])[2] for process in processes) and not any("kkin" in each.path for each in free):
-        free += [Free(f"kkin[{i}]") for i in np.flatnonzero(rates(processes[0], limits[1])[1])]
-    unknowns = Unknowns(working, [Free(_COEFFICIENTS), *free])
-    search = FitState(working, unknowns, accuracy, max_iterations, callback, TANGENTS)
-    shaping = VariantChoice(search, frame, nbound, [kernel] if kernel else names, data, std)
+    def search() -> Ending:
+        approach(fit, _langmuir_space(unknowns.space, frame))
+        return choice.run()
 
-    def work() -> Ending:
-        search.moving[: start.size] = langmuir.std > 0
-        unknowns.prior_mean[: start.size] = langmuir.mean
-        unknowns.prior_precision[: start.size] = np.where(langmuir.std > 0, langmuir.std, np.inf) ** -2.0
-        search.approach()
-        return shaping.run()
-
-    def result(ending: Ending) -> Estimate:
-        posterior, evidence = FitUncertainty.unknown(search), None
-        with contextlib.suppress(KeyboardInterrupt):
-            posterior, evidence = _posterior(shaping)
-        isotherm, u = _isotherm(shaping, posterior.members, evidence, labels), mixed(posterior.members)[0]
-        fitted = unknowns.rebuild(working, u)
-        fitted = [each.replace(process=with_isotherm(each.process, isotherm, limits[1])) for each in fitted]
-        if len(posterior.members) > 1:  # what is reported is the fit of the isotherm that is returned
-            outputs = Simulator(fitted, unknowns.only(range(len(fitted)), set())).outputs(u, search.fine)
-            search.point = Trial(u, search.observations.flatten(outputs.signals), outputs)
-        return conclude(search, posterior, ending, np.arange(len(unknowns)) >= start.size, fitted)
-
-    return finish(search, work, result, throw)
+    ending = run_search(fit, search)
+    return deliver(_result(choice, ending, highest, labels), throw)
 
 
-def _checked_batch(batch: Any, nbound: tuple[int, ...]) -> tuple[Measurements, np.ndarray | None]:
-    if batch is None:
-        return Measurements(*(np.zeros((0, width)) for width in (len(nbound), sum(nbound), 0))), None  # pyright: ignore
-    if hasattr(batch, "q"):
-        if np.size(getattr(batch, "conditions", ())):
-            raise InputError(
-                "The batch data have conditions. Give each as a component of the processes, with nbound 0."
-            )
-        batch = batch.c, batch.q, getattr(batch, "std", None)
-    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-        raise InputError("batch must be (c, q), (c, q, std), or the result of read_batch.")
-    data = Measurements(*checked_tables(as_numpy(batch[0], "batch c"), as_numpy(batch[1], "batch q"), None))
-    if (data.c.shape[1], data.q.shape[1]) != (len(nbound), sum(nbound)):
-        raise InputError(
-            f"The batch data have {data.c.shape[1]} concentration(s) and {data.q.shape[1]} loading(s), but the "
-            f"processes have {len(nbound)} and {sum(nbound)}. Give one column for each, in the same order."
-        )
-    return data, None if len(batch) == 2 or batch[2] is None else checked_std(batch[2], data)
-
-
-def _labels(experiments: Sequence[Experiment], batch: Any, nbound: tuple[int, ...]) -> Labels | None:
-    """Those of the batch data or of the old isotherm, or else the components' names."""
-    process = experiments[0].process
-    old = getattr(process.binding, "isotherm", None)
-    labels = getattr(batch, "labels", None) or (old.labels if old is not None and old.nbound == nbound else None)
-    if labels or not process.components:
-        return labels
+def _labels(experiment: Experiment, table: BatchTable | None, nbound: tuple[int, ...]) -> Labels | None:
+    """Those of the batch data or of the old isotherm, or else from the components' names."""
+    process = experiment.process
+    if table is not None:
+        return table.labels
+    if isinstance(process.binding, Binding):
+        old = process.binding.isotherm
+        if old.labels and old.nbound == nbound:
+            return old.labels
+    if not process.components:
+        return None
     inputs = tuple(map(Label.parse, process.components))
-    tails = [(i, f"_{state + 1}" * (count > 1)) for i, count in enumerate(nbound) for state in range(count)]
-    return Labels(inputs, tuple(Label(f"q_{inputs[i].name}{tail}", inputs[i].unit) for i, tail in tails))
+    outputs = [
+        Label(f"q_{own.name}_{state + 1}" if count > 1 else f"q_{own.name}", own.unit)
+        for own, count in zip(inputs, nbound, strict=True)
+        for state in range(count)
+    ]
+    return Labels(inputs, tuple(outputs))
 
 
-def _frame(
-    experiments: Sequence[Experiment], limits: np.ndarray, batch: Measurements, nbound: tuple[int, ...]
-) -> Frame:
-    """Scales from a few made-up rows that span the experiments, together with the batch data."""
-    whose, binds = owners(nbound), np.array(nbound) > 0
-    for i in np.flatnonzero(binds & (limits[1] <= 0)):
-        raise InputError(
-            f'"{experiments[0].process.names[i]}" is in no feed, so its loading cannot be estimated. Add an experiment '
-            "with it, or set its nbound to 0."
-        )
-    c = np.where(binds, np.array([[1], [_LOWEST]]) * limits[1], limits)
-    q = (c * mean_slopes(experiments, limits[1]) / np.maximum(nbound, 1))[:, whose]
-    rows: Any = np.vstack([c, batch.c]), np.vstack([q, batch.q]), np.zeros((2 + len(batch.c), 0))
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *frames(Measurements(*rows), nbound))
+def _first_isotherm(frame: Frame, limits: Range, nbound: tuple[int, ...]) -> ShapedIsotherm:
+    """The Langmuir curve at the middle of its prior, as an isotherm of one member without error bars."""
+    states = sum(nbound)
+    coefficients = curve_prior("langmuir", frame).mean.reshape(states, 1, -1)
+    return ShapedIsotherm(
+        coefficients=coefficients,
+        root=np.zeros((*coefficients.shape, 1)),
+        weights=np.ones((states, 1)),
+        may_fall=np.zeros((states, 1)),
+        frame=frame,
+        data=measurements(limits, np.full((len(limits), states), np.nan)),
+        evidence=None,
+        nbound=nbound,
+    )
 
 
-def _posterior(shaping: VariantChoice) -> tuple[FitUncertainty, tuple | None]:
-    """The joint uncertainty, and the variants' names, probabilities and log evidences."""
-    line = shaping.line
-    if line is None:
-        return FitUncertainty.unknown(shaping.search), None
-    noise = shaping.noise()
-    members, probability = shaping.members(noise)
-    moves = [(weight, *shaping.position(line, u), root) for weight, u, root in members]
-    root = mixed([Member(weight, along, by_u @ root) for weight, along, by_u, root in moves])[1]
-    evidence = tuple(shaping.modes), probability, [mode.log_evidence for mode in shaping.modes.values()]
-    return FitUncertainty(members, np.linalg.norm(line.jacobian @ root, axis=1), noise), evidence
+def _all_with_isotherm(
+    experiments: Sequence[Experiment], isotherm: ShapedIsotherm, highest: PerComponent
+) -> list[Experiment]:
+    return [each.replace(process=with_isotherm(each.process, isotherm, highest)) for each in experiments]
 
 
-def _isotherm(shaping: VariantChoice, members: list[Member], evidence: Any, labels: Labels | None) -> ShapedIsotherm:
-    """Each state with its own part of the posterior. The data span what the experiments probed."""
-    states, size, anchors = sum(shaping.nbound), shaping.size, shaping.anchors()
-    weights, vectors, roots = map(np.array, zip(*members, strict=True))
-    vectors = vectors[:, :size].reshape(len(members), states, -1).swapaxes(0, 1)
-    roots = roots[:, :size].reshape(len(members), states, size // states, -1).swapaxes(0, 1)
-    c = np.vstack([shaping.batch.c, anchors[np.lexsort(anchors.T)]])
-    q = np.vstack([shaping.batch.q, np.full((len(anchors), states), np.nan)])
-    data, weights = Measurements(c, q, np.zeros((len(c), 0))), np.tile(weights, (states, 1))  # pyright: ignore
-    if evidence:
-        roots = np.array([[covariance_root(root @ root.T) for root in own] for own in roots])
-        names, *found = evidence
-        tables: Any = [np.tile(row, (states, 1)) for row in (*found, np.full(len(names), np.nan), np.zeros(2))]
-        evidence = Evidence(names, *tables, np.full_like(q, np.nan))  # pyright: ignore
-    return ShapedIsotherm(vectors, roots, weights, 0 * weights, shaping.frame, data, evidence, shaping.nbound, labels)
+def _guessed_rates(experiments: Sequence[Experiment], named: Unknowns, highest: PerComponent) -> list[Free]:
+    """What else to free: each `kkin` that is only a guess from the old rate law, unless it is among the `named`."""
+    own_rates = [rates(each.process, highest) for each in experiments]
+    found = []
+    for component in range(len(highest)):
+        guessing = [
+            number
+            for number, (own, placements) in enumerate(zip(own_rates, named.placements, strict=True))
+            if own.guessed
+            and own.kinetic[component]
+            and (_KKIN not in placements or placements[_KKIN].unknown[component] == FIXED)
+        ]
+        if guessing:
+            start = own_rates[guessing[0]].kkin[component]
+            among = None if len(guessing) == len(experiments) else guessing
+            found.append(Free(f"{_KKIN}[{component}]", start=start, experiments=among))
+    return found
+
+
+def _langmuir_space(space: Space, frame: Frame) -> Space:
+    """The space in which the curve is Langmuir's: its coefficients take that prior, and the others are fixed."""
+    prior = curve_prior("langmuir", frame)
+    coefficients = np.arange(len(prior.mean))
+    fixed = prior.std == 0
+    langmuir = space.take(coefficients)._replace(
+        lower=np.where(fixed, prior.mean, -np.inf),
+        upper=np.where(fixed, prior.mean, np.inf),
+        prior_mean=prior.mean,
+        prior_precision=np.where(fixed, np.inf, prior.std) ** -2.0,
+    )
+    return space.put(coefficients, langmuir)
+
+
+def _result(choice: VariantChoice, ending: Ending, highest: PerComponent, labels: Labels | None) -> Estimate:
+    fit, last = choice.fit, choice.last
+    found = None if last is None else unless_it_fails(lambda: joint_uncertainty(choice, last))
+    uncertainty, ranking = found or (FitUncertainty.unknown(fit), None)
+    isotherm = as_isotherm(choice.problem, uncertainty.posterior, ranking, anchors(fit), labels)
+    levels = uncertainty.posterior.collapsed().mean
+    fitted = _all_with_isotherm(fit.unknowns.rebuild(fit.experiments, levels), isotherm, highest)
+
+    reported = fit.best
+    if not np.array_equal(levels, reported.levels):  # what is reported is the fit of the isotherm that is returned
+        as_they_are = Simulator(fitted, fit.unknowns.only(range(len(fitted)), ()))
+        reported = fit.as_trial(levels, as_they_are.outputs(levels, fit.grids.fine))
+    return conclude(fit, ending, reported, fitted, uncertainty, first_shown=choice.problem.coefficients)

@@ -1,190 +1,76 @@
-"""From a Langmuir fit to the variant, and the smoothness, that the evidence prefers."""
+"""From a Langmuir fit to the variant, and the smoothness, that the evidence prefers.
+
+Each round linearises the outlets, fits the variants that are still in the running to that linearisation, and simulates
+the best. It is a damped Gauss-Newton step in the curve rather than in the coefficients, so one step can change the
+variant. If the simulation is much worse than the linearisation predicted, the step is damped more and taken again.
+"""
 
 import logging
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from scipy.linalg import block_diag
 
-from gprjax.binding.measurements import Measurements
-from gprjax.binding.physical.sites.curve import Frame
-from gprjax.binding.physical.sites.fit import MEMBERS
-from gprjax.binding.physical.sites.variants import VARIANTS, prior, starts
 from gprjax.estimation.fit_state import FitState, Trial
-from gprjax.estimation.isotherm.linearisation import (
-    CurveChanges,
-    CurveObservations,
-    CurvePoints,
-    curves,
-    fit_variant,
-    leading_changes,
-    probed_points,
-)
-from gprjax.estimation.noise import NoiseModel
-from gprjax.estimation.processes import feed_points
-from gprjax.estimation.result import Member, covariance_root
+from gprjax.estimation.isotherm.linearisation import Linearisation
+from gprjax.estimation.isotherm.problem import IsothermProblem
+from gprjax.estimation.isotherm.variant_fits import VariantFit, fit_variant, usual_starts
 from gprjax.estimation.status import CONVERGED, STALLED, Ending
-from gprjax.inference.laplace import likeliest
-from gprjax.inference.latent import CoefficientPrior, Mode
+from gprjax.estimation.weighting import LearnedNoise
+from gprjax.inference.least_squares import next_damping
 
 _log = logging.getLogger("gprjax")
 
-_OTHER_SPREAD = 3.0  # of the coordinate of a freed value that has no prior
-_OTHER_DAMPING = 0.03
-_BATCH_NOISE = 0.01  # of the largest loading, worth two rows
-_CONTENDER = 12.0  # nats behind the best variant
-_REJECTIONS = 8
-_SLACK = 2.0  # nats, for changes of the curve outside the linearised ones
-_FRESH_ROUNDS = (0, 3, 10)  # in which every variant is fitted from all its starts
-_NEGLIGIBLE = 0.02  # a member's weight; each member slows every later simulation
-_OPEN, _DOUBT = "flexible", 0.06  # the variant that always stays a member, and its least weight
+# Rounds in which every variant is fitted from all its starts. A variant that lost on the first, poor linearisation gets
+# its chance on a good one.
+_FRESH_ROUNDS = (0, 3, 10)
+IN_THE_RUNNING = 12.0  # nats behind the best variant; one that is farther back is fitted only in fresh rounds
+_RECALL_PER_QUIET_ROUND = 36.0  # more nats, so that the last rounds look again at more of them
+
+_MOST_REJECTIONS = 8  # in a row; by then the step is so short that the derivatives must be at fault
+_SLACK = 2.0  # nats that a step may lose to changes of the curve that the linearisation leaves out
+_NEGLIGIBLE_PENALTY = 0.05  # nats; a damping that adds less is dropped
+
+# A round is quiet if the misfit changes by less than the slack, or the outlets move by less than this (nats).
+_QUIET_SHIFT = 3.0
+_QUIET_ROUNDS = 3  # in a row end the search, since it is then wandering among curves that fit equally well
+# A single round ends it if it was so short and so well predicted that another linearisation would be the same.
+_LAST_SHIFT = 10.0  # nats
+_LAST_SURPRISE = 0.3  # nats
+_LAST_PENALTY = 0.15  # nats
+_STEADY_WEIGHTS = 0.05  # the largest relative change of a weight
+
+_DRIFT_THAT_MATTERS = 1.3  # times the residuals' variance; a smaller change of the noise would not change the choice
 
 
-class Linearisation(NamedTuple):
-    """The outlets' derivatives by the changes of the curve, and then by the other unknowns, at the point `u`."""
+class CurveStep(NamedTuple):
+    """A simulated step, with amounts in nats."""
 
-    u: np.ndarray
-    points: CurvePoints
-    values: np.ndarray
-    changes: CurveChanges
-    jacobian: np.ndarray
-    weights: np.ndarray
-    residuals: np.ndarray
-    batch_weights: np.ndarray
-    damping: float = 0.0  # under which the variants were last fitted to it
+    trial: Trial
+    predicted_gain: float  # in the chromatograms' misfit; it is negative where the prior pulls the other way
+    surprise: float  # the simulated misfit less the predicted one; infinite if the simulation failed
+    shift: float  # the misfit of the outlets before the step, if those after it were the data
+    squared_length: float
 
 
-def for_all_states(frame: Frame, function: Any) -> list[Any]:
-    return [function(jax.tree.map(lambda leaf, i=i: np.asarray(leaf)[i], frame)) for i in range(len(frame.largest_c))]
+class Round(NamedTuple):
+    """The variants as fitted to one linearisation. Those that were not fitted again keep their levels, but no evidence.
 
+    The `leader` was fitted under `damping`. The others may have been fitted under less, before a step was rejected.
+    """
 
-def stacked_prior(name: str, frame: Frame) -> CoefficientPrior:
-    return CoefficientPrior(
-        *map(np.concatenate, zip(*for_all_states(frame, lambda own: prior(VARIANTS[name], own.rivals)), strict=True))
-    )
+    linearisation: Linearisation
+    damping: float
+    fits: dict[str, VariantFit]
+    leader: str
 
 
 class VariantChoice:
-    """The search's unknowns are every state's coefficients, and then the other freed values."""
+    """Improves a fit whose first unknowns are an isotherm's coefficients. `last` is the last round that took a step."""
 
-    def __init__(
-        self, search: FitState, frame: Frame, nbound: tuple[int, ...], names: list[str], batch: Measurements, std: Any
-    ) -> None:
-        self.search, self.frame, self.nbound, self.batch, self.batch_std = search, frame, nbound, batch, std
-        own = {name: stacked_prior(name, frame) for name in VARIANTS if not VARIANTS[name].may_fall}
-        self.size = size = len(own[names[0]].mean)
-        self.spread = np.max([each.std for each in own.values()], axis=0).reshape(sum(nbound), -1)
-        mean, precision = search.unknowns.prior_mean[size:], search.unknowns.prior_precision[size:]
-        others = mean, np.where(precision > 0, precision, _OTHER_SPREAD**-2) ** -0.5, 0 * precision
-        self.priors = {name: CoefficientPrior(*map(np.append, own[name], others)) for name in names}
-        self.modes: dict[str, Mode] = {}
-        self.line: Linearisation | None = None
-        self.damping, self.leader = 0.0, names[0]
-        self.variances: np.ndarray | None = None  # of white noise that is worth as little as each signal's own
-
-    def anchors(self) -> np.ndarray:
-        feeds = [feed_points(each.process) for each in self.search.experiments]
-        return probed_points(self.search.point.outputs.outlets, feeds, 48 if len(self.nbound) == 1 else 128)
-
-    def linearise(self) -> Linearisation:
-        search, u, anchors = self.search, self.search.point.u, self.anchors()
-        points = CurvePoints.of(self.frame, np.vstack([anchors, self.batch.c]), self.nbound)
-        values, slopes = jax.device_get(curves(u[: self.size], points))
-        weights = np.append(np.full(len(anchors), len(anchors) ** -0.5), np.zeros(len(self.batch.c)))
-        changes = leading_changes(slopes, weights, self.spread, 16 if len(self.nbound) == 1 else 24)
-        jacobian = search.jacobian(np.asarray(block_diag(changes.basis, np.eye(len(u) - self.size))))
-        noise = search.weights(self.variances), search.residuals, self._batch_weights(values)
-        return Linearisation(u, points, values, changes, jacobian, *noise)
-
-    def noise(self) -> NoiseModel:
-        line = self.line
-        assert line is not None
-        precision = np.append(line.changes.sizes, self.priors[self.leader].std[self.size :]) ** -2
-        return self.search.learn_noise(line.jacobian, precision, line.weights)
-
-    def _batch_weights(self, values: np.ndarray) -> np.ndarray:
-        """(states, rows). Noise that was not given is that of the residuals so far."""
-        largest = np.asarray(self.frame.largest_q)[:, None]
-        misfit = np.asarray(self.batch.q).T / largest - values[:, values.shape[1] - len(self.batch.c) :]
-        known = ~np.isnan(misfit)
-        if self.batch_std is not None:
-            return known / np.maximum(self.batch_std.T / largest, 1e-5)
-        return known * np.sqrt((known.sum(axis=1) + 2) / (np.nansum(misfit**2, axis=1) + 2 * _BATCH_NOISE**2))[:, None]
-
-    def position(self, line: Linearisation, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far `u` is along each direction of the linearisation, and the derivatives of that by `u`."""
-        values, slopes = jax.device_get(curves(u[: self.size], line.points))
-        along = np.append(np.einsum("rsp,sp->r", line.changes.reading, values - line.values), (u - line.u)[self.size :])
-        count, by_u = len(line.changes.sizes), np.zeros((len(along), len(u)))
-        by_u[:count, : self.size] = np.einsum("rsp,spc->rsc", line.changes.reading, slopes).reshape(count, -1)
-        by_u[count:, self.size :] = np.eye(len(u) - self.size)
-        return along, by_u
-
-    def _dampings(self, line: Linearisation) -> np.ndarray:
-        return np.where(np.arange(line.jacobian.shape[1]) < len(line.changes.sizes), 1, _OTHER_DAMPING)
-
-    def _observed(self, line: Linearisation) -> CurveObservations:
-        weighted, count = line.weights[:, None] * line.jacobian, len(line.changes.sizes)
-        curvatures, turn = np.linalg.eigh(weighted.T @ weighted + np.diag(self.damping * self._dampings(line)))
-        strength = np.sqrt(np.maximum(curvatures, 1e-12 * curvatures.max() + 1e-12))
-        rows, y = strength[:, None] * turn.T, turn.T @ (weighted.T @ (line.weights * line.residuals)) / strength
-        on_curves, on_others = np.tensordot(rows[:, :count], line.changes.reading, 1), rows[:, count:]
-        y = y + np.einsum("rsp,sp->r", on_curves, line.values) + on_others @ line.u[self.size :]
-        loadings = np.nan_to_num(self.batch.q).T / np.asarray(self.frame.largest_q)[:, None]
-        return jax.device_put(
-            CurveObservations(np.append(y, line.batch_weights * loadings), on_curves, on_others, line.batch_weights)
-        )
-
-    def _starts(self, name: str, u: np.ndarray, fresh: bool) -> list[np.ndarray]:
-        """Where this variant last ended, and on request its usual starts around the present curve."""
-        belief, variant = self.priors[name], VARIANTS[name]
-
-        def whitened(vector: np.ndarray) -> np.ndarray:
-            return np.divide(vector - belief.mean, belief.std, out=np.zeros(len(u)), where=belief.std > 0)
-
-        found = (
-            [whitened(u if name == self.leader else np.asarray(self.modes[name].coefficients))]
-            if name in self.modes
-            else []
-        )
-        if fresh or not found:
-            near = whitened(u)
-            found.append(np.where((np.abs(near) < 4) | (np.arange(len(u)) >= self.size), near, 0))
-            offsets = zip(*for_all_states(self.frame, lambda own: starts(variant, len(own.rivals))), strict=True)
-            found += [np.concatenate([*offset, near[self.size :]]) for offset in offsets if name != "langmuir"]
-        return found
-
-    def survey(self, line: Linearisation, names: list[str], fresh: bool) -> dict[str, Mode]:
-        observed, unknowns, modes = self._observed(line), self.search.unknowns, {}
-        for name in names:
-            belief = self.priors[name]
-            tries = jax.device_get(
-                [fit_variant(line.points, observed, belief, start) for start in self._starts(name, line.u, fresh)]
-            )
-            mode = max(tries, key=lambda mode: mode.log_evidence)
-            while np.any(
-                beyond := (held := np.clip(mode.coefficients, unknowns.lower, unknowns.upper)) != mode.coefficients
-            ):
-                if not np.isfinite(held).all():
-                    break
-                belief = belief._replace(mean=np.where(beyond, held, belief.mean), std=belief.std * ~beyond)
-                start = np.divide(held - belief.mean, belief.std, out=np.zeros(len(held)), where=belief.std > 0)
-                mode = jax.device_get(fit_variant(line.points, observed, belief, start))
-            modes[name] = mode
-        return modes
-
-    def try_out(self, line: Linearisation, mode: Mode) -> tuple[Trial, float, float, float]:
-        """The simulated point, the predicted change in misfit, the excess over that, and the move's squared length."""
-        u = np.asarray(mode.coefficients)
-        point, along = self.search.visit(u), self.position(line, u)[0]
-
-        def misfit(residuals: np.ndarray) -> float:
-            return np.sum((line.weights * residuals) ** 2) / 2
-
-        predicted = misfit(line.residuals - line.jacobian @ along)
-        excess = np.nan_to_num(misfit(self.search.observations.values - point.model) - predicted, nan=np.inf)
-        return point, predicted - misfit(line.residuals), excess, self._dampings(line) @ along**2
+    def __init__(self, fit: FitState, problem: IsothermProblem) -> None:
+        self.fit = fit
+        self.problem = problem
+        self.last: Round | None = None
 
     def run(self) -> Ending:
         """Fit as if the noise were white, learn what it is from that fit, and let the evidence choose again under it.
@@ -192,93 +78,117 @@ class VariantChoice:
         Noise learned any earlier would take the misfit of a poor start for drift, and then excuse it.
         """
         ending = self._settle(_FRESH_ROUNDS)
-        if self.line is None:
+        if self.last is None:
             return ending
-        self.variances = self.noise().equivalent
-        if np.any(self.variances > 1.3 * self.search.variances):
-            self.damping = 0.0
+        noise = self.noise(self.last)
+        as_white = self.fit.weighting.variances(self.fit.best.model)
+        self.fit.hold_noise(noise)
+        if np.any(noise.equivalent > _DRIFT_THAT_MATTERS * as_white):
             return self._settle(_FRESH_ROUNDS[:1])
         return ending
 
+    def noise(self, last: Round) -> LearnedNoise:
+        """The noise in the present residuals, given what a round's changes of the curve could have absorbed."""
+        others = self.problem.priors[last.leader].std[self.problem.coefficients :]
+        precision = np.append(last.linearisation.changes.sizes, others) ** -2
+        return self.fit.weighting.learn_noise(self.fit.best.model, last.linearisation.weighted, precision)
+
+    def fit_variants(
+        self, linearisation: Linearisation, damping: float, names: list[str], fresh: bool = False
+    ) -> dict[str, VariantFit]:
+        """Each of these variants from where it last ended and, if `fresh`, from its usual starts too."""
+        observed = linearisation.observations(damping)
+        fits = {}
+        for name in names:
+            starts = [] if self.last is None else [self.last.fits[name].levels]
+            if fresh or not starts:
+                starts += usual_starts(self.problem, name, linearisation.levels)
+            prior = self.problem.priors[name]
+            fits[name] = fit_variant(name, prior, linearisation.points, observed, starts, self.fit.unknowns.space)
+        return fits
+
+    def try_out(self, linearisation: Linearisation, variant: VariantFit) -> CurveStep:
+        """Simulate a variant's fit, and compare that with what the linearisation predicted."""
+        trial = self.fit.simulate(variant.levels)
+        move = linearisation.move_to(variant.levels)[0]
+        before, after = linearisation.residuals, self.fit.residuals(trial)
+        predicted = linearisation.misfit(before - linearisation.jacobian @ move)
+        surprise = linearisation.misfit(after) - predicted
+        return CurveStep(
+            trial=trial,
+            predicted_gain=linearisation.misfit(before) - predicted,
+            surprise=np.inf if np.isnan(surprise) else surprise,
+            shift=linearisation.misfit(after - before),
+            squared_length=linearisation.squared_length(move),
+        )
+
     def _settle(self, fresh_rounds: tuple[int, ...]) -> Ending:
-        """Linearise, fit the variants that are still in the running, and move to the best, until nothing changes."""
-        search, rounds, quiet = self.search, 0, 0
+        """Take rounds until nothing changes."""
+        fit = self.fit
+        damping = 0.0
+        rounds = quiet_rounds = 0
         while True:
-            if (not rounds or quiet or (search.grid_is_checked and not self.damping)) and not search.grid_suffices:
-                search.check_grid()
-                quiet = 0
-            line = self.linearise()
-            fresh, scores = rounds in fresh_rounds, _scores(self.modes)
-            behind = max(scores.values(), default=0) - _CONTENDER * (1 + 3 * quiet)
-            names = [name for name in self.priors if fresh or scores[name] > behind]
-            modes = {name: mode._replace(log_evidence=-np.inf) for name, mode in self.modes.items()}
-            modes |= self.survey(line, names, fresh)
-            leader = max(modes, key=_scores(modes).__getitem__)
-            _log.debug("Log posteriors: %s", {name: round(score, 1) for name, score in _scores(modes).items()})
-            for _ in range(_REJECTIONS):
-                point, predicted, excess, length = self.try_out(line, modes[leader])
-                _log.debug("%s: predicted %.3g, excess %.3g, damping %.3g", leader, predicted, excess, self.damping)
-                if excess < 0.7 * abs(predicted) + _SLACK:
-                    break
-                self.damping = max(8 * self.damping, 0.5 * (abs(predicted) + 1) / max(length, 1e-12))
-                modes |= self.survey(line, [leader], False)
-            else:
-                self.damping = self.line.damping if self.line else 0.0
-                if search.rough is search.fine:
+            # Checking grids is slow, so it waits while long steps are still changing the outlets.
+            undamped_nearby = not damping and fit.grids.is_checked_for(fit.best.simulated)
+            if (rounds == 0 or quiet_rounds or undamped_nearby) and not fit.grids_suffice:
+                fit.check_grids()
+                quiet_rounds = 0
+
+            fresh = rounds in fresh_rounds
+            found = self._find_step(list(self.problem.priors) if fresh else self._running(quiet_rounds), fresh, damping)
+            if found is None:
+                if not fit.drop_rough_grids():
                     return STALLED
-                search.rough = search.fine
                 continue
-            moved = np.sum((line.weights * (point.model - search.point.model)) ** 2) / 2
-            self.line, self.modes, self.leader, search.point = line._replace(damping=self.damping), modes, leader, point
-            search.advance(point, f"{leader} isotherm")
-            rounds, quiet = rounds + 1, quiet + 1 if abs(predicted + excess) < _SLACK or moved < 3 else 0
-            steady = np.abs(np.log(search.weights(self.variances) / line.weights)).max() < 0.05
-            arrived = steady and moved < 10 and abs(excess) < 0.3 and self.damping * length < 0.3
-            if search.grid_suffices and (arrived or quiet > 2):
+            self.last, step, damping = found
+            fit.advance(step.trial, f"{self.last.leader} isotherm")
+
+            rounds += 1
+            quiet = abs(step.predicted_gain - step.surprise) < _SLACK or step.shift < _QUIET_SHIFT
+            quiet_rounds = quiet_rounds + 1 if quiet else 0
+            if fit.grids_suffice and (quiet_rounds >= _QUIET_ROUNDS or self._has_arrived(self.last, step)):
                 return CONVERGED
-            if excess < 0.25 * abs(predicted) + 0.3:
-                self.damping = self.damping / 6 if self.damping * length > 0.1 else 0.0
 
-    def members(self, noise: NoiseModel) -> tuple[list[Member], np.ndarray]:
-        """The variants that make up the result, and the probability of every variant."""
-        line = self.line
-        assert line is not None
-        self.damping = line.damping
-        # Rivals were fitted under the damping of their time, and their misfits were only predicted.
-        close = [name for name, score in _scores(self.modes).items() if score > _scores(self.modes)[self.leader] - 5]
-        again = [name for name in close if name != self.leader and self.damping]
-        modes = self.modes | self.survey(line, again, False)
-        scores = _scores(modes)
-        for name in scores:
-            scores[name] -= self.try_out(line, modes[name])[2] if name in close else np.inf
-        kept, shares = likeliest(list(scores.values()), MEMBERS)
-        weights = {list(scores)[i]: share for i, share in zip(kept, shares, strict=True) if share > _NEGLIGIBLE}
-        # A formula that fits where the experiments went need not hold elsewhere, and no evidence can say that it does.
-        if _OPEN in self.priors and self.leader != _OPEN and weights.get(_OPEN, 0) < _DOUBT:
-            modes |= self.survey(line, [_OPEN], True)
-            if self.try_out(line, modes[_OPEN])[2] < _CONTENDER:
-                weights[_OPEN] = _DOUBT
-        total = sum(weights.values())
-        found = [
-            Member(
-                weights[name] / total, np.asarray(modes[name].coefficients), self._root(line, noise, name, modes[name])
+    def _running(self, quiet_rounds: int) -> list[str]:
+        """The variants that were close enough to the best in the last round to be fitted again."""
+        assert self.last is not None  # the first round is a fresh one
+        fits = self.last.fits
+        least = max(each.score for each in fits.values()) - IN_THE_RUNNING - _RECALL_PER_QUIET_ROUND * quiet_rounds
+        return [name for name, each in fits.items() if each.score >= least]
+
+    def _find_step(self, names: list[str], fresh: bool, damping: float) -> tuple[Round, CurveStep, float] | None:
+        """A round whose leader simulates about as predicted, its step, and the next damping. None if there is none."""
+        linearisation = Linearisation.of(self.fit, self.problem)
+        earlier = {} if self.last is None else self.last.fits
+        fits = {name: each._replace(log_evidence=-np.inf) for name, each in earlier.items()}
+        fits |= self.fit_variants(linearisation, damping, names, fresh)
+        leader = max(names, key=lambda name: fits[name].score)
+        _log.debug("Log posteriors: %s", {name: round(each.score, 1) for name, each in fits.items()})
+
+        for _ in range(_MOST_REJECTIONS):
+            step = self.try_out(linearisation, fits[leader])
+            _log.debug(
+                "%s: gain %.3g, surprise %.3g, damping %.3g", leader, step.predicted_gain, step.surprise, damping
             )
-            for name in weights
-        ]
-        return found, np.bincount(kept, shares, len(scores))
+            promised = abs(step.predicted_gain) + _SLACK
+            gained = promised - step.surprise
+            # A penalty of a quarter of the promised gain shortens the step by about a fifth.
+            shortening = promised / 2 / max(step.squared_length, np.finfo(float).eps)
+            following = float(next_damping(damping, gained, promised, least=shortening))
+            if gained > 0:
+                if following < damping and damping * step.squared_length / 2 < _NEGLIGIBLE_PENALTY:
+                    following = 0.0
+                return Round(linearisation, damping, fits, leader), step, following
+            damping = following
+            fits |= self.fit_variants(linearisation, damping, [leader])
+        return None
 
-    def _root(self, line: Linearisation, noise: NoiseModel, name: str, mode: Mode) -> np.ndarray:
-        """Of a variant's covariance: without damping or bounds, and with the noise as it is rather than white."""
-        spread, weights = self.priors[name].std, line.weights
-        held = (spread > 0) & (np.asarray(mode.spread) == 0)
-        root = mode.posterior.root + np.diag(held * spread)
-        along = self.position(line, np.asarray(mode.coefficients))[1] @ root
-        slopes = line.jacobian @ along
-        seen = (weights[:, None] * slopes).T @ (weights[:, None] * slopes)
-        damped = self.damping * along.T @ (self._dampings(line)[:, None] * along)
-        precision = np.eye(len(root)) + np.where(held | held[:, None], seen, -damped)
-        return root @ np.linalg.solve(precision, covariance_root(precision + noise.scatter(slopes, weights) - seen))
-
-
-def _scores(modes: dict[str, Mode]) -> dict[str, float]:
-    return {name: float(mode.log_evidence) + VARIANTS[name].log_odds for name, mode in modes.items()}
+    def _has_arrived(self, last: Round, step: CurveStep) -> bool:
+        weights_moved = np.abs(np.log(self.fit.weights / last.linearisation.weights)).max()
+        penalty = last.damping * step.squared_length / 2
+        return bool(
+            weights_moved < _STEADY_WEIGHTS
+            and step.shift < _LAST_SHIFT
+            and abs(step.surprise) < _LAST_SURPRISE
+            and penalty < _LAST_PENALTY
+        )

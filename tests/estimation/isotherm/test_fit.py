@@ -76,7 +76,7 @@ def test_a_mechanistic_law_gives_way_to_one_state_per_component(study):
     law = gprjax.LangmuirBinding(ka=[1, 3], kd=[2, 4], capacity=[5, 6], nbound=[2])
     process = study.experiments[0].process.with_column(binding=law, initial_q=[0.5, 0.25])
     assert bound_states([process], None) == (1,)
-    assert rates(process, np.array([2.0]))[2]
+    assert rates(process, np.array([2.0])).guessed
     new = with_isotherm(process, gprjax.LinearIsotherm(1.0), np.array([2.0]))
     assert (new.column.initial_q, new.binding.kinetic) == (0.75, (True,))
 

@@ -1,0 +1,148 @@
+"""How much each measured value counts in a fit.
+
+The fit is given a likelihood, which says how the noise varies along a signal. The size of each signal's noise is not
+known, and is taken from its residuals, so weights and fit are improved in turn (iteratively reweighted least squares).
+Two things make a signal count for less than the size of its residuals suggests: residuals that drift, and so are worth
+fewer independent values, and the solver's own error, which does not average out.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from gprjax.estimation.noise import SignalNoise, fit_noise
+from gprjax.estimation.observations import Observations, PerSignal, PerValue, Slopes
+from gprjax.inference.likelihoods import ConstantNoise, Likelihood
+
+EVEN_NOISE = ConstantNoise(known=np.zeros(()), levels=np.ones(1))  # the same along each signal
+
+_ERROR_AS_STD = 0.25  # a solver's accuracy is a bound; this share of it is taken as its error's standard deviation
+_BEARABLE_SHARE = 0.5  # of the noise of a signal's mean, which the solver's error may reach
+_SIGNIFICANT = 5.0  # standard deviations, for a correlation between two signals' noise
+
+
+class LearnedNoise(NamedTuple):
+    """Each signal's noise, in each value's `unit`, and the variance of white noise that is `equivalent` in a fit."""
+
+    observations: Observations
+    unit: PerValue
+    of_signals: list[SignalNoise]
+    equivalent: PerSignal
+
+    def excess_scatter(self, jacobian: Slopes, weights: PerValue) -> Float[np.ndarray, "directions directions"]:
+        """The covariance of a least-squares misfit's gradient under this noise, less that which the weights assume."""
+        weighted = weights[:, None] * jacobian
+        pulls = (weights * self.unit)[:, None] * weighted
+        excess = -weighted.T @ weighted
+        for signal, noise in zip(self.observations.signals, self.of_signals, strict=True):
+            felt = np.flatnonzero(pulls[signal.part].any(axis=0))
+            if len(felt):
+                excess[np.ix_(felt, felt)] += noise.between(pulls[signal.part][:, felt])
+        return excess
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The weights for any `model`, which is a vector of simulated values that matches the observations.
+
+    `likelihood` sees each value over its signal's height, and only the shape of its variance matters.
+    `solver_errors` bound the error of each experiment's outlet, as a share of its peak. `dependence` is the number of
+    each signal's values that are worth one independent value. `held` variances, if any, replace those of the residuals.
+    """
+
+    observations: Observations
+    likelihood: Likelihood
+    solver_errors: Float[np.ndarray, " experiments"]
+    dependence: PerSignal
+    held: PerSignal | None = None
+
+    def unit(self, model: PerValue) -> PerValue:
+        """The unit in which the noise of all of a signal's values has the same variance."""
+        shape = np.asarray(self.likelihood.variance(model / self.observations.peaks))  # pyright: ignore[reportArgumentType]
+        return self.observations.unit * np.sqrt(shape)
+
+    def variances(self, model: PerValue) -> PerSignal:
+        """Of each signal's residuals, in that unit, but no less than a given `std` or the solver's error imply."""
+        unit = self.unit(model)
+        squares = ((self.observations.values - model) / unit) ** 2
+        return np.maximum(self.observations.means(squares), self._least_variances(unit))
+
+    def weights(self, model: PerValue) -> PerValue:
+        """The factors that turn residuals into what a fit may treat as white noise of unit variance."""
+        variances = self.variances(model) * self.dependence if self.held is None else self.held
+        return 1 / (self.unit(model) * self.observations.spread(np.sqrt(variances)))
+
+    def bearable_errors(self, model: PerValue) -> Float[np.ndarray, " experiments"]:
+        """For each experiment, an error of the solver that is small even if the residuals are white and average out."""
+        observations = self.observations
+        of_mean = np.sqrt(self.variances(model) / observations.counts)
+        of_signals = _BEARABLE_SHARE * of_mean * observations.means(self.unit(model) / observations.peaks)
+        bearable = np.full(len(self.solver_errors), np.inf)
+        np.minimum.at(bearable, self._experiments, of_signals)
+        return bearable
+
+    def learn_noise(
+        self, model: PerValue, weighted_slopes: Slopes, precision: Float[np.ndarray, " directions"]
+    ) -> LearnedNoise:
+        """The noise in the residuals of a fit along these directions, each of which has a prior of this `precision`."""
+        observations = self.observations
+        unit = self.unit(model)
+        residuals = (observations.values - model) / unit
+        fitted = _hat_root(weighted_slopes, precision)
+        rows = zip(observations.signals, self._least_variances(unit), _echoes(observations, residuals), strict=True)
+        noises, equivalents = [], []
+        for signal, least, echoes in rows:
+            own = fitted[signal.part]
+            noise, equivalent = fit_noise(signal.times, residuals[signal.part], own[:, own.any(axis=0)])
+            noise = noise.times_as_large(echoes)
+            shortfall = max(least - equivalent * echoes, 0)
+            noises.append(noise._replace(white=noise.white + shortfall))
+            equivalents.append(equivalent * echoes + shortfall)
+        return LearnedNoise(observations, unit, noises, np.array(equivalents))
+
+    def allowing_for(self, noise: LearnedNoise, model: PerValue) -> "Weighting":
+        """Weights that still follow the residuals, but count each signal as the independent values that it is worth."""
+        return replace(self, dependence=np.maximum(noise.equivalent / self.variances(model), 1))
+
+    @property
+    def _experiments(self) -> list[int]:
+        """The experiment of each signal."""
+        return [signal.experiment for signal in self.observations.signals]
+
+    def _least_variances(self, unit: PerValue) -> PerSignal:
+        """A given `std`, or white noise whose mean over a signal is as uncertain as the solver's error."""
+        observations = self.observations
+        heights = observations.means(observations.peaks / unit)
+        solver_std = _ERROR_AS_STD * self.solver_errors[self._experiments] * heights
+        given = [float(signal.std_given) for signal in observations.signals]
+        return np.maximum(observations.counts * solver_std**2, given)
+
+
+def _hat_root(weighted_slopes: Slopes, precision: Float[np.ndarray, " directions"]) -> Slopes:
+    """A root of the hat matrix, which turns weighted measurements into fitted values, with orthogonal columns."""
+    whitened = weighted_slopes / np.sqrt(precision)
+    curvatures, rotation = np.linalg.eigh(whitened.T @ whitened)
+    return whitened @ (rotation / np.sqrt(1 + np.maximum(curvatures, 0)))
+
+
+def _echoes(observations: Observations, residuals: PerValue) -> PerSignal:
+    """How many times over each signal's noise appears in its experiment, as when one signal is derived from another.
+
+    Steps from one residual to the next are compared, since smooth misfits may resemble each other without that.
+    """
+    at_same_times = defaultdict(list)
+    for i, signal in enumerate(observations.signals):
+        at_same_times[signal.experiment, signal.rows.tobytes()].append(i)
+    steps = [np.diff(residuals[signal.part]) for signal in observations.signals]
+    counts = np.ones(len(observations.signals))
+    for together in at_same_times.values():
+        for i, j in combinations(together, 2):
+            norms = np.linalg.norm(steps[i]) * np.linalg.norm(steps[j])
+            correlation = abs(steps[i] @ steps[j]) / norms if norms else 0.0
+            if correlation * np.sqrt(len(steps[i])) > _SIGNIFICANT:
+                counts[[i, j]] += correlation
+    return counts
