@@ -1,7 +1,7 @@
 """What every isotherm offers."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding.measurements import Measurements, default_labels
-from gprjax.core.blocks import block_rows, map_blocks
+from gprjax.core.blocks import UNBLOCKED_ROWS, over_rows
 from gprjax.core.checks import array_module, checked
 from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
@@ -28,7 +28,6 @@ Inputs = Float[Array, "points inputs"]
 Loadings = Float[Array, "points states"]
 
 # A column's worth of points is evaluated whole: a loop over blocks would cost it more than the cache saves.
-_UNBLOCKED_ROWS = 4096
 
 
 class AbstractIsotherm(Summarised, PointwiseModel):
@@ -92,7 +91,7 @@ class AbstractIsotherm(Summarised, PointwiseModel):
 
     def loading(self, x: Float[Array, "... inputs"]) -> Float[Array, "... states"]:
         """Loadings without checks or `jit`, for use inside compiled code."""
-        return over_rows(lambda rows: self.mean_rows(rows), x, self.row_cost, _UNBLOCKED_ROWS)
+        return over_rows(lambda rows: self.mean_rows(rows), x, self.row_cost, UNBLOCKED_ROWS)
 
     def draws(self, key: PRNGKeyArray | int, count: int) -> "AbstractIsotherm":
         """`count` draws along a leading axis of every leaf, for `jax.vmap`. The key may be an integer seed."""
@@ -199,17 +198,6 @@ def broadcast_rows(**tables: Any) -> list[Any]:
         table if table.shape[:-1] == leading else array_module(table).broadcast_to(table, leading + table.shape[-1:])
         for table in tables.values()
     ]
-
-
-def over_rows(
-    function: Callable[[Array], Any], x: Float[Array, "... columns"], row_cost: int, at_least: int = 256
-) -> Any:
-    """Apply a function of a table along the last axis of `x`, in blocks if there are many rows."""
-    rows = x.reshape(-1, x.shape[-1])
-    result = (
-        function(rows) if len(rows) <= _UNBLOCKED_ROWS else map_blocks(function, rows, block_rows(row_cost, at_least))
-    )
-    return jax.tree.map(lambda table: table.reshape(*x.shape[:-1], *table.shape[1:]), result)
 
 
 def soft_floor(value: Array, depth: ArrayLike) -> Array:

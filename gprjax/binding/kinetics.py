@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis, over_rows
+from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis
 from gprjax.binding.measurements import checked_nbound, owners
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.rate_law import RateLaw, residual_jacobian
+from gprjax.core.blocks import over_rows
 from gprjax.core.checks import as_flags, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from gprjax.core.blocks import pad_rows, padded_size
+    from gprjax.core.blocks import on_padded_rows
     from gprjax.core.errors import InputError
     from gprjax.core.labels import Label
     from gprjax.io.files import check_outputs
@@ -39,10 +39,11 @@ def run(args: argparse.Namespace) -> None:
     say(f"Read {table.summary()}")
     inputs, outputs = model.names.inputs, model.names.outputs
     X = model_inputs(table, model.labels and model.labels.inputs, len(inputs))
-    # Even a long table is padded here, since a process would otherwise compile for its length.
-    padded, extras = pad_rows(X, padded_size(len(X))), {}
+    extras = {}
+    # A model pads only short tables by itself. A command pads any, since it would otherwise compile for each length.
     if hasattr(model, "predict"):
-        mean, variance = (np.asarray(part).reshape(len(padded), -1) for part in model.predict(padded, noise=args.noise))
+        moments = on_padded_rows(lambda rows: model.predict(rows, noise=args.noise), X)
+        mean, variance = (np.asarray(part).reshape(len(X), len(outputs)) for part in moments)
         std, extras = np.sqrt(variance), {"outside": model.outside(X)}
         beyond = extras["outside"] > 0
     else:
@@ -50,8 +51,9 @@ def run(args: argparse.Namespace) -> None:
 
         if args.noise:
             raise InputError("--noise is for general GPs. An isotherm's std is that of the loading itself.")
-        point = split_point(model, padded)
-        mean, std, beyond = np.asarray(model(*point)), np.asarray(model.std(*point)), False
+        mean = np.asarray(on_padded_rows(lambda rows: model(*split_point(model, rows)), X))
+        std = np.asarray(on_padded_rows(lambda rows: model.std(*split_point(model, rows)), X))
+        beyond = False
         if model.data is not None:
             low, high = box_for(model, None, None)
             beyond = np.any((low > X) | (high < X), axis=1)
@@ -60,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
     header, columns = list(inputs), list(X.T)
     for index, label in enumerate(outputs):
         header += [label, Label(f"{label.name}_std", label.unit)]
-        columns += [mean[: len(X), index], std[: len(X), index]]
+        columns += [mean[:, index], std[:, index]]
     header, columns = [*header, *extras], [*columns, *extras.values()]
     if args.output:
         write_csv(args.output, header, columns)

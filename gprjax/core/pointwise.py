@@ -14,7 +14,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.core.blocks import on_padded_rows, padded_size
 from gprjax.core.compiled import NUMBERS, Flattened, compiled, is_eager
 from gprjax.core.solved import settle, without_records
 
@@ -72,16 +72,10 @@ def at_points(function: Callable[..., Any], model: Any, tables: Sequence[Any], *
     """
     model, leading = _for_evaluation(model), tables[0].shape[:-1]
     count = math.prod(leading)
-    on_cpu = jax.default_backend() == "cpu"
-    on_host = on_cpu or all(isinstance(table, np.ndarray) for table in tables)
+    on_host = jax.default_backend() == "cpu" or all(isinstance(table, np.ndarray) for table in tables)
     is_worth_padding = 1 < count <= _MOST_PADDED and leading != (padded_size(count),)
     if not (is_worth_padding and on_host and is_eager()):
         return function(model, *tables, *options)
-    padded = [pad_rows(np.asarray(table).reshape(count, -1), padded_size(count)) for table in tables]
-
-    def cut(result: Any) -> Any:
-        # JAX would compile the slice for each length. On a CPU, NumPy takes it without a copy.
-        rows = (np.asarray(result) if on_cpu else result)[:count]
-        return rows.reshape(leading + rows.shape[1:])
-
-    return jax.device_put(jax.tree.map(cut, function(model, *padded, *options)))
+    rows = [np.asarray(table).reshape(count, -1) for table in tables]
+    results = on_padded_rows(lambda *padded: function(model, *padded, *options), *rows)
+    return jax.device_put(jax.tree.map(lambda result: result.reshape(leading + result.shape[1:]), results))

@@ -1,8 +1,8 @@
 """Covariance functions. `+` and `*` combine them, and `.on(...)` chooses their inputs."""
 
-from gprjax.kernels.base import Kernel, Product, Sum
+from gprjax.kernels.base import Kernel, OnInputs, Product, Sum
 from gprjax.kernels.dot_product import MLP, Linear
-from gprjax.kernels.inputs import OnInputs, Rescaled, Trend
+from gprjax.kernels.inputs import Rescaled, Trend
 from gprjax.kernels.stationary import RBF, Blend, Constant, Matern, Periodic, RationalQuadratic, Stationary
 
 __all__ = [

@@ -1,4 +1,8 @@
-"""An arcsine that CPUs can vectorise, which XLA's own is not."""
+"""An arcsine that CPUs can vectorise, which XLA's own is not.
+
+The MLP kernel takes an arcsine for each entry of its matrix, so this sets the speed of most isotherms in CADET's form.
+The method is the usual one: a polynomial up to 1/2, and a half-angle identity beyond.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +32,7 @@ def _polynomial(x: Float[Array, "..."]) -> Float[Array, "..."]:
     # Beyond 1/2, asin(x) = pi/2 - 2 asin(sqrt((1 - x) / 2)).
     square = jnp.where(small, x * x, jnp.maximum(0.5 - 0.5 * size, 0))
     root = jnp.where(small, size, jnp.sqrt(square))
-    series = _COEFFICIENTS[0]
+    series = _COEFFICIENTS[0]  # Horner's rule
     for coefficient in _COEFFICIENTS[1:]:
         series = series * square + coefficient
     angle = root + root * square * series
@@ -45,4 +49,6 @@ def arcsine(x: Float[Array, "..."]) -> Float[Array, "..."]:
 @arcsine.defjvp
 def _arcsine_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (x,), (change,) = primals, tangents
-    return arcsine(x), change * lax.rsqrt(jnp.maximum((1 - x) * (1 + x), jnp.finfo(x.dtype).eps))
+    # The slope is 1 / sqrt(1 - x**2). The factored form keeps its digits near 1, and the floor keeps it finite there.
+    squared_cosine = jnp.maximum((1 - x) * (1 + x), jnp.finfo(x.dtype).eps)
+    return arcsine(x), change * lax.rsqrt(squared_cosine)

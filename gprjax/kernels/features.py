@@ -1,4 +1,11 @@
-"""Random features, from which draws are built as functions."""
+"""Random features, from which draws are built as functions.
+
+A feature is a cheap random function whose covariance is the kernel's. The sum of many, over the root of their number,
+is close to a draw from the GP's prior. For a stationary kernel they are cosines with frequencies from its spectrum
+(Rahimi and Recht, 2007), and for the MLP kernel they are the hidden units of its network.
+
+A saved draw holds only its random key. So any change to how this module uses a key changes what saved draws mean.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -6,18 +13,24 @@ from jax.scipy.special import erf, gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.core.errors import InputError
-from gprjax.kernels.base import Kernel, Product, Sum
+from gprjax.kernels.base import Kernel, Mapped, Product, Sum, per_input
 from gprjax.kernels.dot_product import MLP, Linear
-from gprjax.kernels.inputs import Mapped, Trend
+from gprjax.kernels.inputs import Trend
 from gprjax.kernels.stationary import RBF, Blend, Constant, Matern, Periodic, RationalQuadratic, Stationary
 
 Features = Float[Array, "n count"]
+
+_WIDENING = 3.0  # half of an RBF's waves are drawn this many times too fast
+_EDGE = 1e-12  # keeps uniform numbers away from 0 and 1, where their logit is infinite
+_TINY = 1e-300  # under a square root, so that a weight of zero has a finite derivative
+_LOG_GAMMA_RANGE = (-200, 30)  # a sample below is still a valid frequency; one above has a density of zero
 
 
 def random_features(kernel: Kernel, key: PRNGKeyArray, X: Float[Array, "n inputs"], count: int) -> Features:
     """`count` independent random functions at the rows of X, each with mean zero and covariance `kernel`."""
 
     def project(columns: Array) -> Features:
+        """Random linear combinations of the columns."""
         return columns @ jax.random.normal(key, (columns.shape[1], count))
 
     match kernel:
@@ -39,7 +52,7 @@ def random_features(kernel: Kernel, key: PRNGKeyArray, X: Float[Array, "n inputs
         case Periodic():
             unit = _waves(None, key, kernel.circles(X), count)
         case RBF() | Matern() | RationalQuadratic() | Blend():
-            unit = _waves(kernel, key, X / kernel.lengthscale, count)
+            unit = _waves(kernel, key, X / per_input(kernel.lengthscale, X, "lengthscales")[None, :], count)
         case _:
             raise InputError(
                 f"Draws as functions need a spectrum, which is not known for {type(kernel).__name__}. "
@@ -49,37 +62,51 @@ def random_features(kernel: Kernel, key: PRNGKeyArray, X: Float[Array, "n inputs
 
 
 def _waves(kernel: Stationary | None, key: PRNGKeyArray, X: Float[Array, "n inputs"], count: int) -> Features:
-    """Cosines of unit variance. Their frequencies are normal, times a stretch whose distribution sets the kernel.
+    """Cosines of unit variance, at points in lengthscales. None stands for an RBF.
 
-    Between close measurements only fast waves are still uncertain, and the spectrum itself would seldom yield one.
-    So fast waves are drawn too often, and weighted down.
+    The frequencies are normal, times a stretch whose distribution sets the kernel. Between close measurements only
+    fast waves are still uncertain, and the spectrum itself would seldom yield one. So fast waves are drawn too often,
+    and weighted down: this is importance sampling.
     """
     normal_key, uniform_key = jax.random.split(key)
     normal = jax.random.normal(normal_key, (X.shape[1], count))
-    phase, level, pick = jax.random.uniform(uniform_key, (3, count), minval=1e-12, maxval=1 - 1e-12)
+    phase, level, pick = jax.random.uniform(uniform_key, (3, count), minval=_EDGE, maxval=1 - _EDGE)
 
-    widened = jnp.where(level < 0.5, 1.0, 3.0)
-    excess = 4 / 9 * widened**2 * jnp.sum(normal**2, axis=0) - X.shape[1] * jnp.log(3.0)
-    stretch, weight = widened, 2 * jax.nn.sigmoid(-excess)
-    if isinstance(kernel, Matern):
-        precision, weight = _gamma(jnp.asarray(kernel.nu), level)
-        stretch = precision**-0.5
-    elif isinstance(kernel, RationalQuadratic):
-        precision, weight = _gamma(kernel.alpha, level)
-        stretch = precision**0.5
-    elif isinstance(kernel, Blend):
+    stretch, weight = _rbf_stretch(normal, level)
+    if isinstance(kernel, Matern):  # its spectrum is Student's t: a normal over the root of a gamma variable
+        gamma, weight = _gamma(jnp.asarray(kernel.nu), level)
+        stretch = gamma**-0.5
+    elif isinstance(kernel, RationalQuadratic):  # it mixes RBFs whose inverse squared lengthscale is a gamma variable
+        gamma, weight = _gamma(kernel.alpha, level)
+        stretch = gamma**0.5
+    elif isinstance(kernel, Blend):  # each wave belongs to one of the three parts, and is weighted by that one's share
         part = jnp.floor(3 * pick).astype(int)
         nu = jnp.where(part == 1, 2.5, 1.5)
-        precision, rough_weight = _gamma(nu, level)
-        stretch = jnp.where(part == 0, stretch, (precision * nu / 2.5) ** -0.5)
-        weight = 3 * kernel.shares[part] * jnp.where(part == 0, weight, rough_weight)
-    return jnp.sqrt(2 * weight + 1e-300) * jnp.cos(X @ (normal * stretch) + 2 * jnp.pi * phase)
+        gamma, matern_weight = _gamma(nu, level)
+        matern_stretch = (gamma * nu / 2.5) ** -0.5  # both parts measure distance as Matérn 5/2 does
+        stretch = jnp.where(part == 0, stretch, matern_stretch)
+        weight = 3 * kernel.shares[part] * jnp.where(part == 0, weight, matern_weight)
+    angles = X @ (normal * stretch[None, :]) + 2 * jnp.pi * phase[None, :]
+    return jnp.sqrt(2 * weight + _TINY)[None, :] * jnp.cos(angles)
 
 
-def _gamma(shape: Array, level: Array) -> tuple[Array, Array]:
-    """Importance samples of a gamma variable with mean 1, from uniform `level`s: their values and weights."""
+def _rbf_stretch(normal: Float[Array, "inputs count"], level: Float[Array, " count"]) -> tuple[Array, Array]:
+    """Stretches and weights for a normal spectrum, sampled from an even mixture of itself and a wider one."""
+    stretch = jnp.where(level < 0.5, 1.0, _WIDENING)
+    squared_frequency = stretch**2 * jnp.sum(normal**2, axis=0)
+    # The logarithm of the wide density over the true one. The weight is the true density over the mean of the two.
+    log_ratio = (1 - _WIDENING**-2) / 2 * squared_frequency - len(normal) * jnp.log(_WIDENING)
+    return stretch, 2 * jax.nn.sigmoid(-log_ratio)
+
+
+def _gamma(shape: Array, level: Float[Array, " count"]) -> tuple[Array, Array]:
+    """Importance samples of a gamma variable with mean 1, from uniform `level`s: their values and weights.
+
+    Their logarithms are drawn from a logistic distribution, whose `width` gives it heavier tails than the target's.
+    """
     width = 2 / jnp.sqrt(shape) + 2 / shape
     log_value = width * jnp.log(level / (1 - level))
-    bounded = jnp.clip(log_value, -200, 30)
-    log_density = shape * (log_value + jnp.log(shape) - jnp.exp(bounded)) - gammaln(shape)
-    return jnp.exp(bounded), jnp.where(log_value > 30, 0, jnp.exp(log_density) * width / (level * (1 - level)))
+    value = jnp.exp(jnp.clip(log_value, *_LOG_GAMMA_RANGE))
+    log_target = shape * (log_value + jnp.log(shape) - value) - gammaln(shape)
+    weight = jnp.exp(log_target) * width / (level * (1 - level))
+    return value, jnp.where(log_value > _LOG_GAMMA_RANGE[1], 0, weight)

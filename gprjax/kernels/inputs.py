@@ -1,57 +1,21 @@
-"""Kernels on chosen or rescaled inputs, and the trend that is defined on standardised ones."""
+"""Kernels on standardised inputs.
 
-from abc import abstractmethod
-from collections.abc import Sequence
+A fit works on inputs of about unit size, and returns a model in the user's units. These kernels carry the origin and
+the scale that lead from one to the other. Neither is ever optimised.
+"""
+
 from functools import partial
 
-import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from gprjax.core.checks import as_array
-from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed
-from gprjax.kernels.base import Kernel, per_input
+from gprjax.kernels.base import Kernel, Mapped, per_input
 
 
-class Mapped(Kernel):
-    """`kernel(view(x), view(z))`."""
-
-    kernel: Kernel
-
-    @abstractmethod
-    def view(self, X: Float[Array, "n inputs"]) -> Float[Array, "n seen"]: ...
-
-    def matrix(self, X: Array, Z: Array) -> Array:
-        return self.kernel.matrix(self.view(X), self.view(Z))
-
-    def diagonal(self, X: Array) -> Array:
-        return self.kernel.diagonal(self.view(X))
-
-    def amplified(self, factor: ArrayLike) -> "Mapped":
-        return eqx.tree_at(lambda mapped: mapped.kernel, self, self.kernel.amplified(factor))
-
-
-def _columns(inputs: int | Sequence[int]) -> tuple[int, ...]:
-    columns = np.ravel(inputs)
-    if columns.dtype.kind not in "iu" or not columns.size or columns.min() < 0:
-        raise InputError(f"Choose inputs by their column numbers, from 0, but {inputs!r} was given.")
-    return tuple(columns.tolist())
-
-
-class OnInputs(Mapped):
-    """A kernel that sees only some columns. `RBF().on(0, 2)` makes one."""
-
-    inputs: tuple[int, ...] = eqx.field(converter=_columns, static=True)
-
-    def view(self, X: Array) -> Array:
-        if max(self.inputs) >= X.shape[1]:
-            raise InputError(f"A kernel is on input {max(self.inputs)}, but there are only {X.shape[1]}. Count from 0.")
-        return X[:, np.array(self.inputs)]
-
-    def summary(self) -> str:
-        return f"({self.kernel.summary()}).on({', '.join(map(str, self.inputs))})"
+def _standardised(X: Float[Array, "n inputs"], origin: Array, scale: Array) -> Float[Array, "n inputs"]:
+    return (X - per_input(origin, X, "origins")[None, :]) / per_input(scale, X, "scales")[None, :]
 
 
 class Rescaled(Mapped):
@@ -61,7 +25,7 @@ class Rescaled(Mapped):
     scale: Float[Array, " *inputs"] = fixed(converter=partial(as_array, name="scale", demand="positive"), default=1.0)
 
     def view(self, X: Array) -> Array:
-        return (X - per_input(self.origin, X, "origins")) / per_input(self.scale, X, "scales")
+        return _standardised(X, self.origin, self.scale)
 
 
 class Trend(Kernel):
@@ -76,7 +40,7 @@ class Trend(Kernel):
 
     def basis(self, X: Float[Array, "n inputs"]) -> Float[Array, "n inputs+1"]:
         """The functions 1 and u, scaled so that their coefficients are standard normal."""
-        standard = (X - per_input(self.origin, X, "origins")) / per_input(self.scale, X, "scales")
+        standard = _standardised(X, self.origin, self.scale)
         return jnp.sqrt(self.variance) * jnp.pad(standard, [(0, 0), (1, 0)], constant_values=1)
 
     def matrix(self, X: Array, Z: Array) -> Array:

@@ -1,4 +1,8 @@
-"""Kernels that depend on the difference between two points."""
+"""Kernels that depend only on the difference between two points.
+
+Most are a profile of the squared distance in lengthscales. Taking the square, and not the distance, avoids a square
+root whose derivative is infinite wherever two points coincide, as they do along a covariance matrix's diagonal.
+"""
 
 from abc import abstractmethod
 from functools import partial
@@ -7,62 +11,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.core.checks import as_array
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive
 from gprjax.kernels.base import Kernel, hyperparameter, per_input
-
-_GROUP = 16  # inputs whose differences are written out, and so fuse into one pass
-
-
-def _summed_squares(X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"], weights: Array) -> Float[Array, "n m"]:
-    if len(weights) <= _GROUP:
-        columns, others = X.T, Z.T
-        squares = [weights[i] * (columns[i][:, None] - others[i][None, :]) ** 2 for i in range(len(weights))]
-        return sum(squares[1:], squares[0])
-
-    def add(total: Array, group: list[Array]) -> tuple[Array, None]:
-        return total + _summed_squares(group[0], group[1], group[2][0]), None
-
-    padded = [jnp.pad(part, [(0, 0), (0, -len(weights) % _GROUP)]) for part in (X, Z, weights[None])]
-    groups = [part.reshape(len(part), part.shape[1] // _GROUP, _GROUP).swapaxes(0, 1) for part in padded]
-    return lax.scan(add, jnp.zeros((len(X), len(Z)), X.dtype), groups)[0]
-
-
-def _expanded_squares(X: Array, Z: Array, weights: Array) -> Array:
-    centre = lax.stop_gradient(jnp.mean(Z, axis=0))
-    X, Z = X - centre, Z - centre
-    left = [jnp.sum(weights * X**2, axis=1, keepdims=True), -2 * weights * X, jnp.broadcast_to(weights, X.shape)]
-    return jnp.concatenate(left, axis=1) @ jnp.concatenate([jnp.ones((1, len(Z)), Z.dtype), Z.T, Z.T**2])
-
-
-_with_fast_derivatives = jax.custom_jvp(_summed_squares)
-
-
-@partial(_with_fast_derivatives.defjvp, symbolic_zeros=True)
-def _squares_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
-
-    def expanded(*moved: Array) -> Array:
-        return _expanded_squares(*(moved[moving.index(i)] if i in moving else primals[i] for i in range(3)))
-
-    change = jax.jvp(expanded, [primals[i] for i in moving], [tangents[i] for i in moving])[1]
-    return _with_fast_derivatives(*primals), change
-
-
-def squared_distances(
-    X: Float[Array, "n inputs"], Z: Float[Array, "m inputs"], weights: Float[Array, " inputs"], careful: bool = False
-) -> Float[Array, "n m"]:
-    """`sum_i weights[i] (x[i] - z[i])**2`.
-
-    Values come from differences, since the expanded square loses every digit for near neighbours. Derivatives come
-    from the expanded square, which is one matrix product in place of a pass per input. That costs them a factor of
-    (range / lengthscale)**2 in rounding, so it is not done if `careful`, nor on the one or two inputs of a long record.
-    """
-    return (_summed_squares if careful or len(weights) <= 2 else _with_fast_derivatives)(X, Z, weights)
+from gprjax.kernels.distances import squared_distances
 
 
 class Stationary(Kernel):
@@ -72,12 +27,14 @@ class Stationary(Kernel):
     lengthscale: Float[Array, " *inputs"] = hyperparameter("lengthscale", per_input=True)
 
     @abstractmethod
-    def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]: ...
+    def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]:
+        """The correlation at each squared distance, which is 1 at zero."""
 
     def matrix(self, X: Array, Z: Array) -> Array:
         return self.variance * self._correlations(X, Z)
 
     def _expand_whole(self, weights: Array, X: Array, Z: Array) -> Array:
+        # With the variance on the weights, its gradient is a sum over centres and not over the whole matrix.
         return (self.variance * weights) @ self._correlations(X, Z)
 
     def _correlations(self, X: Array, Z: Array) -> Array:
@@ -104,7 +61,8 @@ class RBF(Stationary):
 def _matern(order: int, square: Array) -> Array:
     """The Matérn profile of smoothness `order + 1/2`, as a function of `s**2 = 2 nu r**2`."""
     s = jnp.sqrt(square)
-    return (1, 1 + s, 1 + s + square * (1 / 3))[order] * jnp.exp(-s)
+    polynomials = 1, 1 + s, 1 + s + square * (1 / 3)
+    return polynomials[order] * jnp.exp(-s)
 
 
 @_matern.defjvp
@@ -114,7 +72,10 @@ def _matern_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tu
     if order:
         slope = _matern(order - 1, square) * (-1 / (4 * order - 2))
     else:
-        slope = jnp.where(square > 0, -0.5 * _matern(0, square) * lax.rsqrt(jnp.where(square > 0, square, 1)), 0)
+        # The roughest profile has a cusp at zero distance, where we take its slope as zero.
+        is_apart = square > 0
+        inverse_s = lax.rsqrt(jnp.where(is_apart, square, 1))
+        slope = jnp.where(is_apart, -0.5 * _matern(0, square) * inverse_s, 0)
     return _matern(order, square), slope * change
 
 
@@ -162,9 +123,8 @@ class Blend(Stationary):
 
     def profile(self, squared_distance: Float[Array, "..."]) -> Float[Array, "..."]:
         shares, square = self.shares, 5 * squared_distance
-        return (
-            shares[0] * jnp.exp(-squared_distance / 2) + shares[1] * _matern(2, square) + shares[2] * _matern(1, square)
-        )
+        smooth = jnp.exp(-squared_distance / 2)
+        return shares[0] * smooth + shares[1] * _matern(2, square) + shares[2] * _matern(1, square)
 
 
 class RationalQuadratic(Stationary):
@@ -188,12 +148,13 @@ class Periodic(Kernel):
 
     def circles(self, X: Float[Array, "n inputs"], origin: Array | float = 0.0) -> Float[Array, "n 2*inputs"]:
         """Each input wound onto a circle, where this kernel is a unit RBF. That takes n sines, and not n * m."""
-        angle = 2 * jnp.pi * (X - origin) / per_input(self.period, X, "periods")
-        radius = 1 / per_input(self.lengthscale, X, "lengthscales")
+        angle = 2 * jnp.pi * (X - origin) / per_input(self.period, X, "periods")[None, :]
+        radius = 1 / per_input(self.lengthscale, X, "lengthscales")[None, :]
         return jnp.concatenate([radius * jnp.cos(angle), radius * jnp.sin(angle)], axis=1)
 
     def matrix(self, X: Array, Z: Array) -> Array:
-        origin = lax.stop_gradient(jnp.sum(X[:1], axis=0))  # small angles keep their digits
+        # Angles are measured from the first point, since small ones keep their digits. The sum allows for no points.
+        origin = lax.stop_gradient(jnp.sum(X[:1], axis=0, keepdims=True))
         weights = jnp.full(2 * X.shape[1], -0.5, X.dtype)
         return self.variance * jnp.exp(squared_distances(self.circles(X, origin), self.circles(Z, origin), weights))
 

@@ -14,11 +14,23 @@ def test_blocks_change_neither_values_nor_gradients(monkeypatch, count, copied):
     rows = np.random.default_rng(0).normal(size=(count, 2))
 
     def total(rows):
-        return jnp.sum(blocks.map_blocks(jnp.sin, rows, 8) * np.arange(count)[:, None])
+        return jnp.sum(blocks.map_blocks(jnp.sin, rows, 8) * np.arange(count, dtype=float)[:, None])
 
     value, gradient = jax.jit(jax.value_and_grad(total))(rows)
     assert_allclose(value, np.arange(count) @ np.sin(rows).sum(axis=1))
     assert_allclose(gradient, np.cos(rows) * np.arange(count)[:, None])
+
+
+@pytest.mark.parametrize("count", [1, 8, 21])
+def test_a_sum_over_blocks_is_the_sum_over_rows(count):
+    rows, weights = np.random.default_rng(0).uniform(1, 2, (2, count))
+
+    def total(rows, weights):  # a logarithm, which padding with zeros would spoil
+        return blocks.map_reduce(lambda x, w: (w @ jnp.log(x), w / x), rows, weights, 8)
+
+    (value, per_row), gradient = jax.jit(jax.value_and_grad(total, has_aux=True))(rows, weights)
+    assert_allclose(value, weights @ np.log(rows))
+    assert_allclose([per_row, gradient], [weights / rows] * 2)
 
 
 def test_padding_uses_few_sizes_and_wastes_little():

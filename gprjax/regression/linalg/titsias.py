@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
-from gprjax.core.blocks import block_rows
+from gprjax.core.blocks import block_rows, even_block_rows, join_blocks, map_reduce
 from gprjax.inference import cholesky as gaussian
 from gprjax.inference import triangular
 from gprjax.inference.cholesky import Matrix, Vector
@@ -51,33 +50,17 @@ def over_blocks(
     """
     count = len(rows.X) // shards
     # Matrix products need longer blocks than a CPU's cache would choose.
-    blocks = -(-count // (block_rows(width) * (8 if jax.default_backend() == "cpu" else 1)))
-    size = -(-count // blocks)
+    size = even_block_rows(count, block_rows(width) * (8 if jax.default_backend() == "cpu" else 1))
 
     def run(rows: Rows) -> tuple[Any, Any]:
-        if blocks == 1:
+        if size == count:
             return function(rows)
-        extra = blocks * size - count
-        padded = Rows(jnp.pad(rows.X, [(0, extra), (0, 0)], mode="edge"), *(jnp.pad(v, (0, extra)) for v in rows[1:]))
-        stacked = jax.tree.map(lambda leaf: leaf.reshape(blocks, size, *leaf.shape[1:]), padded)
-        one = jax.checkpoint(function, prevent_cse=False)
-        start = jax.tree.map(jnp.zeros_like, jax.eval_shape(one, jax.tree.map(lambda leaf: leaf[0], stacked))[0])
-
-        def add(total: Any, block: Rows) -> tuple[Any, Any]:
-            part, each = one(block)
-            return jax.tree.map(jnp.add, total, part), each
-
-        total, each = lax.scan(add, start, stacked)
-        return total, jax.tree.map(lambda leaf: _merge(leaf)[:count], each)
+        return map_reduce(lambda X, weights: function(Rows(X, *weights)), rows.X, rows[1:], size)
 
     if shards == 1:
         return run(rows)
     totals, each = jax.vmap(run)(jax.tree.map(lambda leaf: leaf.reshape(shards, count, *leaf.shape[1:]), rows))
-    return jax.tree.map(lambda leaf: jnp.sum(leaf, axis=0), totals), jax.tree.map(_merge, each)
-
-
-def _merge(leaf: Array) -> Array:
-    return leaf.reshape(-1, *leaf.shape[2:])
+    return jax.tree.map(lambda leaf: jnp.sum(leaf, axis=0), totals), jax.tree.map(join_blocks, each)
 
 
 def scaled_cross(kernel: Kernel, Z: Array, rows: Rows) -> Float[Array, "m points"]:
