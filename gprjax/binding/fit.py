@@ -1,6 +1,5 @@
 """From batch measurements to an isotherm."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,9 +18,8 @@ from gprjax.binding.measurements import (
 )
 from gprjax.binding.physical.sites.fit import fit_shaped
 from gprjax.binding.physical.sites.variants import VARIANTS
-from gprjax.binding.plain.expansion import kernel_inputs
-from gprjax.binding.plain.fit import NAMED_KERNELS, fit_state
-from gprjax.binding.plain.isotherm import Isotherm, as_mean
+from gprjax.binding.plain.fit import NAMED_KERNELS, fit_plain
+from gprjax.binding.plain.isotherm import as_mean
 from gprjax.core.checks import as_numpy, checked
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels
@@ -30,7 +28,6 @@ from gprjax.kernels import Kernel
 FEWEST_ROWS = 3
 MOST_ROWS = 100_000
 MOST_INPUTS = 24
-_CONDITION_SCALES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # of a plain GP; the evidence chooses
 
 
 def fit_isotherm(
@@ -80,7 +77,7 @@ def fit_isotherm(
     if origin:
         data, deviations = _with_origin(data, deviations)
     trend = as_mean(mean, nbound, data.conditions.shape[1])
-    return _fit_plain(data, nbound, deviations, labels, kernels, trend, noise_floor)
+    return fit_plain(data, nbound, deviations, labels, kernels, trend, noise_floor)
 
 
 def _name(given: str, known: list[str]) -> str:
@@ -130,32 +127,3 @@ def _with_origin(data: Measurements, std: np.ndarray | None) -> tuple[Measuremen
 
     levels: Any = np.vstack([*absent, conditions])
     return Measurements(lengthened(c), lengthened(q), levels), None if std is None else lengthened(std)
-
-
-def _fit_plain(
-    data: Measurements,
-    nbound: tuple[int, ...],
-    std: np.ndarray | None,
-    labels: Labels | None,
-    kernels: list[str | Kernel],
-    mean: AbstractIsotherm | None,
-    noise_floor: float,
-) -> Isotherm:
-    inputs: Any = data.inputs
-    targets, size = np.asarray(data.q), np.abs(data.c).max()
-    if mean is not None:
-        levels = data.conditions if mean.nconditions else None
-        targets = targets - checked(np.asarray(mean(data.c, levels) - mean(0 * data.c, levels)), "mean(c)")
-
-    def fit(state: int, scale: float) -> tuple[Kernel, np.ndarray, float]:
-        if len(inputs) > 200 or len(kernels) > 4:
-            logging.getLogger("gprjax").info("Fitting bound state %d of %d", state + 1, len(kernels))
-        x, deviations = np.asarray(kernel_inputs(inputs, data, scale)), None if std is None else std[:, state]
-        return fit_state(kernels[state], x, targets[:, state], size, deviations, noise_floor)
-
-    scales = _CONDITION_SCALES if data.conditions.shape[1] else (1.0,)
-    tries = {scale: list(zip(*(fit(state, scale) for state in range(len(kernels))), strict=True)) for scale in scales}
-    scale = min(tries, key=lambda scale: sum(tries[scale][2]))
-    fitted, noise = tries[scale][0], np.stack(tries[scale][1], axis=1)
-    options: Any = {"conditions": data.conditions, "condition_scale": scale, "mean": mean, "labels": labels}
-    return Isotherm(fitted, data.c, data.q, noise[0] if std is None else noise, nbound, **options)

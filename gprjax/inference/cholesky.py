@@ -1,4 +1,8 @@
-"""The linear algebra of a zero-mean Gaussian: its factor and its log density, with cheap derivative rules."""
+"""Solving with a covariance matrix through its lower Cholesky factor, and the one rule for jitter.
+
+A matrix that factorises gets no jitter. Only one that is singular to rounding has its diagonal raised, by the least
+share of itself that works. A fixed, absolute jitter would make results depend on the units.
+"""
 
 from collections.abc import Callable
 
@@ -6,40 +10,45 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
+from gprjax.inference.triangular import Matrix as Matrix
 from gprjax.inference.triangular import cholesky as cholesky
-from gprjax.inference.triangular import inverse as inverse
 
-Matrix = Float[Array, "n n"]
 Vector = Float[Array, " n"]
 
-_EPSILON = 2.0**-52
-_JITTERS = (0.0, 1e-12, 1e-10, 1e-8)
+_JITTERS = (0.0, 1e-12, 1e-10, 1e-8)  # shares of the diagonal, in the order in which they are tried
+_LEAST_PIVOT = 4 * 2.0**-52  # a smaller share of the diagonal is rounding error alone
 
 
-def noisy_covariance(K: Matrix, noise: Float[Array, " *n"], measured: Bool[Array, " n"] | None = None) -> Matrix:
-    """`K + diag(noise)`. Rows that were not measured become rows of the identity, which takes them out of a solve."""
-    diagonal = jnp.eye(len(K), dtype=bool)
-    K = K + jnp.where(diagonal, noise, 0)
-    return K if measured is None else jnp.where(measured[:, None] & measured[None, :], K, diagonal)
+def plus_diagonal(K: Matrix, diagonal: Float[Array, " *n"] | float) -> Matrix:
+    """K with one number, or one for each row, added to its diagonal."""
+    added = jnp.broadcast_to(diagonal, K.shape)
+    return K + jnp.where(jnp.eye(len(K), dtype=bool), added, 0)
 
 
 def first_factor(raised: Callable[[Vector], Matrix], diagonal: Vector) -> Matrix:
     """The factor of `raised(jitter)`, a matrix with this `diagonal` plus the jitter, for the least that works."""
     # A point of zero prior variance and zero noise still needs a pivot.
-    scale = jnp.where(diagonal > 0, diagonal, jnp.where(jnp.max(diagonal) > 0, jnp.max(diagonal), 1))
+    largest = jnp.max(diagonal)
+    scale = jnp.where(diagonal > 0, diagonal, jnp.where(largest > 0, largest, 1))
 
-    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        factor = cholesky(raised(jnp.asarray(_JITTERS)[state[0]] * scale))
-        return state[0] + 1, factor.T, jnp.all(jnp.diagonal(factor) ** 2 > 4 * _EPSILON * scale)
+    # The loop carries the factor's transpose, which is how LAPACK's result lies in memory.
+    def attempt(state: tuple[Array, Matrix, Array]) -> tuple[Array, Matrix, Array]:
+        attempts = state[0]
+        factor = cholesky(raised(jnp.asarray(_JITTERS)[attempts] * scale))
+        return attempts + 1, factor.T, jnp.all(jnp.diagonal(factor) ** 2 > _LEAST_PIVOT * scale)
 
-    start = (jnp.asarray(0), jnp.zeros((len(scale), len(scale))), jnp.asarray(False))
-    return lax.while_loop(lambda state: ~state[2] & (state[0] < len(_JITTERS)), attempt, start)[1].T
+    def unfinished(state: tuple[Array, Matrix, Array]) -> Array:
+        attempts, _, worked = state
+        return ~worked & (attempts < len(_JITTERS))
+
+    start = jnp.asarray(0), jnp.zeros((len(scale), len(scale))), jnp.asarray(False)
+    return lax.while_loop(unfinished, attempt, start)[1].T
 
 
 def factor_change(factor: Matrix, change: Matrix) -> Matrix:
-    """The change of K's factor for a small `change` of K."""
+    """The change of K's factor for a small `change` of K (Murray, Differentiation of the Cholesky decomposition)."""
     whitened = whiten(factor, whiten(factor, change).T)
     return factor @ (jnp.tril(whitened) - jnp.diag(jnp.diagonal(whitened)) / 2)
 
@@ -50,7 +59,7 @@ def factorise(K: Matrix, scale: Vector | None = None) -> Matrix:
 
     That is K's own diagonal, unless K is a difference and so has the rounding of something larger.
     """
-    return first_factor(lambda jitter: noisy_covariance(K, jitter), jnp.diagonal(K) if scale is None else scale)
+    return first_factor(lambda jitter: plus_diagonal(K, jitter), jnp.diagonal(K) if scale is None else scale)
 
 
 @factorise.defjvp
@@ -72,17 +81,3 @@ def whiten(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."
 def solve(factor: Matrix, right: Float[Array, "n ..."]) -> Float[Array, "n ..."]:
     """`K^-1 right`."""
     return solve_triangular(factor, whiten(factor, right), lower=True, trans="T")
-
-
-@jax.custom_jvp
-def log_density(K: Matrix, factor: Matrix, y: Vector, count: Float[Array, ""] | float) -> Float[Array, ""]:
-    """log N(y; 0, K) over `count` measured rows. `factor` must be K's: derivatives are taken through K alone."""
-    return -(jnp.sum(whiten(factor, y) ** 2) + count * jnp.log(2 * jnp.pi)) / 2 - jnp.sum(jnp.log(jnp.diagonal(factor)))
-
-
-@log_density.defjvp
-def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    _, factor, y, _ = primals
-    weights = solve(factor, y)
-    by_covariance = (jnp.outer(weights, weights) - inverse(factor)) / 2
-    return log_density(*primals), jnp.sum(by_covariance * tangents[0]) - weights @ tangents[2]

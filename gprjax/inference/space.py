@@ -78,7 +78,7 @@ class Space(NamedTuple):
         now = np.asarray(now, float)
         kind = np.full(now.size, KINDS[constraint])
         scales = np.broadcast_to(np.asarray(scale, float), now.shape).flatten()
-        lower, upper = _checked_bounds(free, now.size, constraint)
+        lower, upper = _checked_bounds(free, *(np.full(now.size, edge) for edge in RANGES[constraint]))
         start = _checked_start(free, now.ravel(), constraint, lower, upper)
         start, lower, upper = (to_levels(values, kind, scales) for values in (start, lower, upper))
         space = cls(kind, scales, start, lower, upper, np.where(np.isfinite(start), start, 0), np.zeros(now.size))
@@ -112,6 +112,12 @@ class Space(NamedTuple):
     def movable(self) -> np.ndarray:
         """Which numbers have a level to start from. A rate of zero and an unmeasured loading have none."""
         return np.isfinite(self.start)
+
+    def within(self, free: Free) -> "Space":
+        """This space with the bounds of `free` in place of its own, and its start moved inside them."""
+        ranges = np.array([RANGES[constraint] for constraint in KINDS])[self.kind]
+        lower, upper = map(self.levels, _checked_bounds(free, *ranges.T))
+        return self._replace(start=np.clip(self.start, lower, upper), lower=lower, upper=upper)
 
     def levels(self, values: Numbers) -> Numbers:
         return to_levels(values, self.kind, self.scale)
@@ -177,12 +183,13 @@ def _option(free: Free, name: str, given: ArrayLike, size: int) -> Column:
     return np.broadcast_to(numbers.ravel(), size)
 
 
-def _checked_bounds(free: Free, size: int, constraint: str) -> tuple[Column, Column]:
-    least, most = RANGES[constraint]
-    lower = np.maximum(_option(free, "lower", least if free.lower is None else free.lower, size), least)
-    upper = np.minimum(_option(free, "upper", most if free.upper is None else free.upper, size), most)
-    if np.any(lower >= upper):
-        raise InputError(f'The bounds of "{free.path}" leave no room. Put lower below upper, within {least} to {most}.')
+def _checked_bounds(free: Free, least: Column, most: Column) -> tuple[Column, Column]:
+    """The bounds of `free`, narrowed to the range of each element."""
+    lower = least if free.lower is None else np.maximum(_option(free, "lower", free.lower, len(least)), least)
+    upper = most if free.upper is None else np.minimum(_option(free, "upper", free.upper, len(most)), most)
+    for cramped in np.flatnonzero(lower >= upper):
+        span = f"{least[cramped]} to {most[cramped]}"
+        raise InputError(f'The bounds of "{free.path}" leave no room. Put lower below upper, within {span}.')
     return lower, upper
 
 

@@ -79,7 +79,7 @@ TYPES = {
     "ConstantMean": stored("regression.means.ConstantMean", "value"),
     "LinearMean": stored("regression.means.LinearMean", "value", "slope", "origin"),
     "Draws": stored("regression.draws.Draws", "model", "paths", "features", "single"),
-    "Paths": stored("regression.draws._Paths", "keys", "weights", "doubts"),
+    "Paths": stored("regression.draws.Paths", "keys", "weights", "doubts"),
     "Isotherm": stored(
         "binding.Isotherm",
         "kernels",

@@ -11,8 +11,8 @@ from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError
 from gprjax.plot.canvas import axes_or_new, literal
 from gprjax.regression.calibration import Calibration
-from gprjax.regression.regressor import Regressor, column_of
-from gprjax.regression.surrogate import unscaled
+from gprjax.regression.columns import column_of, unscaled
+from gprjax.regression.regressor import Regressor
 
 _POINTS = 256
 _MOST_MARKS = 3000

@@ -1,6 +1,10 @@
-"""Posterior draws as functions: a prior draw from random features, corrected by the data (Wilson et al., 2020)."""
+"""Posterior draws as functions: a prior draw from random features, corrected by the data (Wilson et al., 2020).
 
-from typing import Any
+    draw(x) = posterior mean(x) + prior draw(x) + k(x, centres) @ correction + shifts(x) @ doubts
+
+The correction cancels the prior draw wherever the data pin the function down. The last term is the draw's own error in
+the hyperparameters, to first order.
+"""
 
 import equinox as eqx
 import jax
@@ -12,11 +16,11 @@ from gprjax.core.blocks import block_rows, map_blocks
 from gprjax.core.compiled import compiled
 from gprjax.core.solved import settle
 from gprjax.kernels.features import random_features
+from gprjax.regression.outputs import OutputGPs
 from gprjax.regression.posterior import AbstractGP
-from gprjax.regression.regressor import Regressor, scaled_inputs
 
 
-class _Paths(eqx.Module):
+class Paths(eqx.Module):
     """One output's draws, along the first axis."""
 
     keys: PRNGKeyArray  # features are made anew from these, which takes less memory than keeping them
@@ -27,13 +31,13 @@ class _Paths(eqx.Module):
 class Draws(eqx.Module):
     """Functions drawn from a posterior. They can be evaluated anywhere, again and again, and differentiated."""
 
-    model: Regressor
-    paths: tuple[_Paths, ...]
+    model: OutputGPs
+    paths: tuple[Paths, ...]
     features: int = eqx.field(static=True)
     single: bool = eqx.field(static=True, default=False)
 
     def __call__(self, X: ArrayLike) -> Float[Array, "..."]:
-        Z, scales = scaled_inputs(self.model, X), self.model.scales
+        Z, scales = self.model.scaled_inputs(X), self.model.scales
         columns = [
             _evaluate(gp, paths, Z, log, self.features)
             for gp, paths, log in zip(self.model.gps, self.paths, scales.log_outputs, strict=True)
@@ -44,7 +48,7 @@ class Draws(eqx.Module):
     def __len__(self) -> int:
         return len(self.paths[0].weights)
 
-    def __getitem__(self, index: Any) -> "Draws":
+    def __getitem__(self, index: int | slice | Array) -> "Draws":
         index = range(len(self))[index] if isinstance(index, int) else index
         single = not isinstance(index, slice) and jnp.ndim(index) == 0
         paths = jax.tree.map(lambda leaf: leaf[index][None] if single else leaf[index], self.paths)
@@ -54,14 +58,16 @@ class Draws(eqx.Module):
         return id(self)
 
 
-def draw(model: Regressor, keys: PRNGKeyArray, count: int, features: int) -> Draws:
+def draw(model: OutputGPs, keys: PRNGKeyArray, count: int, features: int) -> Draws:
+    """`count` draws of every output, from one key for each output."""
     model = settle(model)
-    return Draws(
-        model, tuple(_draw(gp, key, count, features) for gp, key in zip(model.gps, keys, strict=True)), features
-    )
+    paths = tuple(_draw(gp, key, count, features) for gp, key in zip(model.gps, keys, strict=True))
+    return Draws(model, paths, features)
 
 
 def _prior(gp: AbstractGP, key: PRNGKeyArray, Z: Array, features: int) -> Array:
+    """The prior draw that belongs to `key`, at each row of Z."""
+
     def block(rows: Array) -> Array:
         return jnp.sum(random_features(gp.kernel, key, rows, features), axis=1) / features**0.5
 
@@ -69,22 +75,24 @@ def _prior(gp: AbstractGP, key: PRNGKeyArray, Z: Array, features: int) -> Array:
 
 
 @compiled
-def _draw(gp: AbstractGP, key: PRNGKeyArray, count: int, features: int) -> _Paths:
+def _draw(gp: AbstractGP, key: PRNGKeyArray, count: int, features: int) -> Paths:
     feature_key, normal_key = jax.random.split(key)
     keys, centres = jax.random.split(feature_key, count), len(gp.centres)
-    normal = jax.random.normal(normal_key, (count, centres + (0 if gp.doubt is None else len(gp.doubt.noise))))
+    directions = 0 if gp.doubt is None else len(gp.doubt.noise)
+    normal = jax.random.normal(normal_key, (count, centres + directions))
     priors = lax.map(lambda key: _prior(gp, key, gp.centres, features), keys)
-    return _Paths(keys, jax.vmap(gp.correction)(priors, normal[:, :centres]), normal[:, centres:])
+    return Paths(keys, jax.vmap(gp.correction)(priors, normal[:, :centres]), normal[:, centres:])
 
 
 @compiled
-def _evaluate(gp: AbstractGP, paths: _Paths, Z: Array, log: bool, features: int) -> Array:
+def _evaluate(gp: AbstractGP, paths: Paths, Z: Array, log: bool, features: int) -> Array:
     scale = jnp.sqrt(gp.widening)
-    weights = gp.solution.weights + scale * paths.weights
+    weights = gp.solution.weights[None] + scale * paths.weights
 
     def block(rows: Array) -> Array:
         cross = gp.cross(rows)
         return gp.prior_mean(rows)[:, None] + cross @ weights.T + gp.shifts(rows, cross) @ paths.doubts.T
 
-    values = gp.blockwise(block, Z, 64).T + scale * lax.map(lambda key: _prior(gp, key, Z, features), paths.keys)
+    priors = lax.map(lambda key: _prior(gp, key, Z, features), paths.keys)
+    values = gp.blockwise(block, Z).T + scale * priors
     return jnp.exp(values) if log else values

@@ -1,45 +1,37 @@
-"""Exact Gaussian-process regression."""
+"""Exact Gaussian-process regression (Rasmussen and Williams, Gaussian Processes for Machine Learning, chapter 2).
 
-import os
-from typing import Any, Self
+With K the covariance of the targets, noise included, and r the targets less the prior mean:
 
-import jax
+    weights  = K^-1 r
+    mean     = prior mean + k(x, X) weights
+    variance = k(x, x) - |root k(X, x)|**2,   where root is the inverse of K's Cholesky factor
+"""
+
+from typing import Self
+
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.core.errors import InputError
 from gprjax.inference import triangular
 from gprjax.kernels import Kernel
 from gprjax.regression.linalg import covariance
 from gprjax.regression.linalg.covariance import Covariance
+from gprjax.regression.linalg.memory import require_memory
+from gprjax.regression.means import Mean
 from gprjax.regression.posterior import AbstractGP, GPSolution
-
-_MATRICES = 6  # of n x n doubles, at the peak of a fit
-
-
-def require_memory(rows: int, remedy: str = "Fit a sparse model instead, such as fit(X, y, inducing=256).") -> None:
-    """Refuse a job on matrices of `rows` x `rows` that would not fit in the device's memory."""
-    needed = _MATRICES * 8 * rows**2
-    if needed < 1e9:
-        return
-    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    if memory is None and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if memory is not None and needed > memory:
-        raise InputError(
-            f"Matrices of {rows:,} x {rows:,} need about {needed / 1e9:,.0f} GB of memory, "
-            f"and there are {memory / 1e9:,.0f} GB. {remedy}"
-        )
+from gprjax.regression.regressor import Regressor
 
 
-class GP(AbstractGP):
+class GP(AbstractGP, Regressor):
     """A GP conditioned on `y = mean(X) + f(X) + noise`, exactly as given: no scaling and no fitting.
 
     X is (points, inputs), or a vector for one input. `noise_variance` is one value, or one per point. `mean` is zero
     by default, or a number, or a function from X to (points,).
     """
 
-    def __init__(self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, mean: Any = None) -> None:
+    def __init__(
+        self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, mean: Mean | float | None = None
+    ) -> None:
         self._take(kernel, X, y, noise_variance, mean)
         self.solved()
 
@@ -52,26 +44,31 @@ class GP(AbstractGP):
         return self.X
 
     @property
-    def _covariance(self) -> Covariance:
+    def data_covariance(self) -> Covariance:
+        """K, as the parts that it is made from."""
         return Covariance(self.kernel, self.X, jnp.broadcast_to(self.noise_variance, self.y.shape), self.mask)
 
     def evidence_as_is(self, shards: int = 1) -> Float[Array, ""]:
-        return covariance.log_evidence(self._covariance, covariance.cholesky(self._covariance), self.residuals)
+        K = self.data_covariance
+        return covariance.log_evidence(K, covariance.factor_as_is(K), self.residuals)
 
     def condition_on_data(self) -> GPSolution:
-        factor = covariance.factorise(self._covariance)
+        K, residuals = self.data_covariance, self.residuals
+        factor = covariance.factorise(K)
         root = triangular.invert(factor)
-        root = root if self.measured is None else jnp.where(self.measured > 0, root, 0)  # so padding has no effect
-        system = self._covariance, factor, self.residuals
-        return GPSolution(root, covariance.solve(*system), covariance.log_evidence(*system))
+        if self.measured is not None:
+            root = jnp.where(self.measured[None, :] > 0, root, 0)  # so that rows that were not measured explain nothing
+        return GPSolution(root, covariance.solve(K, factor, residuals), covariance.log_evidence(K, factor, residuals))
 
     def newton_step(self, solution: GPSolution) -> Float[Array, " points"]:
-        return (solution.root @ (self.residuals - self._covariance.times(solution.weights))) @ solution.root
+        unexplained = self.residuals - self.data_covariance.times(solution.weights)
+        return (solution.root @ unexplained) @ solution.root
 
     def left_out(self) -> tuple[Array, Array]:
-        variance = 1 / jnp.sum(self.solution.root**2, axis=0)
+        variance = 1 / jnp.sum(self.solution.root**2, axis=0)  # the inverse of K^-1's diagonal
         return self.solution.weights * variance, variance
 
     def correction(self, prior: Array, normal: Array) -> Array:
         root = self.solution.root
-        return -(root @ (prior + jnp.sqrt(self.noise_variance) * normal)) @ root
+        noisy = prior + jnp.sqrt(self.noise_variance) * normal
+        return -(root @ noisy) @ root

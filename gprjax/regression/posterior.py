@@ -1,30 +1,44 @@
-"""What exact and sparse GPs share: one output, on inputs and targets as they are, as pure functions of a solve."""
+"""What exact and sparse GPs share: one output, on inputs and targets as they are, as pure functions of a solve.
+
+Both kinds predict from a set of centres, which are the data or the inducing points. With `k = kernel(x, centres)`,
+
+    mean     = prior mean + k @ weights
+    variance = kernel(x, x) - |root k|**2 + |spread root k|**2
+
+The last term is the doubt about the function's values at inducing points, and an exact GP has none.
+"""
 
 import math
 from abc import abstractmethod
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from gprjax.core.blocks import block_rows, map_blocks, pad_rows, padded_size
 from gprjax.core.checks import array_module, as_array, as_columns, checked, is_traced, on_device, one_each
 from gprjax.core.errors import InputError
-from gprjax.core.fields import fixed, positive
+from gprjax.core.fields import fixed, observed, positive
 from gprjax.core.labels import Labels
-from gprjax.core.solved import Solved
+from gprjax.core.solved import Kept, Solved
 from gprjax.inference.parameters import values
 from gprjax.inference.triangular import squared_norms
 from gprjax.kernels import Kernel
+from gprjax.regression.columns import labels_of
 from gprjax.regression.means import Mean, as_mean
-from gprjax.regression.regressor import Regressor, labels_of
 
 Points = Float[Array, "m inputs"]
-Values = Float[Array, " m"]
+AtPoints = Float[Array, " m"]
+Result = TypeVar("Result")
+
+# The fewest rows in a block. A product with a matrix needs longer blocks than one with a vector to run at full speed.
+_VECTOR_BLOCK = 64
+MATRIX_BLOCK = 512
 
 
 class GPSolution(NamedTuple):
@@ -46,47 +60,61 @@ class Doubt(eqx.Module):
 
     kernel: Kernel
     mean: Mean | None
-    noise: Float[Array, " directions"]
+    noise: Float[Array, "directions *points"]
     widening: Float[Array, ""]
 
 
-class AbstractGP(Solved, Regressor):
-    """A GP conditioned on `y = mean(X) + f(X) + noise`. Subclasses say how."""
+class AbstractGP(Solved):
+    """A GP conditioned on `y = mean(X) + f(X) + noise`. Subclasses say how.
+
+    Its methods are pure and unchecked, and take tables of points. Those that users call come from `Regressor`.
+    """
+
+    is_sparse: ClassVar[bool] = False
 
     kernel: Kernel = eqx.field(kw_only=True)
-    X: Float[Array, "points inputs"] = eqx.field(kw_only=True)
-    y: Float[Array, " points"] = eqx.field(kw_only=True)
+    X: Float[Array, "points inputs"] = observed(kw_only=True)
+    y: Float[Array, " points"] = observed(kw_only=True)
     noise_variance: Float[Array, " *points"] = positive()
     mean: Mean | None = eqx.field(kw_only=True)
     measured: Float[Array, " points"] | None = fixed()  # 0 for the rows that only pad a table, and else 1
     doubt: Doubt | None = fixed()
     labels: Labels | None = eqx.field(static=True, kw_only=True)
 
-    def _take(self, kernel: Kernel, X: Any, y: Any, noise_variance: ArrayLike, mean: Any) -> None:
+    def _take(
+        self, kernel: Kernel, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike, mean: Mean | float | None
+    ) -> None:
+        """Check and keep the constructor's arguments."""
         if not isinstance(kernel, Kernel):
             raise InputError(f"kernel must be a kernel such as RBF(), but is {kernel!r}. To fit one, use gprjax.fit.")
         self.kernel, self.labels = kernel, labels_of(X, y)
-        self.X, y = on_device(as_columns(X, "X")), checked(y, "y")
-        if y.shape not in ((len(self.X),), (len(self.X), 1)) or not len(self.X):
+        self.X, targets = on_device(as_columns(X, "X")), checked(y, "y")
+        if targets.shape not in ((len(self.X),), (len(self.X), 1)) or not len(self.X):
             raise InputError(
-                f"X has {len(self.X)} rows and y the shape {y.shape}. Give at least one row, with one target each; "
-                "gprjax.fit takes several outputs."
+                f"X has {len(self.X)} rows and y the shape {targets.shape}. Give at least one row, with one target "
+                "each; gprjax.fit takes several outputs."
             )
-        self.y = on_device(y[:, 0] if y.ndim == 2 else y)
+        self.y = on_device(targets[:, 0] if targets.ndim == 2 else targets)
         noise = checked(noise_variance, "noise_variance", "zero or positive")
-        self.noise_variance = as_array(one_each(noise, len(y), "noise_variance", "row") if noise.ndim else noise, "")
+        self.noise_variance = as_array(
+            one_each(noise, len(targets), "noise_variance", "row") if noise.ndim else noise, ""
+        )
         self.mean, self.measured, self.doubt = as_mean(mean, self.X), None, None
 
     @classmethod
-    def unsolved(cls, **fields: Any) -> Self:
+    def unsolved(cls, **fields: PyTree) -> Self:
         """A model of exactly these fields, neither checked nor solved."""
         model = object.__new__(cls)
-        vars(model).update({"kept": None, "measured": None, "doubt": None, "labels": None} | fields)
+        vars(model).update(dict.fromkeys(["kept", "mean", "measured", "doubt", "labels"]) | fields)
         return model
 
-    def altered(self, **fields: Any) -> Self:
+    def altered(self, **fields: PyTree) -> Self:
         """An unsolved copy with some fields replaced."""
-        return self.unsolved(**vars(self._with(None)) | fields)
+        return self._with(None, **fields)
+
+    def trusting(self, solution: GPSolution) -> Self:
+        """A copy that takes `solution`, which was found earlier, as its own. It is for evaluating only."""
+        return self._with(Kept(solution, None))
 
     @property
     @abstractmethod
@@ -117,6 +145,7 @@ class AbstractGP(Solved, Regressor):
 
     @property
     def mask(self) -> Float[Array, " points"]:
+        """1 for each row that was measured, and else 0."""
         return jnp.ones(len(self.X)) if self.measured is None else self.measured
 
     @property
@@ -138,57 +167,65 @@ class AbstractGP(Solved, Regressor):
         if self.doubt is None:
             return solution
 
-        def weights(kernel: Kernel, mean: Mean | None, extra: Array) -> Array:
-            model = self.altered(kernel=kernel, mean=mean, noise_variance=self.noise_variance + extra)
+        def weights(kernel: Kernel, mean: Mean | None, more_noise: Array) -> Array:
+            model = self.altered(kernel=kernel, mean=mean, noise_variance=self.noise_variance + more_noise)
             return model.newton_step(solution)
 
-        def change(direction: tuple) -> Array:
-            return jax.jvp(weights, (self.kernel, self.mean, jnp.zeros(())), direction)[1]
+        def change(direction: tuple[Kernel, Mean | None, Array]) -> Array:
+            return jax.jvp(weights, (self.kernel, self.mean, jnp.zeros_like(direction[2])), direction)[1]
 
-        return solution._replace(weight_changes=lax.map(change, (self.doubt.kernel, self.doubt.mean, self.doubt.noise)))
+        directions = self.doubt.kernel, self.doubt.mean, self.doubt.noise
+        return solution._replace(weight_changes=lax.map(change, directions))
 
-    def prior_mean(self, Z: Points) -> Values:
+    def prior_mean(self, Z: Points) -> AtPoints:
         return jnp.zeros(len(Z)) if self.mean is None else self.mean(Z)
 
     def cross(self, Z: Points) -> Float[Array, "m centres"]:
+        """The prior covariance between the rows of Z and the centres."""
         return self.kernel.matrix(Z, self.centres)
 
-    def mean_at(self, Z: Points) -> Values:
-        return self.blockwise(lambda rows: self._held_mean(rows, self.solution.weights), Z, 64)
+    def explained(self, cross: Float[Array, "m centres"]) -> AtPoints:
+        """By how much the data lower the variance of quantities that have these covariances with the centres."""
+        root, _, _, spread, _ = self.solution
+        if spread is None:
+            return squared_norms(root, cross)
+        whitened = cross @ root.T
+        return jnp.sum(whitened**2, axis=1) - squared_norms(spread, whitened)
+
+    def mean_at(self, Z: Points) -> AtPoints:
+        return self.blockwise(lambda rows: self._held_mean(rows, self.solution.weights), Z)
 
     def shifts(self, Z: Points, cross: Float[Array, "m centres"]) -> Float[Array, "m directions"]:
         """How the posterior mean moves along each direction of the doubt."""
         if self.doubt is None:
             return jnp.zeros((len(Z), 0))
 
-        def held(parts: tuple, z: Array) -> Array:
+        def held(parts: tuple[Kernel, Mean | None], z: Array) -> Array:
             return self.altered(kernel=parts[0], mean=parts[1])._held_mean(z[None], self.solution.weights)[0]
 
         slopes = jax.vmap(jax.grad(held), (None, 0))((self.kernel, self.mean), Z)
         directions = _side_by_side((self.doubt.kernel, self.doubt.mean))
-        return cross @ jnp.transpose(self.solution.weight_changes) + _side_by_side(slopes) @ directions.T
+        through_weights = cross @ jnp.transpose(self.solution.weight_changes)
+        return through_weights + _side_by_side(slopes) @ directions.T
 
-    def _held_mean(self, Z: Points, weights: Array) -> Values:
+    def _held_mean(self, Z: Points, weights: Array) -> AtPoints:
+        """The posterior mean if the weights were these."""
         return self.prior_mean(Z) + self.cross(Z) @ weights
 
-    def moments(self, Z: Points, noise: bool = False) -> tuple[Values, Values]:
+    def moments(self, Z: Points, noise: bool = False) -> tuple[AtPoints, AtPoints]:
         """The mean and variance at each row of Z."""
-        root, weights, _, spread, _ = self.solution
 
-        def block(rows: Points) -> tuple[Values, Values]:
+        def block(rows: Points) -> tuple[AtPoints, AtPoints]:
             cross = self.cross(rows)
-            if spread is None:
-                explained = squared_norms(root, cross)
-            else:
-                whitened = cross @ root.T
-                explained = jnp.sum(whitened**2, axis=1) - squared_norms(spread, whitened)
-            variance = jnp.maximum(self.kernel.diagonal(rows) - explained, 0) + (self.typical_noise if noise else 0)
+            variance = jnp.maximum(self.kernel.diagonal(rows) - self.explained(cross), 0)
+            if noise:
+                variance += self.typical_noise
             doubt = jnp.sum(self.shifts(rows, cross) ** 2, axis=1)
-            return self.prior_mean(rows) + cross @ weights, self.widening * variance + doubt
+            return self.prior_mean(rows) + cross @ self.solution.weights, self.widening * variance + doubt
 
-        return self.blockwise(block, Z, 512)
+        return self.blockwise(block, Z, MATRIX_BLOCK)
 
-    def joint(self, Z: Points, noise: bool = False) -> tuple[Values, Float[Array, "m m"]]:
+    def joint(self, Z: Points, noise: bool = False) -> tuple[AtPoints, Float[Array, "m m"]]:
         """The mean and the covariance matrix over the rows of Z."""
         root, weights, _, spread, _ = self.solution
         cross = self.cross(Z)
@@ -200,22 +237,21 @@ class AbstractGP(Solved, Regressor):
         covariance = jnp.where(jnp.eye(len(Z), dtype=bool), diagonal, (covariance + covariance.T) / 2)
         return self.prior_mean(Z) + cross @ weights, self.widening * covariance + shifts @ shifts.T
 
-    def blockwise(self, function: Any, Z: Points, at_least: int) -> Any:
+    def blockwise(self, function: Callable[[Points], Result], Z: Points, at_least: int = _VECTOR_BLOCK) -> Result:
+        """`function(Z)`, with memory for the covariances of one block of rows with the centres."""
         return map_blocks(function, Z, block_rows(len(self.centres), at_least))
 
-    def extended(self, X: Any, y: Any, noise: Any, measured: Any, keep: int) -> Self:
+    def extended(self, keep: int, X: Points, y: AtPoints, noise: AtPoints | None) -> Self:
         """This model with its first `keep` rows and these. A padded model stays padded, and so rarely recompiles."""
         xp = array_module(self, X, y, noise)
-        old = {"X": self.X, "y": self.y}
-        new = {"X": X, "y": y}
-        if noise is not None or self.noise_variance.ndim:
-            if noise is None:
-                raise InputError("This model has a noise variance for each row, so give one for the new rows too.")
-            old["noise_variance"] = xp.broadcast_to(self.noise_variance, self.y.shape)
-            new["noise_variance"] = noise
+        pairs: dict[str, tuple[ArrayLike, ArrayLike]] = {"X": (self.X, X), "y": (self.y, y)}
+        if noise is not None:
+            pairs["noise_variance"] = xp.broadcast_to(self.noise_variance, self.y.shape), noise
+        elif self.noise_variance.ndim:
+            raise InputError("This model has a noise variance for each row, so give one for the new rows too.")
         if self.measured is not None:
-            old["measured"], new["measured"] = self.measured, measured
-        fields = {name: xp.concatenate([xp.asarray(old[name])[:keep], new[name]]) for name in old}
+            pairs["measured"] = self.measured, np.ones(len(X))
+        fields = {name: xp.concatenate([xp.asarray(old)[:keep], new]) for name, (old, new) in pairs.items()}
         if self.measured is not None and xp is np:
             size = padded_size(keep + len(X))
             fields = {name: pad_rows(rows, size, 0 if name == "measured" else None) for name, rows in fields.items()}
@@ -232,7 +268,7 @@ class AbstractGP(Solved, Regressor):
         return self
 
 
-def _side_by_side(tree: Any) -> Float[Array, "rows values"]:
+def _side_by_side(tree: PyTree) -> Float[Array, "rows values"]:
     """The values that a fit can move, from a pytree whose leaves all have one leading axis."""
     leaves = [value.array for value in values(tree)]
     return jnp.concatenate([leaf.reshape(len(leaf), math.prod(leaf.shape[1:])) for leaf in leaves], axis=1)

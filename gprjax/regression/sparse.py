@@ -1,6 +1,10 @@
-"""Sparse regression on inducing points (Titsias, 2009)."""
+"""Sparse regression on inducing points (Titsias, 2009).
 
-from typing import Any
+The function's values at a few inducing points stand in for the data. Their posterior is the normal distribution that
+comes closest to the exact GP's, and the evidence is replaced by a lower bound, which `linalg/titsias.py` computes.
+"""
+
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -11,17 +15,23 @@ from jaxtyping import Array, ArrayLike, Float
 from gprjax.core.checks import as_columns, on_device, require
 from gprjax.core.errors import InputError
 from gprjax.kernels import Kernel
-from gprjax.regression.exact import require_memory
 from gprjax.regression.linalg import titsias
+from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.linalg.titsias import Rows
-from gprjax.regression.posterior import AbstractGP, GPSolution
+from gprjax.regression.means import Mean
+from gprjax.regression.posterior import MATRIX_BLOCK, AbstractGP, GPSolution
+from gprjax.regression.regressor import Regressor
+
+_LEAST_SHARE = 1e-12  # of a row's prediction that comes from the other rows; rounding could make it negative
 
 
-class SparseGP(AbstractGP):
+class SparseGP(AbstractGP, Regressor):
     """A `GP` summarised by its values at the `inducing` points (m, inputs), exactly as given.
 
     It takes time in proportion to points x m**2, and memory to points + m**2. `log_evidence` is Titsias' lower bound.
     """
+
+    is_sparse: ClassVar[bool] = True
 
     inducing: Float[Array, "m inputs"] = eqx.field(kw_only=True)
 
@@ -32,7 +42,7 @@ class SparseGP(AbstractGP):
         y: ArrayLike,
         noise_variance: ArrayLike,
         inducing: ArrayLike,
-        mean: Any = None,
+        mean: Mean | float | None = None,
     ) -> None:
         self._take(kernel, X, y, noise_variance, mean)
         require(self.noise_variance, lambda noise: noise > 0, "noise_variance", "positive in a sparse model")
@@ -65,6 +75,7 @@ class SparseGP(AbstractGP):
             cross = titsias.scaled_cross(self.kernel, self.inducing, block)
             return cross @ (block.scaled - weights @ cross), None
 
+        # The data pull the weights towards their residuals, and the prior pulls them towards zero.
         force = titsias.over_blocks(pull, self._rows, len(weights))[0]
         force -= titsias.inducing_covariance(self.kernel, self.inducing) @ weights
         return (spread @ (root @ force)) @ spread @ root
@@ -77,8 +88,8 @@ class SparseGP(AbstractGP):
             unseen = jnp.maximum(self.kernel.diagonal(rows) - jnp.sum(whitened**2, axis=1), 0)
             return jnp.sum((whitened @ jnp.transpose(spread)) ** 2, axis=1), unseen
 
-        seen, unseen = self.blockwise(block, self.X, 512)
-        others = jnp.maximum(1 - seen / self.noise_variance, 1e-12)  # one less the row's own leverage
+        seen, unseen = self.blockwise(block, self.X, MATRIX_BLOCK)
+        others = jnp.maximum(1 - seen / self.noise_variance, _LEAST_SHARE)  # one less the row's own leverage
         return (self.y - self.mean_at(self.X)) / others, self.noise_variance / others + unseen
 
     def correction(self, prior: Array, normal: Array) -> Array:
@@ -86,9 +97,9 @@ class SparseGP(AbstractGP):
         return (normal @ spread - root @ prior) @ root
 
 
-def inducing_points(points: Any, inputs: int) -> Any:
-    """Checked locations."""
-    points = as_columns(points, "inducing")
+def inducing_points(locations: ArrayLike, inputs: int) -> Float[np.ndarray, "m inputs"]:
+    """The locations as a checked table."""
+    points = as_columns(locations, "inducing")
     if points.shape[1] != inputs or not len(points):
         raise InputError(f"inducing has the shape {points.shape}. Give one row or more, with {inputs} inputs each.")
     require_memory(len(points), "Use fewer inducing points.")
@@ -96,14 +107,17 @@ def inducing_points(points: Any, inputs: int) -> Any:
 
 
 def scatter(X: np.ndarray, count: int, scale: np.ndarray) -> np.ndarray:
-    """Up to `count` distinct rows that cover X: each drawn by its squared distance in `scale` from those before."""
+    """Up to `count` distinct rows that cover X, as k-means++ chooses its first centres.
+
+    Each is drawn with a probability in proportion to its squared distance, in units of `scale`, from those before.
+    """
     random = np.random.default_rng(0)
-    columns: Any = np.ascontiguousarray(((X - X[0]) / scale).T)
+    columns = np.ascontiguousarray(((X - X[0]) / scale).T)
     chosen: list[int] = [int(random.integers(len(X)))]
-    nearest: Any = np.full(len(X), np.inf)
+    nearest = np.full(len(X), np.inf)
     while len(chosen) < count:
         nearest = np.minimum(nearest, ((columns - columns[:, chosen[-1], None]) ** 2).sum(axis=0))
-        total: Any = np.cumsum(nearest)
+        total = np.cumsum(nearest)
         if total[-1] == 0:
             break
         chosen.append(int(np.searchsorted(total, random.random() * total[-1], side="right")))

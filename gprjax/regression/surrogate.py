@@ -1,15 +1,16 @@
 """A fitted model, in the user's units."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
 from gprjax.core.labels import Labels
+from gprjax.regression.columns import Scales, unscaled
 from gprjax.regression.posterior import AbstractGP
-from gprjax.regression.regressor import Regressor, Scales
+from gprjax.regression.regressor import Regressor
 
 
 class Surrogate(Regressor):
@@ -64,12 +65,5 @@ class Surrogate(Regressor):
     def _per_output(self, items: list[Any]) -> Any:
         return tuple(items) if self.several else items[0]
 
-    def _from(self, gps: list[AbstractGP]) -> "Surrogate":
+    def _with_gps(self, gps: list[AbstractGP]) -> Self:
         return dataclasses.replace(self, outputs=tuple(gps))
-
-
-def unscaled(table: np.ndarray, log: tuple[bool, ...]) -> np.ndarray:
-    """`table` with its logarithmic columns back in the user's units."""
-    plain = np.array(table)
-    plain[..., list(log)] = np.exp(plain[..., list(log)])
-    return plain

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.measurements import Measurements
@@ -17,22 +17,35 @@ from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import Labels
 from gprjax.kernels import Kernel
 
+Tree = TypeVar("Tree")
 
-def per_state(function: Callable[..., Any], kernels: Sequence[Kernel], *arguments: Any) -> Any:
-    """`function(kernel, *arguments)` for each state, stacked. States of one kernel type run together under `vmap`."""
+
+def states_by_type(kernels: Sequence[Kernel]) -> list[list[int]]:
+    """The states in groups whose kernels differ only in their numbers, and so can be stacked for `vmap`."""
     groups = defaultdict(list)
     for state, kernel in enumerate(kernels):
         leaves, structure = jax.tree.flatten(kernel)
         groups[structure, tuple(map(jnp.shape, leaves))].append(state)
+    return list(groups.values())
 
-    def run(states: list[int]) -> Any:
-        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *(kernels[state] for state in states))
-        chosen = arguments if len(groups) == 1 else jax.tree.map(lambda array: array[np.array(states)], arguments)
-        return jax.vmap(function)(stacked, *chosen)
 
-    results = [run(states) for states in groups.values()]
-    order = np.argsort(np.concatenate(list(groups.values())))
-    return results[0] if len(groups) == 1 else jax.tree.map(lambda *parts: jnp.concatenate(parts)[order], *results)
+def stacked(trees: Sequence[Tree]) -> Tree:
+    """Pytrees of one structure as one, with a leading axis on every leaf."""
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+def per_state(function: Callable[..., Tree], kernels: Sequence[Kernel], *arguments: PyTree) -> Tree:
+    """`function(kernel, *arguments)` for each state, stacked. States of one kernel type run together under `vmap`."""
+    groups = states_by_type(kernels)
+    if len(groups) == 1:
+        return jax.vmap(function)(stacked(kernels), *arguments)
+
+    def run(states: list[int]) -> Tree:
+        own = jax.tree.map(lambda array: array[np.array(states)], arguments)
+        return jax.vmap(function)(stacked([kernels[state] for state in states]), *own)
+
+    order = np.argsort(np.concatenate(groups))
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts)[order], *map(run, groups))
 
 
 def kernel_inputs(x: Inputs, data: Measurements, condition_scale: ArrayLike) -> Inputs:
@@ -40,9 +53,10 @@ def kernel_inputs(x: Inputs, data: Measurements, condition_scale: ArrayLike) -> 
     c, conditions = data.c, data.conditions
     if not conditions.shape[1]:
         return x
-    variance = jnp.var(conditions, axis=0)
+    variance = jnp.var(conditions, axis=0, keepdims=True)
     stretch = condition_scale * jnp.sqrt(jnp.mean(c**2) / jnp.where(variance > 0, variance, 1))
-    return jnp.hstack([x[:, : c.shape[1]], (x[:, c.shape[1] :] - jnp.mean(conditions, axis=0)) * stretch])
+    centred = x[:, c.shape[1] :] - jnp.mean(conditions, axis=0, keepdims=True)
+    return jnp.hstack([x[:, : c.shape[1]], centred * stretch])
 
 
 class Expansion(AbstractIsotherm):
@@ -71,11 +85,13 @@ class Expansion(AbstractIsotherm):
         return 0.0 if self.mean is None else self.mean.mean_rows(x) - self.mean.mean_rows(self._origins(x))
 
     def _expand(self, centres: Inputs, weights: Array, x: Inputs) -> Loadings:
+        """f at each row of x. The centres are already as the kernels see them."""
         scaled = self._scaled(x)
         return per_state(lambda kernel, weights: kernel.expand(weights, centres, scaled), self.kernels, weights).T
 
     def _loading(self, centres: Inputs, weights: Array, offset: Array, x: Inputs) -> Loadings:
-        offset = self._expand(centres, weights, self._origins(x)) if self.nconditions else offset
+        """`offset` is each state's f(0). With conditions, f(0) differs from row to row and is computed here."""
+        offset = self._expand(centres, weights, self._origins(x)) if self.nconditions else offset.reshape(1, -1)
         return self._zero_at_origin(x, self._expand(centres, weights, x) - offset + self._trend(x))
 
     def _zero_at_origin(self, x: Inputs, values: Loadings) -> Loadings:

@@ -1,26 +1,44 @@
-"""Hyperparameters of a plain GP isotherm, by maximising each state's evidence."""
+"""Fitting a plain GP isotherm, by maximising each state's evidence.
 
-from collections.abc import Callable
-from typing import Any
+The evidence of these kernels has several peaks, and users expect the one that GPy finds by restarts. So the search
+screens many candidates at one factorisation each, scouts from the best few, and takes two of those to convergence. It
+moves in the logarithms of factors on a kernel of the data's own size, so that the units do not matter. The whole search
+is one pure function, and states with one type of kernel run it together under `vmap`.
+"""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.binding.base import AbstractIsotherm
+from gprjax.binding.measurements import Measurements
+from gprjax.binding.plain.expansion import kernel_inputs, stacked, states_by_type
+from gprjax.binding.plain.isotherm import Isotherm
+from gprjax.core.blocks import block_rows, pad_rows, padded_size
+from gprjax.core.checks import checked
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
-from gprjax.inference import cholesky as gaussian
-from gprjax.inference.descent import Minimum
-from gprjax.inference.starts import minimise_from, spread
+from gprjax.core.labels import Labels
+from gprjax.inference import cholesky
+from gprjax.inference.descent import Coordinates, Scalar
+from gprjax.inference.free import Free
+from gprjax.inference.likelihoods import ConstantNoise, Likelihood
+from gprjax.inference.parameters import filled, values
+from gprjax.inference.space import Space
+from gprjax.inference.starts import Round, best_apart, lowest, minimise_from, spread
 from gprjax.kernels import MLP, RBF, Kernel, Linear
+from gprjax.regression.exact import GP
+from gprjax.regression.linalg import covariance
 
 MOST_ROWS = 5000
 
 # Each kernel at the centre of the search, for concentrations of size c and loadings of size q.
-NAMED_KERNELS: dict[str, Callable[[Any, Any], Kernel]] = {
+NAMED_KERNELS: dict[str, Callable[..., Kernel]] = {
     "rbf": lambda c, q: RBF(q**2, c / 4),
     "linear": lambda c, q: Linear((q / c) ** 2),
     "mlp": lambda c, q: MLP(q**2, 50 / c**2),
@@ -28,92 +46,190 @@ NAMED_KERNELS: dict[str, Callable[[Any, Any], Kernel]] = {
     "mlp+linear": lambda c, q: MLP(q**2, 50 / c**2) + Linear((q / c) ** 2),
 }
 
-_CANDIDATES = 128  # screened by one evaluation each
-_STARTS = 8
-_REACH = 35.0  # in logarithms, from the centre; a penalty begins there
+_CONDITION_SCALES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # the evidence chooses one
+_CANDIDATES = 128
+_SCOUTS = Round(descents=8, evaluations=25, tolerance=1e-2)
+_POLISH = Round(descents=2, evaluations=1000, tolerance=1e-8)
+
+# In natural logarithms of factors on the centre: how far the search may go, and where its candidates lie.
+_REACH = 35.0
+_LENGTH_RANGE = (-3.5, 3.5)
+_VARIANCE_RANGE = (-8.0, 8.0)
+_NOISE_RANGE = (-17.0, -1.0)  # on the targets' mean square
+
+_SLOW_ROWS = 200  # beyond these, a fit takes long enough to report its progress
+
+
+class StateFit(NamedTuple):
+    kernel: Kernel
+    noise_variance: Float[np.ndarray, " points"]
+    misfit: float  # minus the log evidence
+
+
+def fit_plain(
+    data: Measurements,
+    nbound: tuple[int, ...],
+    std: np.ndarray | None,
+    labels: Labels | None,
+    kernels: Sequence[str | Kernel],
+    mean: AbstractIsotherm | None,
+    noise_floor: float,
+) -> Isotherm:
+    """The isotherm with the highest evidence, on a checked table. `fit_isotherm` explains the arguments."""
+    if len(data.c) > MOST_ROWS:
+        raise InputError(
+            f"A plain kernel fits at most {MOST_ROWS} rows, not {len(data.c)}. Use the default, or fewer rows."
+        )
+    targets = _less_mean(data, mean)
+    sizes = np.sqrt(np.nanmean(targets**2, axis=0))
+    centres = [_centre(kernel, np.abs(data.c).max(), size) for kernel, size in zip(kernels, sizes, strict=True)]
+    rows = padded_size(len(targets))
+    likelihoods = [
+        _likelihood(size, None if std is None else pad_rows(std[:, state], rows), noise_floor)
+        for state, size in enumerate(sizes)
+    ]
+
+    tries = {}
+    for scale in _CONDITION_SCALES if data.conditions.shape[1] else (1.0,):
+        inputs = np.asarray(kernel_inputs(data.inputs, data, scale))
+        tries[scale] = _fit_states(centres, likelihoods, pad_rows(inputs, rows), pad_rows(targets, rows, np.nan))
+    scale = min(tries, key=lambda scale: sum(state.misfit for state in tries[scale]))
+    noise = np.column_stack([state.noise_variance[: len(targets)] for state in tries[scale]])
+    return Isotherm(
+        [state.kernel for state in tries[scale]],
+        data.c,
+        data.q,
+        noise[0] if std is None else noise,
+        nbound,
+        conditions=data.conditions,
+        condition_scale=scale,
+        mean=mean,
+        labels=labels,
+    )
+
+
+def _less_mean(data: Measurements, mean: AbstractIsotherm | None) -> np.ndarray:
+    """What the GPs have to explain."""
+    if mean is None:
+        return np.asarray(data.q)
+    conditions = data.conditions if mean.nconditions else None
+    trend = np.asarray(mean(data.c, conditions) - mean(0 * data.c, conditions))
+    return np.asarray(data.q) - checked(trend, "mean(c)")
+
+
+def _centre(kernel: str | Kernel, concentration: float, loading: float) -> Kernel:
+    """The kernel about which to search, for data of these sizes. A state that never loads gets no variance."""
+    if isinstance(kernel, str):
+        return NAMED_KERNELS[kernel](concentration, loading)
+    return kernel if loading else kernel.amplified(0.0)
+
+
+def _likelihood(loading: float, std: np.ndarray | None, noise_floor: float) -> Likelihood:
+    """The noise of loadings of this size: a floor, and on top of it the measured `std` or else a level to learn."""
+    floor = np.asarray(noise_floor * loading**2)
+    if std is None:
+        return ConstantNoise(known=floor, levels=np.array([loading]))
+    return ConstantNoise(known=floor + np.nan_to_num(std) ** 2, levels=np.zeros(1))
+
+
+def _fit_states(centres: list[Kernel], likelihoods: list[Likelihood], x: np.ndarray, q: np.ndarray) -> list[StateFit]:
+    """Each state's fit to its column of q. NaN there is not measured."""
+    fits = [StateFit(centre, np.ones(len(x)), 0.0) for centre in centres]  # which stands for one that never loads
+    measured, y = 1.0 - np.isnan(q.T), np.nan_to_num(q.T)
+    for batch in _batches(centres, y):
+        if len(x) > _SLOW_ROWS:
+            numbers = ", ".join(str(state + 1) for state in dict.fromkeys(batch))
+            logging.getLogger("gprjax").info("Fitting bound state %s of %d", numbers, len(centres))
+        priors = [(centres[state], likelihoods[state]) for state in batch]
+        kernels, results = _search_together(priors, x, y[batch], measured[batch])
+        noises, misfits, converged = map(np.asarray, results)
+        if not converged.all():
+            raise ConvergenceError(
+                "The search for hyperparameters did not converge. Look for outliers in the table, raise noise_floor, "
+                "or try another kernel."
+            )
+        for state, fit in zip(batch, map(StateFit, kernels, noises, misfits), strict=True):
+            fits[state] = fit
+    return fits
+
+
+def _batches(centres: list[Kernel], y: Float[np.ndarray, "states points"]) -> list[list[int]]:
+    """The states that load, in groups to fit together: of one type of kernel, and few enough to suit the device."""
+    most = block_rows(y.shape[1] ** 2, at_least=1)
+    batches = []
+    for states in states_by_type(centres):
+        states = [state for state in states if y[state].any()]
+        if states:
+            count = -(-len(states) // most)
+            # Batches of one size are compiled once, so the last is filled up with repeats.
+            batches += np.resize(states, (count, -(-len(states) // count))).tolist()
+    return batches
 
 
 @compiled
+def _search_together(
+    priors: list[tuple[Kernel, Likelihood]], x: Array, y: Array, measured: Array
+) -> tuple[list[Kernel], list[Array]]:
+    kernels, *results = jax.vmap(_search, (0, 0, None, 0, 0))(*stacked(priors), x, y, measured)
+    return [jax.tree.map(lambda leaf, state=state: leaf[state], kernels) for state in range(len(y))], results
+
+
 def _search(
     centre: Kernel,
+    likelihood: Likelihood,
     x: Float[Array, "points inputs"],
     y: Float[Array, " points"],
-    measured: Bool[Array, " points"],
-    least_noise: Float[Array, " points"],
-    learn_noise: bool,
-) -> tuple[Kernel, Array, Minimum]:
-    """Search in logarithms relative to `centre`, on a covariance divided by y's mean square: free of units."""
-    count = jnp.sum(measured, dtype=float)
-    power = jnp.sum(y**2) / count
-    y = y / jnp.sqrt(power)
-    middle, unflatten = ravel_pytree(centre)
+    measured: Float[Array, " points"],
+) -> tuple[Kernel, Array, Array, Array]:
+    """One state's kernel and noise variances, with minus their log evidence and whether the search converged.
 
-    def unpack(point: Array) -> tuple[Kernel, Array]:
-        return unflatten(middle * jnp.exp(point[:-1])), least_noise + learn_noise * power * jnp.exp(point[-1])
+    The search is for a factor on each of the kernel's values, followed by one on the variance of each source of noise.
+    """
+    middle, positions, ranges = _flat(centre), [value.position for value in values(centre)], _ranges(centre, likelihood)
+    space = Space.of(Free("factors"), np.ones(len(ranges)), "positive").closed(_REACH)
 
-    def covariance(point: Array) -> Array:
-        kernel, noise = unpack(point)
-        return gaussian.noisy_covariance(kernel.matrix(x, x) / power, noise / power, measured)
+    def gp_at(levels: Coordinates) -> GP:
+        on_kernel, on_noise = jnp.split(space.values(levels), [len(middle)])
+        kernel = filled(centre, positions, middle * on_kernel)
+        noise = likelihood.with_levels(likelihood.levels * jnp.sqrt(on_noise)).variance(y)
+        return GP.unsolved(kernel=kernel, X=x, y=y, noise_variance=noise, measured=measured, mean=None)
 
-    def objective(point: Array) -> Array:
-        K = covariance(point)
-        penalty = jnp.sum(jnp.maximum(jnp.abs(point) - _REACH, 0) ** 2)
-        return penalty - gaussian.log_density(K, gaussian.cholesky(jax.lax.stop_gradient(K)), y, count)
+    def misfit(point: Coordinates) -> Scalar:
+        return -gp_at(space.levels_at(point)).evidence_as_is()
 
-    # Scaling the whole covariance has a closed-form optimum, so screening need not search for it.
-    louder = jnp.append(ravel_pytree(centre.amplified(2.0))[0] > middle, True)
+    # These are the factors that scale the whole covariance.
+    amplitudes = jnp.append(_flat(centre.amplified(2.0)) > middle, np.ones(np.size(likelihood.levels), bool))
 
-    def screen(point: Array) -> tuple[Array, Array]:
-        factor = gaussian.cholesky(covariance(point))
-        gain = jnp.log(jnp.sum(gaussian.whiten(factor, y) ** 2) / count)
-        value = count * gain / 2 + jnp.sum(jnp.log(jnp.diagonal(factor)))
-        return jnp.where(jnp.isfinite(value), value, jnp.inf), point + jnp.nan_to_num(gain) * louder
+    def screen(levels: Coordinates) -> tuple[Scalar, Coordinates]:
+        value, log_gain = _at_best_amplitude(gp_at(levels))
+        return value, space.coordinates(levels + jnp.where(amplitudes, log_gain, 0.0))
 
-    unit = 2 * spread(_CANDIDATES, len(middle) + 1) - 1
-    short = ravel_pytree(jax.tree.map_with_path(lambda path, leaf: jnp.full_like(leaf, _is_length(path)), centre))[0]
-    candidates = jnp.hstack([unit[:, :-1] * jnp.where(short, 3.5, 8.0), unit[:, -1:] * 8 - 9])
-    values, candidates = jax.lax.map(screen, candidates)
-    found = minimise_from(objective, _apart(candidates, values), scouting=25, tolerance=1e-8)
-    return *unpack(found.point), found
+    low, high = ranges.T
+    misfits, candidates = jax.lax.map(screen, low + (high - low) * spread(_CANDIDATES, space.size))
+    found = lowest(minimise_from(misfit, best_apart(candidates, misfits, _SCOUTS.descents), [_SCOUTS, _POLISH]))
+    gp = gp_at(space.levels_at(found.point))
+    return gp.kernel, gp.noise_variance, found.value, found.converged
 
 
-def _is_length(path: Any) -> bool:
-    return jax.tree_util.keystr(path).endswith(("lengthscale", "period"))
+def _flat(kernel: Kernel) -> Float[Array, " values"]:
+    return jnp.concatenate([jnp.ravel(value.array) for value in values(kernel)])
 
 
-def _apart(candidates: Float[Array, "candidates parameters"], values: Array) -> Float[Array, "starts parameters"]:
-    """The best candidates, passing over the nearest neighbours of each, which would end in the same optimum."""
-
-    def pick(values: Array, _: None) -> tuple[Array, Array]:
-        best = candidates[jnp.argmin(values)]
-        distance = jnp.sum(((candidates - best) / (jnp.std(candidates, axis=0) + 1e-9)) ** 2, axis=1)
-        return values.at[jnp.argsort(distance)[: _CANDIDATES // (2 * _STARTS)]].set(jnp.inf), best
-
-    return jax.lax.scan(pick, values, length=_STARTS)[1]
+def _ranges(kernel: Kernel, likelihood: Likelihood) -> Float[np.ndarray, "factors 2"]:
+    """The lowest and the highest logarithm of each factor among the candidates."""
+    ranges = []
+    for value in values(kernel):
+        is_length = value.path.endswith(("lengthscale", "period"))
+        ranges += [_LENGTH_RANGE if is_length else _VARIANCE_RANGE] * np.size(value.array)
+    return np.array(ranges + [_NOISE_RANGE] * np.size(likelihood.levels))
 
 
-def fit_state(
-    kernel: str | Kernel, x: np.ndarray, y: np.ndarray, size: float, std: np.ndarray | None, noise_floor: float
-) -> tuple[Kernel, np.ndarray, float]:
-    """One state's kernel, noise variance by row, and misfit. `size` is that of the concentrations; NaN is skipped."""
-    if len(x) > MOST_ROWS:
-        raise InputError(f"A plain kernel fits at most {MOST_ROWS} rows, not {len(x)}. Use the default, or fewer rows.")
-    measured = ~np.isnan(y)
-    power = float(np.mean(y[measured] ** 2))
-    centre = NAMED_KERNELS[kernel](size, np.sqrt(power)) if isinstance(kernel, str) else kernel
-    if power == 0:
-        return (
-            centre.amplified(0.0) if not isinstance(kernel, str) else NAMED_KERNELS[kernel](size, 0.0),
-            np.ones(len(x)),
-            0.0,
-        )
-    least = noise_floor * power + (np.zeros(len(x)) if std is None else np.nan_to_num(std) ** 2)
-    rows = padded_size(len(x))
-    tables = pad_rows(x, rows), pad_rows(np.nan_to_num(y), rows, 0), pad_rows(measured, rows, 0), pad_rows(least, rows)
-    fitted, noise, found = _search(centre, *tables, std is None)
-    if not found.converged:
-        raise ConvergenceError(
-            "The search for hyperparameters did not converge. Look for outliers in the table, raise noise_floor, "
-            "or try another kernel."
-        )
-    return fitted, np.asarray(noise)[: len(x)], float(found.value)
+def _at_best_amplitude(gp: GP) -> tuple[Scalar, Scalar]:
+    """Minus the log evidence, up to a constant, with the covariance K times the best gain; and that gain's logarithm.
+
+    The best gain is `y' K^-1 y / count`, so screening need not search for it.
+    """
+    factor, count = covariance.factor_as_is(gp.data_covariance), jnp.sum(gp.mask)
+    log_gain = jnp.log(jnp.sum(cholesky.whiten(factor, gp.y) ** 2) / count)
+    value = count * log_gain / 2 + jnp.sum(jnp.log(jnp.diagonal(factor)))
+    return jnp.where(jnp.isfinite(value), value, jnp.inf), jnp.nan_to_num(log_gain)

@@ -1,14 +1,18 @@
-"""The plain GP isotherm: one independent GP per bound state, with no shape imposed."""
+"""The plain GP isotherm: one independent GP per bound state, with no shape imposed.
+
+Each state is an exact `GP` of the regression package, and the states run together under `vmap`. Nothing binds without
+concentration, so the loading is not the GP's f(c) but `f(c) - f(0)`, as in CADET.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, fields
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.formulas import FunctionIsotherm
@@ -17,21 +21,24 @@ from gprjax.binding.plain.expansion import Expansion, PlainDraw, per_state
 from gprjax.core.checks import as_array, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
-from gprjax.core.fields import positive
+from gprjax.core.fields import observed, positive
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
-from gprjax.inference import cholesky as gaussian
+from gprjax.inference import cholesky
 from gprjax.inference.starts import spread
 from gprjax.kernels import Kernel
+from gprjax.regression.exact import GP
+from gprjax.regression.posterior import GPSolution
 
 _SUPPORT = 64  # points per input that carry a draw's prior part
+_SUPPORT_NOISE = 1e-11  # as a share of the largest prior variance, since those points lie too close to factorise
+
+Result = TypeVar("Result")
 
 
 class IsothermSolution(NamedTuple):
-    factor: Float[Array, "states points points"]
-    weights: Float[Array, "states points"]
+    gps: GPSolution  # with a leading axis of states
     offset: Float[Array, " states"]
-    log_evidence: Float[Array, " states"]
 
 
 class Isotherm(Expansion, Solved):
@@ -43,10 +50,10 @@ class Isotherm(Expansion, Solved):
     """
 
     _: KW_ONLY
-    c: Float[Array, "points components"]
-    q: Float[Array, "points states"]
+    c: Float[Array, "points components"] = observed()
+    q: Float[Array, "points states"] = observed()
     noise_variance: Float[Array, "*points states"] = positive()
-    conditions: Float[Array, "points conditions"]
+    conditions: Float[Array, "points conditions"] = observed()
     assigned: bool = eqx.field(static=True)
 
     def __init__(
@@ -101,29 +108,30 @@ class Isotherm(Expansion, Solved):
     def _inputs(self) -> Inputs:
         return jnp.hstack([self.c, self.conditions])
 
-    @property
-    def _noise(self) -> Float[Array, "states points"]:
-        return jnp.broadcast_to(self.noise_variance, self.q.shape).T
+    def _each_gp(self, function: Callable[..., Result], solutions: GPSolution | None, *arguments: PyTree) -> Result:
+        """`function(gp, *arguments)` for each state's GP, stacked. The GPs have these `solutions`, or are unsolved."""
+        x, measured = self._scaled(self._inputs), jnp.where(jnp.isnan(self.q), 0.0, 1.0)
+        targets = jnp.where(measured > 0, self.q - self._trend(self._inputs), 0)
+        noise = jnp.broadcast_to(self.noise_variance, self.q.shape)
+
+        def state(kernel: Kernel, columns: dict[str, Array], solution: GPSolution | None, *own: PyTree) -> Result:
+            gp = GP.unsolved(kernel=kernel, X=x, **columns)
+            return function(gp if solution is None else gp.trusting(solution), *own)
+
+        columns = {"y": targets.T, "noise_variance": noise.T, "measured": measured.T}
+        return per_state(state, self.kernels, columns, solutions, *arguments)
 
     def solve(self) -> IsothermSolution:
-        x, measured = self._scaled(self._inputs), ~jnp.isnan(self.q)
-        targets = jnp.where(measured, self.q - self._trend(self._inputs), 0)
+        def state(gp: GP) -> IsothermSolution:
+            solution = gp.solve()
+            return IsothermSolution(solution, gp.kernel.expand(solution.weights, gp.X, jnp.zeros_like(gp.X[:1]))[0])
 
-        def state(kernel: Kernel, y: Array, noise: Array, measured: Array) -> IsothermSolution:
-            K = gaussian.noisy_covariance(kernel.matrix(x, x), noise, measured)
-            factor = gaussian.factorise(K)
-            weights = gaussian.solve(factor, y)
-            offset = kernel.expand(weights, x, jnp.zeros_like(x[:1]))[0]
-            return IsothermSolution(
-                factor, weights, offset, gaussian.log_density(K, factor, y, jnp.sum(measured, dtype=float))
-            )
-
-        return per_state(state, self.kernels, targets.T, self._noise, measured.T)
+        return self._each_gp(state, None)
 
     @property
     def weights(self) -> Float[Array, "states points"]:
         """alpha: zero for a loading that was not measured."""
-        return self.solution.weights
+        return self.solution.gps.weights
 
     @property
     def offset(self) -> Float[Array, " states"]:
@@ -132,25 +140,26 @@ class Isotherm(Expansion, Solved):
 
     def log_evidence(self) -> Float[Array, " states"]:
         """Each state's log p(q | c), in nats."""
-        return self.solution.log_evidence
+        return self.solution.gps.log_evidence
 
     def mean_rows(self, x: Inputs) -> Loadings:
         solution = self.solution
-        return self._loading(self._scaled(self._inputs), solution.weights, solution.offset, x)
+        return self._loading(self._scaled(self._inputs), solution.gps.weights, solution.offset, x)
 
     def variance_rows(self, x: Inputs) -> Loadings:
-        centres, points, origins = map(self._scaled, (self._inputs, x, self._origins(x)))
+        """The variance of the difference f(c) - f(0), which is zero at the origin."""
+        points, origins = self._scaled(x), self._scaled(self._origins(x))
 
-        def state(kernel: Kernel, factor: Array, measured: Array) -> Array:
-            cross = jnp.where(measured[:, None], kernel.matrix(centres, points) - kernel.matrix(centres, origins), 0)
+        def state(gp: GP) -> Array:
+            kernel = gp.kernel
             if self.nconditions:
                 link = jax.vmap(lambda point, origin: kernel.matrix(origin[None], point[None])[0, 0])(points, origins)
             else:
                 link = kernel.matrix(origins, points)[0]
             prior = kernel.diagonal(points) - 2 * link + kernel.diagonal(origins)
-            return prior - jnp.sum(gaussian.whiten(factor, cross) ** 2, axis=0)
+            return prior - gp.explained(gp.cross(points) - gp.cross(origins))
 
-        return self._zero_at_origin(x, per_state(state, self.kernels, self.solution.factor, ~jnp.isnan(self.q).T).T)
+        return self._zero_at_origin(x, self._each_gp(state, self.solution.gps).T)
 
     def leave_one_out(self) -> Float[Array, "points states"]:
         """Each measured loading minus `f(c) - f(0)` of the GP without that row, at the same hyperparameters."""
@@ -158,26 +167,29 @@ class Isotherm(Expansion, Solved):
 
     def draw(self, key: PRNGKeyArray) -> PlainDraw:
         """A prior draw, carried by points out to three times the data's range, corrected to agree with the data."""
-        x, components = self._inputs, len(self.nbound)
-        low, high = jnp.min(x, axis=0), jnp.max(x, axis=0)
-        unit = spread(_SUPPORT * x.shape[1], x.shape[1])
-        wide = jnp.where(np.arange(x.shape[1]) < components, 3 * high * unit**2, low + (high - low) * (2 * unit - 0.5))
-        centres, rows = self._scaled(jnp.vstack([x, 0 * x[:1], wide])), len(x)
+        centres, rows = self._scaled(self._support()), len(self.c)
 
-        def state(
-            kernel: Kernel, key: PRNGKeyArray, solution: IsothermSolution, noise: Array, measured: Array
-        ) -> Array:
-            K = kernel.matrix(centres, centres)
-            factor = gaussian.factorise(gaussian.noisy_covariance(K, 1e-11 * jnp.max(jnp.diagonal(K))))
-            white = jax.random.normal(key, (len(centres) + rows,))
-            prior = gaussian.solve(factor, factor @ white[rows:])
-            observed = jnp.where(measured, K[:rows] @ prior + jnp.sqrt(noise) * white[:rows], 0)
-            return prior.at[:rows].add(solution.weights - gaussian.solve(solution.factor, observed))
+        def state(gp: GP, key: PRNGKeyArray) -> Array:
+            K = gp.kernel.matrix(centres, centres)
+            factor = cholesky.factorise(cholesky.plus_diagonal(K, _SUPPORT_NOISE * jnp.max(jnp.diagonal(K))))
+            normal = jax.random.normal(key, (len(centres) + rows,))
+            prior_weights = cholesky.solve(factor, factor @ normal[rows:])
+            correction = gp.correction(K[:rows] @ prior_weights, normal[:rows])
+            return prior_weights.at[:rows].add(gp.solution.weights + correction)
 
-        keys = jax.random.split(key, len(self.kernels))
-        weights = per_state(state, self.kernels, keys, self.solution, self._noise, ~jnp.isnan(self.q).T)
+        weights = self._each_gp(state, self.solution.gps, jax.random.split(key, len(self.kernels)))
         shared = {field.name: getattr(self, field.name) for field in fields(Expansion)}
         return PlainDraw(**shared, data=self.data, centres=centres, weights=weights)
+
+    def _support(self) -> Inputs:
+        """The data's inputs, the origin, and points spread beyond the data, more densely at low concentrations."""
+        x, components = self._inputs, len(self.nbound)
+        low, high = jnp.min(x, axis=0, keepdims=True), jnp.max(x, axis=0, keepdims=True)
+        unit = spread(_SUPPORT * x.shape[1], x.shape[1])
+        concentrations = 3 * high * unit**2
+        conditions = low + (high - low) * (2 * unit - 0.5)
+        wide = jnp.hstack([concentrations[:, :components], conditions[:, components:]])
+        return jnp.vstack([x, 0 * x[:1], wide])
 
     def summary(self) -> str:
         noise, evidence = np.sqrt(np.asarray(self.noise_variance).reshape(-1, len(self.kernels))), self.log_evidence()
@@ -192,7 +204,9 @@ class Isotherm(Expansion, Solved):
         return "\n".join(lines)
 
 
-def as_mean(mean: Any, nbound: tuple[int, ...], nconditions: int) -> AbstractIsotherm | None:
+def as_mean(
+    mean: AbstractIsotherm | Callable[[Array], Array] | None, nbound: tuple[int, ...], nconditions: int
+) -> AbstractIsotherm | None:
     """A GP's mean as an isotherm with the GP's inputs and states."""
     if mean is None:
         return None
@@ -217,11 +231,12 @@ def loading_error(residuals: ArrayLike, data: Measurements) -> np.ndarray:
 @compiled
 def _leave_one_out(isotherm: Isotherm) -> Array:
     x = isotherm._inputs
-    centres, origins = isotherm._scaled(x), isotherm._scaled(isotherm._origins(x))
+    origins = isotherm._scaled(isotherm._origins(x))
 
-    def state(kernel: Kernel, solution: IsothermSolution) -> Array:
-        precision = gaussian.inverse(solution.factor)
-        without = solution.weights[:, None] - precision * (solution.weights / jnp.diagonal(precision))
-        return jnp.sum(without * (kernel.matrix(centres, centres) - kernel.matrix(centres, origins)), axis=0)
+    def state(gp: GP) -> Array:
+        precision = gp.solution.root.T @ gp.solution.root
+        residuals, _ = gp.left_out()
+        weights = gp.solution.weights[None, :] - residuals[:, None] * precision  # row i is without measurement i
+        return jnp.sum(weights * (gp.cross(gp.X) - gp.cross(origins)), axis=1)
 
-    return isotherm.q - isotherm._trend(x) - per_state(state, isotherm.kernels, isotherm.solution).T
+    return isotherm.q - isotherm._trend(x) - isotherm._each_gp(state, isotherm.solution.gps).T

@@ -15,9 +15,9 @@ from gprjax.core.errors import ConvergenceError
 from gprjax.inference import descent
 from gprjax.inference.cholesky import deviation
 from gprjax.inference.starts import spread
+from gprjax.regression.columns import unscaled
 from gprjax.regression.fitting.guesses import Spread
 from gprjax.regression.posterior import AbstractGP
-from gprjax.regression.surrogate import unscaled
 
 _CANDIDATES = 2048
 _STARTS = 8

@@ -16,10 +16,10 @@ from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label
 from gprjax.core.solved import settle
 from gprjax.regression.calibration import normal_quantile
+from gprjax.regression.columns import column_of, unscaled
 from gprjax.regression.decisions.acquisition import Output, Task, assess, best_point
 from gprjax.regression.fitting.guesses import Spread
-from gprjax.regression.regressor import Regressor, column_of, scaled_inputs
-from gprjax.regression.surrogate import unscaled
+from gprjax.regression.regressor import Regressor
 
 Bounds = ArrayLike | Mapping[int | str, Any] | None
 
@@ -96,7 +96,7 @@ def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[
     limits: Any = np.zeros((len(constraints), 3))
     for row, (other, above, below, probability, name) in zip(limits, constraints, strict=True):
         checks, index = _output(other, name, model)
-        scaled_inputs(other, box[:, checks.columns])  # refuses bounds that have no logarithm
+        other.scaled_inputs(box[:, checks.columns])  # refuses bounds that have no logarithm
         edges: Any = as_numpy([-np.inf if above is None else above, np.inf if below is None else below], "A limit")
         if other.scales.log_outputs[index]:
             with np.errstate(divide="ignore"):
@@ -107,7 +107,7 @@ def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[
         row[2] = normal_quantile(probability, "probability")
         outputs.append(checks)
     objective = _output(model, output, model)[0]
-    return Task(scaled_inputs(model, box), objective, constraints=tuple(outputs), limits=limits, **goal)
+    return Task(model.scaled_inputs(box), objective, constraints=tuple(outputs), limits=limits, **goal)
 
 
 def _listed(constraints: Constraint | Sequence[Constraint]) -> list[Constraint]:

@@ -1,110 +1,129 @@
 """Running searches for hyperparameters, many at once where the device gains from it.
 
-A search is a generator that yields `Request`s and is sent their results, so its decisions are plain Python while every
-descent is one compiled loop. One compiled function serves screening, polishing and the Hessian.
+A search makes its decisions in plain Python, and needs compiled code only for descents. So it is a generator: it yields
+a `Request` for descents, and is sent their ends. `run` answers each request at once on a CPU. On an accelerator it
+collects the requests of many searches, and answers those of one shape in one call under `vmap`.
 """
 
 from collections import defaultdict
-from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Generator, Hashable, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jaxtyping import Array, Float
 
 from gprjax.core.blocks import block_rows, pad_rows
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import GprjaxError
-from gprjax.inference.descent import Minimum, minimise
+from gprjax.inference.descent import Minimum
+from gprjax.inference.starts import Round, Starts, minimise_from
 from gprjax.regression.fitting.objective import Hyperposterior
 
-_SLOTS = 16  # starts per call
-_MEMORY = 20
+# Every call has room for this many starts, so that one compiled function answers all requests.
+_STARTS_PER_CALL = 16
+_MEMORY = 20  # of L-BFGS
+_MOST_IN_STEP = 1024
+_MATRICES_PER_FIT = 8  # of rows x centres, that a descent holds at once
 
 
 class Request(NamedTuple):
-    """Descend from each start. With one evaluation, that gives the value and the gradient at the start itself."""
+    """A descent from each start. With one evaluation, that gives the value and the gradient at the start itself."""
 
-    problem: Hyperposterior
+    objective: Hyperposterior
     starts: np.ndarray
     evaluations: int = 1
     tolerance: float = 0.0
 
 
-Search = Generator[Request, Minimum, Any]
+Result = TypeVar("Result")
+Requests = Generator[Request, Minimum, Result]
 
 
-@compiled
-def _descend(problem: Hyperposterior, starts: jax.Array, settings: jax.Array) -> jax.Array:
-    """A row per start: value, converged, evaluations, point and gradient. One array is one transfer."""
-
-    def run(index: jax.Array, rows: jax.Array) -> jax.Array:
-        found = minimise(problem.loss, starts[index], settings[1], settings[2], _MEMORY)
-        status = jnp.array([found.value, found.converged, found.evaluations], float)
-        return rows.at[index].set(jnp.concatenate([status, found.point, found.gradient]))
-
-    return lax.fori_loop(0, settings[0].astype(int), run, jnp.zeros((len(starts), 3 + 2 * starts.shape[1])))
-
-
-_descend_together = compiled(jax.vmap(_descend))
-
-
-def batch_size(problem: Hyperposterior) -> int:
-    """How many such problems to run in step. A CPU is as fast with one, and then none waits for a slower one."""
-    if jax.default_backend() == "cpu" or problem.shards > 1:
-        return 1
-    return min(1024, block_rows(8 * len(problem.model.X) * len(problem.model.centres), at_least=1))
-
-
-def _answer(requests: Sequence[Request], size: int) -> list[Minimum]:
-    """The results of requests of one shape, in a batch of `size`."""
-    parts = []
-    for first in range(0, max(len(request.starts) for request in requests), _SLOTS):
-        calls = []
-        for problem, starts, evaluations, tolerance in requests:
-            chosen = starts[first : first + _SLOTS]
-            calls.append((problem, pad_rows(chosen, _SLOTS, 0), np.array([len(chosen), evaluations, tolerance])))
-        if size == 1:
-            parts.append(np.asarray(_descend(*calls[0]))[None])
-        else:
-            calls += [(*calls[0][:2], np.zeros(3))] * (size - len(calls))
-            parts.append(np.asarray(_descend_together(*jax.tree.map(lambda *leaves: np.stack(leaves), *calls))))
-    results = []
-    for request, rows in zip(requests, np.concatenate(parts, axis=1), strict=False):
-        rows = rows[: len(request.starts)]
-        point, gradient = np.split(rows[:, 3:], 2, axis=1)
-        results.append(Minimum(point, rows[:, 0], rows[:, 1] > 0, rows[:, 2], gradient))
-    return results
-
-
-def run(searches: Sequence[Search]) -> list[Any]:
+def run(searches: Sequence[Requests[Result]]) -> list[Result | GprjaxError]:
     """What each search returns, or the error that ended it."""
-    outcomes: list[Any] = [None] * len(searches)
-    replies: dict[int, Any] = dict.fromkeys(range(len(searches)))
-    sizes: dict[Any, int] = {}
-    while replies:
-        groups = defaultdict(dict)
-        for index, reply in replies.items():
+    outcomes: dict[int, Result | GprjaxError] = {}
+    answers: dict[int, Minimum | None] = dict.fromkeys(range(len(searches)))
+    sizes: dict[Hashable, int] = {}
+    while answers:
+        waiting: dict[Hashable, dict[int, Request]] = defaultdict(dict)
+        for index, answer in answers.items():
             try:
-                request = searches[index].send(reply)
-                while batch_size(request.problem) == 1:
-                    request = searches[index].send(_answer([request], 1)[0])
+                request = _advance(searches[index], answer)
             except StopIteration as finished:
                 outcomes[index] = finished.value
             except GprjaxError as error:
                 outcomes[index] = error
             else:
-                leaves, structure = jax.tree.flatten(request.problem)
-                groups[structure, tuple(map(np.shape, leaves))][index] = request
-        replies = {}
-        for shape, group in groups.items():
-            members = list(group)
-            # The first size is kept as members finish, so that it is compiled once.
-            size = sizes.setdefault(
-                shape, min(batch_size(group[members[0]].problem), 2 ** (len(members) - 1).bit_length())
-            )
-            for first in range(0, len(members), size):
-                batch = members[first : first + size]
-                replies.update(zip(batch, _answer([group[index] for index in batch], size), strict=True))
-    return outcomes
+                waiting[_shape(request.objective)][index] = request
+        answers = {}
+        for shape, group in waiting.items():
+            indices, requests = list(group), list(group.values())
+            # The first size, a power of two, is kept as searches finish, so that it is compiled once.
+            enough = 2 ** (len(requests) - 1).bit_length()
+            size = sizes.setdefault(shape, min(batch_size(requests[0].objective), enough))
+            for first in range(0, len(requests), size):
+                batch = slice(first, first + size)
+                answers.update(zip(indices[batch], _answer(requests[batch], size), strict=True))
+    return [outcomes[index] for index in range(len(searches))]
+
+
+def batch_size(objective: Hyperposterior) -> int:
+    """How many such objectives to run in step. A CPU is as fast with one, and then none waits for a slower one."""
+    if jax.default_backend() == "cpu" or objective.shards > 1:
+        return 1
+    matrix = len(objective.template.X) * len(objective.template.centres)
+    return min(_MOST_IN_STEP, block_rows(_MATRICES_PER_FIT * matrix, at_least=1))
+
+
+def _advance(search: Requests[Result], answer: Minimum | None) -> Request:
+    """Run a search up to its next request that is worth sharing with others."""
+    request = next(search) if answer is None else search.send(answer)
+    while batch_size(request.objective) == 1:
+        request = search.send(_answer([request], 1)[0])
+    return request
+
+
+def _shape(objective: Hyperposterior) -> Hashable:
+    leaves, structure = jax.tree.flatten(objective)
+    return structure, tuple(map(np.shape, leaves))
+
+
+def _answer(requests: Sequence[Request], size: int) -> list[Minimum]:
+    """The answers to requests of one shape, from calls that each take `size` of them."""
+    parts = []
+    for first in range(0, max(len(request.starts) for request in requests), _STARTS_PER_CALL):
+        calls = [_arguments(request, first) for request in requests]
+        if size == 1:
+            parts.append(np.asarray(_descend(*calls[0]))[None])
+        else:
+            objective, starts, rounds = calls[0]
+            calls += [(objective, starts, 0 * rounds)] * (size - len(calls))
+            parts.append(np.asarray(_descend_together(*jax.tree.map(lambda *leaves: np.stack(leaves), *calls))))
+    tables = np.concatenate(parts, axis=1)
+    return [_unpacked(table[: len(request.starts)]) for request, table in zip(requests, tables, strict=False)]
+
+
+def _arguments(request: Request, first: int) -> tuple[Hyperposterior, np.ndarray, np.ndarray]:
+    """Those of `_descend`, for as many of the starts from `first` on as one call takes."""
+    starts = request.starts[first : first + _STARTS_PER_CALL]
+    rounds = np.array([Round(len(starts), request.evaluations, request.tolerance)], float)
+    return request.objective, pad_rows(starts, _STARTS_PER_CALL, 0), rounds
+
+
+@compiled
+def _descend(objective: Hyperposterior, starts: Starts, rounds: Float[Array, "rounds 3"]) -> Float[Array, "starts _"]:
+    """The ends of the descents as one table, which takes one transfer from the device."""
+    ends = minimise_from(objective.loss, starts, rounds, _MEMORY)
+    columns = ends.value, ends.converged.astype(float), ends.evaluations.astype(float), ends.point, ends.gradient
+    return jnp.column_stack(columns)
+
+
+_descend_together = compiled(jax.vmap(_descend))
+
+
+def _unpacked(table: np.ndarray) -> Minimum:
+    value, converged, evaluations = table[:, :3].T
+    point, gradient = np.split(table[:, 3:], 2, axis=1)
+    return Minimum._make([point, value, converged > 0, evaluations, gradient])

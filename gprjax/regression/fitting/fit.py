@@ -1,4 +1,8 @@
-"""`fit`: a surrogate from data, with defaults that need no tuning or rescaling."""
+"""`fit`: a surrogate from data, with defaults that need no tuning or rescaling.
+
+This module checks the input. `posing` turns each output into an objective, `search` finds its minimum, and `batches`
+runs the searches.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -11,11 +15,14 @@ from gprjax.core.checks import as_columns, as_numpy
 from gprjax.core.errors import GprjaxError, InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.kernels import Kernel
-from gprjax.regression.exact import require_memory
+from gprjax.regression.columns import Scales, column_of, labels_of, logarithms, noise_table, with_defaults
 from gprjax.regression.fitting import batches
-from gprjax.regression.fitting.objective import Wishes
-from gprjax.regression.fitting.search import FitOptions, search
-from gprjax.regression.regressor import Scales, column_of, labels_of, logarithms, noise_table, numbered
+from gprjax.regression.fitting.objective import LogDensity
+from gprjax.regression.fitting.posing import FitOptions, Interval, TrainingRows
+from gprjax.regression.fitting.search import fit_output
+from gprjax.regression.linalg.memory import require_memory
+from gprjax.regression.means import Mean
+from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.sparse import inducing_points
 from gprjax.regression.surrogate import Surrogate
 
@@ -28,7 +35,9 @@ Columns = bool | int | str | Sequence[int | str]
 
 
 class _Job(NamedTuple):
-    searches: list[batches.Search]
+    """One table's fit before it has run, with a search for each output."""
+
+    searches: list[batches.Requests[AbstractGP]]
     scales: Scales
     labels: Labels | None
 
@@ -76,23 +85,28 @@ def fit_many(
     """
     if len(Xs) != len(ys):
         raise InputError(f"There are {len(Xs)} tables of inputs and {len(ys)} of targets. Give them in pairs.")
-    jobs: list[Any] = []
-    for X, y in zip(Xs, ys, strict=True):
+    jobs: list[_Job | GprjaxError] = []
+    for index, (X, y) in enumerate(zip(Xs, ys, strict=True)):
         try:
             jobs.append(_prepare(X, y, kernel, inducing, **options))
         except GprjaxError as error:
-            jobs.append(_failed(error, len(jobs), len(Xs), throw))
-    outcomes = iter(batches.run([each for job in jobs if isinstance(job, _Job) for each in job.searches]))
+            jobs.append(_failed(error, index, len(Xs), throw))
+    outcomes = iter(batches.run([search for job in jobs if isinstance(job, _Job) for search in job.searches]))
+    results = []
     for index, job in enumerate(jobs):
-        if isinstance(job, _Job):
-            gps = tuple(next(outcomes) for _ in job.searches)
-            errors = [gp for gp in gps if isinstance(gp, GprjaxError)]
-            jobs[index] = (
-                _failed(errors[0], index, len(Xs), throw)
-                if errors
-                else Surrogate(outputs=gps, labels=job.labels, **job.scales._asdict())
-            )
-    return jobs
+        result = _assembled(job, [next(outcomes) for _ in job.searches]) if isinstance(job, _Job) else job
+        results.append(_failed(result, index, len(Xs), throw) if isinstance(result, GprjaxError) else result)
+    return results
+
+
+def _assembled(job: _Job, outcomes: list[AbstractGP | GprjaxError]) -> Surrogate | GprjaxError:
+    """The surrogate of a table's fitted outputs, or the first of their errors."""
+    gps = []
+    for outcome in outcomes:
+        if isinstance(outcome, GprjaxError):
+            return outcome
+        gps.append(outcome)
+    return Surrogate(outputs=tuple(gps), labels=job.labels, **job.scales._asdict())
 
 
 def _failed(error: GprjaxError, index: int, count: int, throw: bool) -> GprjaxError:
@@ -108,49 +122,69 @@ def _prepare(
     inducing: Any,
     *,
     noise_variance: ArrayLike | None = None,
-    mean: Any = None,
+    mean: Mean | str | float | None = None,
     log_inputs: Columns = False,
     log_outputs: Columns = False,
     fixed: Sequence[str] | str = (),
-    bounds: Mapping[str, Any] | None = None,
-    priors: Mapping[str, Any] | None = None,
+    bounds: Mapping[str, Interval] | None = None,
+    priors: Mapping[str, LogDensity] | None = None,
     uncertain: bool | None = None,
     starts: int | None = None,
     skip_missing: bool = False,
     labels: Labels | None = None,
     devices: Sequence[Any] | None = None,
 ) -> _Job:
+    """Check one table and its options, and set up the search for each of its outputs."""
     labels = labels or labels_of(X, y)
     X, y = as_columns(as_numpy(X, "X"), "X"), as_numpy(y, "y")
     several, y = y.ndim == 2, as_columns(y, "y", "finite or NaN")
-    if len(X) != len(y) or not len(X):
-        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Give at least one row, with its targets.")
-    if X.shape[1] > MOST_INPUTS:
-        raise InputError(f"X has {X.shape[1]:,} columns, past the limit of {MOST_INPUTS:,}. Give it a row per point.")
-    inputs = (labels and labels.inputs) or numbered("x", X.shape[1])
-    outputs = (labels and labels.outputs) or numbered("y", y.shape[1])
-    if (len(inputs), len(outputs)) != (X.shape[1], y.shape[1]):
-        raise InputError(f"labels must name {X.shape[1]} inputs and {y.shape[1]} outputs.")
+    _require_sizes(X, y)
+    inputs, outputs = _column_labels(labels, X.shape[1], y.shape[1])
     _require_targets(y, outputs, skip_missing)
     if starts is not None and (not isinstance(starts, int | np.integer) or starts < 1):
         raise InputError(f"starts must be a whole number, at least 1, but is {starts!r}.")
 
     scales = Scales(_chosen(log_inputs, inputs, "log_inputs"), _chosen(log_outputs, outputs, "log_outputs"), several)
-    noise: Any = None
-    if noise_variance is not None:
-        noise = noise_table(as_numpy(noise_variance, "noise_variance"), np.nan_to_num(y, nan=1), scales.log_outputs)
-        noise = [column[0, ...] if np.ptp(column) == 0 else column for column in noise.T]
+    noises = _known_noises(noise_variance, y, scales)
     X, y = logarithms(X, scales.log_inputs, inputs), logarithms(y, scales.log_outputs, outputs)
-    for label, size in zip((*inputs, *outputs), (*np.abs(X).max(axis=0), *np.nanmax(np.abs(y), axis=0)), strict=True):
-        if size and not 1 / _LARGEST < size < _LARGEST:
-            raise InputError(f"{label.name} reaches {size:g}, outside the limits of 1e-100 and 1e100. Change its unit.")
+    _require_magnitudes(X, inputs)
+    _require_magnitudes(y, outputs)
 
     inducing = _inducing(inducing, X, scales, inputs)
     if devices is not None and inducing is None:
         raise InputError("Only a sparse fit can share its rows among devices. Give `inducing`, or leave out `devices`.")
     uncertain = kernel is None if uncertain is None else uncertain
-    plan = FitOptions(kernel, mean, inducing, Wishes(fixed, bounds, priors), uncertain, starts, devices)
-    return _Job([search(plan, X, y[:, i], noise and noise[i]) for i in range(y.shape[1])], scales, labels)
+    options = FitOptions(kernel, mean, inducing, fixed, bounds or {}, priors or {}, uncertain, starts, devices)
+    searches = [fit_output(options, TrainingRows(X, *output)) for output in zip(y.T, noises, strict=True)]
+    return _Job(searches, scales, labels)
+
+
+def _require_sizes(X: np.ndarray, y: np.ndarray) -> None:
+    if len(X) != len(y) or not len(X):
+        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Give at least one row, with its targets.")
+    if X.shape[1] > MOST_INPUTS:
+        raise InputError(f"X has {X.shape[1]:,} columns, past the limit of {MOST_INPUTS:,}. Give it a row per point.")
+
+
+def _column_labels(labels: Labels | None, inputs: int, outputs: int) -> tuple[tuple[Label, ...], tuple[Label, ...]]:
+    names = with_defaults(labels, inputs, outputs)
+    if (len(names.inputs), len(names.outputs)) != (inputs, outputs):
+        raise InputError(f"labels must name {inputs} inputs and {outputs} outputs.")
+    return names.inputs, names.outputs
+
+
+def _require_magnitudes(table: np.ndarray, labels: tuple[Label, ...]) -> None:
+    for label, size in zip(labels, np.nanmax(np.abs(table), axis=0), strict=True):
+        if size and not 1 / _LARGEST < size < _LARGEST:
+            raise InputError(f"{label.name} reaches {size:g}, outside the limits of 1e-100 and 1e100. Change its unit.")
+
+
+def _known_noises(noise_variance: ArrayLike | None, y: np.ndarray, scales: Scales) -> Sequence[np.ndarray | None]:
+    """Each output's known noise variance on its GP's scale: None, one number, or one per row."""
+    if noise_variance is None:
+        return [None] * y.shape[1]
+    table = noise_table(as_numpy(noise_variance, "noise_variance"), np.nan_to_num(y, nan=1), scales.log_outputs)
+    return [column[0, ...] if np.ptp(column) == 0 else column for column in table.T]
 
 
 def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bool) -> None:
@@ -165,6 +199,7 @@ def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bo
 
 
 def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool, ...]:
+    """A flag for each column, from one flag for all, a flag for each, or the names or numbers of some."""
     if isinstance(columns, bool | np.bool_):
         return (bool(columns),) * len(labels)
     columns = [columns] if isinstance(columns, int | np.integer | str) else list(columns)
@@ -175,6 +210,7 @@ def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool,
 
 
 def _inducing(inducing: Any, X: np.ndarray, scales: Scales, inputs: tuple[Label, ...]) -> int | np.ndarray | None:
+    """The number of inducing points or their locations, or None for an exact fit."""
     if inducing is False or (inducing is None and len(X) <= MOST_EXACT_ROWS):
         require_memory(len(X))
         return None

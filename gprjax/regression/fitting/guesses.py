@@ -1,15 +1,21 @@
-"""What the data suggest before any fit: the default kernel, and each hyperparameter's typical value."""
+"""What the data suggest before any fit: the kernel, the mean, the noise, and each hyperparameter's typical value.
+
+Every guess is made from the data's own scales. That is why a fit needs no rescaling, and why its result does not depend
+on the units.
+"""
 
 # Kernels convert their arguments, which pyright cannot see through gprjax's field declarations.
 # pyright: reportArgumentType=false
 
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gprjax.core.errors import InputError, suggestion
+from gprjax.inference.likelihoods import ConstantNoise, Likelihood
 from gprjax.kernels import (
     MLP,
     RBF,
@@ -29,7 +35,23 @@ from gprjax.kernels import (
 )
 from gprjax.regression.means import ConstantMean, LinearMean, Mean, as_mean
 
-NOISE_SHARE = 0.01  # of the variance, typically
+NOISE_SHARE = 0.01  # of the targets' variance, typically
+_ROUGHNESS = np.array([0.5, 0.15])  # of the default kernel's two Matérn parts against its RBF, typically
+
+# The widths of the default model's weak priors, as standard deviations of logarithms.
+_VARIANCE_LOG_STD = 1.5
+_LENGTH_LOG_STD = 1.2
+_ROUGHNESS_LOG_STD = 3.0
+_NOISE_LOG_STD = 2.5
+
+_SHORTER = 3.0  # equal terms of a sum would stay equal, so each starts this much shorter than the one before
+_ROUNDING = 1e-15  # a column that varies by less than this share of its size is constant
+
+_FEWEST_FOR_A_PATTERN = 8  # rows
+_LAGS = (1, 2, 3)
+_UNLIKELY_CHI_SQUARED = 14.0  # with three degrees of freedom, noise passes this 3 times in 1,000
+_UNLIKELY_DEVIATIONS = 3.0
+_MOST_NEIGHBOURS = 400  # rows whose nearest neighbour is looked up
 
 _NAMED: dict[str, Callable[[np.ndarray], Kernel]] = {
     "rbf": lambda ones: RBF(1.0, ones),
@@ -48,8 +70,8 @@ _ALIASES = {"matern": "matern52", "rationalquadratic": "rq"}
 class Spread(NamedTuple):
     """Each column's mean and standard deviation. A constant column's own size stands in for the latter."""
 
-    centre: Any
-    scale: Any
+    centre: np.ndarray
+    scale: np.ndarray
 
     @classmethod
     def of(cls, table: np.ndarray) -> "Spread":
@@ -57,16 +79,16 @@ class Spread(NamedTuple):
         size = np.where(size > 0, size, 1)
         offsets = (table - table[0]) / size
         deviation = np.std(offsets, axis=0)
-        return cls(table[0] + size * np.mean(offsets, axis=0), size * np.where(deviation > 1e-15, deviation, 1))
+        return cls(table[0] + size * np.mean(offsets, axis=0), size * np.where(deviation > _ROUNDING, deviation, 1))
 
 
 class Guess(NamedTuple):
     """A hyperparameter's typical value, and the weak prior that the default model puts on its logarithm."""
 
-    value: Any
+    value: ArrayLike
     stretch: float = 0.0  # the power of a length that it scales with
     log_std: float = np.inf
-    unit: Any = None  # a typical step, for a value that is not positive
+    unit: ArrayLike | None = None  # a typical step, for a value that is not positive
 
 
 def choose_kernel(kernel: Kernel | str | None, inputs: Spread, target: Spread, centred: bool) -> Kernel:
@@ -95,12 +117,15 @@ def choose_kernel(kernel: Kernel | str | None, inputs: Spread, target: Spread, c
 
 
 def _has_origin(kernel: Kernel) -> bool:
+    """Whether shifting the inputs changes the kernel, as it does one that is built on inner products."""
     if isinstance(kernel, Sum | Product):
         return _has_origin(kernel.left) or _has_origin(kernel.right)
     return _has_origin(kernel.kernel) if isinstance(kernel, OnInputs) else isinstance(kernel, Linear | MLP)
 
 
-def choose_mean(mean: Any, X: np.ndarray, y: np.ndarray, inputs: Spread, target: Spread) -> Mean | None:
+def choose_mean(
+    mean: Mean | str | float | None, X: np.ndarray, y: np.ndarray, inputs: Spread, target: Spread
+) -> Mean | None:
     """The mean function, with starting values. By default it is the targets' mean."""
     if not isinstance(mean, str):
         return as_mean(target.centre if mean is None else mean, X)
@@ -127,35 +152,44 @@ def kernel_guesses(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float
                 kernel.kernel, f"{path}.kernel", (X - np.asarray(kernel.origin)) / np.asarray(kernel.scale), variance
             )
         elif not isinstance(kernel, Trend):
-            # Equal terms of a sum would stay equal, so each is shorter than the one before.
-            shorter = 3.0 ** next(terms) if isinstance(kernel, Stationary) else 1.0
+            shorter = _SHORTER ** next(terms) if isinstance(kernel, Stationary) else 1.0
             yield from ((f"{path}.{name}", guess) for name, guess in _own(kernel, X, y, variance, shorter).items())
 
     return dict(walk(kernel, "kernel", X, variance))
 
 
-def _own(kernel: Any, X: np.ndarray, y: np.ndarray, variance: float, shorter: float) -> dict[str, Guess]:
-    guesses = {"variance": Guess(variance, log_std=1.5)}
+def _own(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float, shorter: float) -> dict[str, Guess]:
+    """Guesses by field, for a kernel that has no others inside it."""
+    guesses = {"variance": Guess(variance, log_std=_VARIANCE_LOG_STD)}
     if isinstance(kernel, Stationary):
         scale = Spread.of(X).scale
         length = scale * np.sqrt(len(scale)) if kernel.lengthscale.size > 1 else np.linalg.norm(scale)
-        guesses["lengthscale"] = Guess(length / shorter, 1, 1.2)
-        guesses["roughness"] = Guess(np.array([0.5, 0.15]), log_std=3.0)
+        guesses["lengthscale"] = Guess(length / shorter, stretch=1, log_std=_LENGTH_LOG_STD)
+        guesses["roughness"] = Guess(_ROUGHNESS, log_std=_ROUGHNESS_LOG_STD)
     elif isinstance(kernel, Linear | MLP):
         square = float(np.mean(np.sum(X**2, axis=1))) or 1.0
         guesses["variance"] = Guess(variance / square if isinstance(kernel, Linear) else variance)
-        guesses["weight_variance"] = Guess(1 / square, -2)
+        guesses["weight_variance"] = Guess(1 / square, stretch=-2)
     elif isinstance(kernel, Periodic):
         periods = np.array([strongest_period(x, y) for x in X.T])
         guesses["period"] = Guess(periods if kernel.period.size > 1 else periods[0])
     return guesses
 
 
-def noise_guess(variance: float) -> Guess:
-    return Guess(NOISE_SHARE * variance, log_std=2.5)
+def choose_likelihood(known_noise: np.ndarray | None, variance: float) -> Likelihood:
+    """The noise of targets with this variance, at its typical level. If the noise is known, none is left to fit."""
+    if known_noise is None:
+        return ConstantNoise(np.zeros(()), np.sqrt([NOISE_SHARE * variance]))
+    return ConstantNoise(known_noise, np.zeros(1))
+
+
+def noise_guess(likelihood: Likelihood) -> Guess:
+    """For the variance of each source of noise."""
+    return Guess(np.square(likelihood.levels), log_std=_NOISE_LOG_STD)
 
 
 def mean_guesses(mean: Mean | None, inputs: Spread, variance: float) -> dict[str, Guess]:
+    """Guesses by path, for the built-in means: their values as they are, with steps in the data's own scales."""
     guesses = {}
     if isinstance(mean, ConstantMean | LinearMean):
         guesses["mean.value"] = Guess(mean.value, unit=np.sqrt(variance))
@@ -175,24 +209,33 @@ def strongest_period(x: np.ndarray, y: np.ndarray) -> float:
     y = y - powers @ np.linalg.lstsq(powers, y, rcond=None)[0]
     cells = min(2**20, 16 * distinct)  # fine enough that rounding x to a cell hardly moves a phase
     binned = np.bincount(np.rint(position * cells).astype(int), y)
-    power = np.abs(np.fft.rfft(binned, 8 * cells))[8 : min(4 * distinct - 3, 4 * cells)]
-    return float(8 * span / (8 + np.argmax(power)))
+    # Padding with zeros gives eight frequencies for each cycle over the span.
+    amplitudes = np.abs(np.fft.rfft(binned, 8 * cells))
+    cycles = np.arange(len(amplitudes)) / 8
+    resolved = (cycles >= 1) & (cycles <= (distinct - 1) / 2) & (cycles < cells / 2)
+    return float(span / cycles[resolved][np.argmax(amplitudes[resolved])])
 
 
 def has_pattern(X: np.ndarray, residuals: np.ndarray) -> bool:
     """Whether neighbours' residuals are alike, which noise would not be: along any input, or in all together."""
-    if len(X) < 8 or not np.any(residuals):
+    if len(X) < _FEWEST_FOR_A_PATTERN or not np.any(residuals):
         return False
     residuals = residuals / np.sqrt(np.mean(residuals**2))
-    for x in X.T:
-        ordered = residuals[np.argsort(x, kind="stable")]
-        scores = np.array([ordered[lag:] @ ordered[:-lag] for lag in (1, 2, 3)]) / np.sqrt(len(X))
-        if scores @ scores > 14:  # chi-squared with three degrees of freedom passes this 3 times in 1,000
-            return True
-    if X.shape[1] == 1:
-        return False
+    if any(_autocorrelated(residuals[np.argsort(x, kind="stable")]) for x in X.T):
+        return True
+    return X.shape[1] > 1 and _like_nearest_neighbours(X, residuals)
+
+
+def _autocorrelated(ordered: np.ndarray) -> bool:
+    """Box and Pierce's test, on residuals of unit variance."""
+    scores = np.array([ordered[lag:] @ ordered[:-lag] for lag in _LAGS]) / np.sqrt(len(ordered))
+    return bool(scores @ scores > _UNLIKELY_CHI_SQUARED)
+
+
+def _like_nearest_neighbours(X: np.ndarray, residuals: np.ndarray) -> bool:
     X = (X - X[0]) / Spread.of(X).scale
-    some = np.arange(0, len(X), -(-len(X) // 400))
-    distances = np.sum(X**2, axis=1) - 2 * X[some] @ X.T
+    some = np.arange(0, len(X), -(-len(X) // _MOST_NEIGHBOURS))
+    distances = np.sum(X**2, axis=1) - 2 * X[some] @ X.T  # squared, less a constant in each row
     distances[np.arange(len(some)), some] = np.inf
-    return bool(residuals[some] @ residuals[np.argmin(distances, axis=1)] > 3 * np.sqrt(len(some)))
+    agreement = residuals[some] @ residuals[np.argmin(distances, axis=1)]
+    return bool(agreement > _UNLIKELY_DEVIATIONS * np.sqrt(len(some)))

@@ -1,132 +1,221 @@
-"""One output's fit: pose the problem, explore it, and look again if the residuals are not noise."""
+"""One output's fit: finding the evidence's highest peak with few evaluations, and measuring how sharp it is.
+
+The search descends once, from the best of a ladder of starts. It looks for another peak only where there is a reason
+to expect one: few rows, several lengths, much taken for noise, or residuals that are not noise. Every step is a
+generator of requests for descents, which `batches.run` answers.
+"""
 
 import dataclasses
 import logging
-from collections.abc import Sequence
-from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float, PyTree
 
-from gprjax.core.blocks import pad_rows, padded_size
-from gprjax.core.checks import on_device
-from gprjax.core.devices import split_rows
-from gprjax.core.errors import InputError
+from gprjax.core.compiled import compiled
+from gprjax.core.errors import ConvergenceError
 from gprjax.core.pointwise import compiled_query
-from gprjax.kernels import Kernel
-from gprjax.regression.exact import GP
+from gprjax.inference.descent import Coordinates, Minimum, Scalar
+from gprjax.inference.laplace import Gaussian
+from gprjax.inference.starts import lowest
 from gprjax.regression.fitting import guesses
-from gprjax.regression.fitting.batches import Search
-from gprjax.regression.fitting.explorer import Explorer
-from gprjax.regression.fitting.guesses import Guess, Spread
-from gprjax.regression.fitting.objective import Hyperposterior, Layout, Wishes, pose
+from gprjax.regression.fitting.batches import Request, Requests
+from gprjax.regression.fitting.candidates import Candidates, Levels
+from gprjax.regression.fitting.objective import Hyperposterior
+from gprjax.regression.fitting.posing import (
+    FITTED_FIELDS,
+    Entries,
+    FitOptions,
+    TrainingRows,
+    on_devices,
+    pose,
+    with_rows,
+)
 from gprjax.regression.posterior import AbstractGP
-from gprjax.regression.sparse import SparseGP, scatter
 
 SCOUTED_ROWS = 20_000  # a sparse fit of more rows searches on this many, and then polishes on all
+
+_EVALUATIONS = 10_000
+_TOLERANCE = 1e-7  # nats
+# The sparse bound creeps up for ever as the inducing points drift, by amounts that mean nothing beside so many rows.
+_SPARSE_TOLERANCE = 5e-9  # nats per row and inducing point
+_MARGIN = 0.01  # the share of the half-width between its bounds by which a start keeps inside them
+
 _FURTHER_STARTS = 4
-# Inducing points move in units of this many standard deviations, which gives them about the hyperparameters' curvature.
-_INDUCING_UNIT = 8.0
+_CANDIDATES_PER_START = 4
+_FEW_ROWS = 40  # up to here the evidence often has several peaks
+_MUCH_NOISE = 0.3  # as a share of the targets' variance; it may be a signal that was missed
+_NO_NOISE = 1e-4  # the same share, below which the data count as exact
+_POLISH_GAIN = 2.0  # nats that a scout may yet gain when it is taken to convergence
+_SPARSE_POLISH_GAIN = 0.1  # the same per row, where the inducing points have still to move
+_CLEAR_GAIN = 1e-3  # nats by which another peak must be higher, so that rounding does not choose
+
+_HESSIAN_STEP = 0.02  # in coordinates, for differences of gradients
+_FLATTEST = 1 / 9  # curvature, so that no logarithm is doubted by more than 3
+_MOST_WIDENING = 3.0
 
 
-class FitOptions(NamedTuple):
-    """The options of `fit` that hold for every output."""
+def fit_output(options: FitOptions, data: TrainingRows) -> Requests[AbstractGP]:
+    """The fitted and solved GP of one output."""
+    measured = np.flatnonzero(~np.isnan(data.y))
+    if options.inducing is None or len(measured) <= SCOUTED_ROWS:
+        search = PeakSearch(*pose(options, data.take(measured)), data, options)
+        return (yield from search.complete(options.uncertain))[1]
 
-    kernel: Any
-    mean: Any
-    inducing: int | np.ndarray | None
-    wishes: Wishes
-    uncertain: bool
-    starts: int | None
-    devices: Sequence[Any] | None
-
-
-class _Data(NamedTuple):
-    X: np.ndarray
-    y: np.ndarray  # NaN where missing
-    noise: np.ndarray | None  # the known variance: one, or one per row
-
-    def take(self, rows: np.ndarray) -> "_Data":
-        return _Data(self.X[rows], self.y[rows], self.noise[rows] if np.ndim(self.noise) else self.noise)  # pyright: ignore[reportOptionalSubscript]
+    some = data.take(np.sort(np.random.default_rng(0).choice(measured, SCOUTED_ROWS, replace=False)))
+    objective, entries = pose(options, some)
+    # So many rows leave no doubt about the hyperparameters that would show in a band.
+    found, _ = yield from PeakSearch(objective, entries, some, options).complete(uncertain=False)
+    logging.getLogger("gprjax").info("Searched on %s rows; now polishing on all", f"{SCOUTED_ROWS:,}")
+    search = PeakSearch(objective, entries, data, options)
+    found = yield from search.polish(found.point[None])
+    return (yield from search.model_at(found, uncertain=False))
 
 
-def search(plan: FitOptions, X: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -> Search:
-    """Fit one output, with NaN where y is missing. `noise` is its known variance, one or one per row."""
-    whole, rows = _Data(X, y, noise), np.flatnonzero(~np.isnan(y))
-    if partial := plan.inducing is not None and len(rows) > SCOUTED_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, SCOUTED_ROWS, replace=False))
-    posed = _pose(plan, whole.take(rows))
-    scouted = whole.take(rows) if partial else whole
-    explorer = _explorer(*posed, scouted, plan.devices)
-    uncertain = plan.uncertain and not partial  # so many rows leave no doubt that would show
+class PeakSearch:
+    """The steps of a search on one table. Points are coordinates of the objective's space."""
 
-    found = yield from explorer.first()
-    if thorough := plan.starts is not None or explorer.may_be_fooled(found):
-        found = yield from explorer.again(found, plan.starts or _FURTHER_STARTS)
-    model = yield from explorer.finish(found, uncertain)
-    # In several inputs, inducing points always leave a pattern, which no other start would remove.
-    if not thorough and (plan.inducing is None or X.shape[1] == 1):
-        residuals = np.asarray(_residuals(model))[np.flatnonzero(~np.isnan(scouted.y))]
-        if guesses.has_pattern(X[rows], residuals):
-            other = yield from explorer.again(found, _FURTHER_STARTS)
+    def __init__(self, objective: Hyperposterior, entries: Entries, data: TrainingRows, options: FitOptions) -> None:
+        self.entries, self.data, self.starts = entries, data, options.starts
+        self.rows = int(np.sum(~np.isnan(data.y)))
+        devices = options.devices or ()
+        self.on_one_device = with_rows(objective, data, max(len(devices), 1))
+        self.objective = on_devices(self.on_one_device, devices) if len(devices) > 1 else self.on_one_device
+        self.candidates = Candidates(objective, entries, self.rows)
+        self.sparse, self.inducing = objective.template.is_sparse, entries.under("inducing")
+        self.for_scouts, self.tolerance = self.objective, _TOLERANCE
+        if self.sparse:
+            # Inducing points are many and slow, so they wait until the other values are near.
+            self.for_scouts = dataclasses.replace(self.objective, free=objective.free & ~self.inducing)
+            self.tolerance = _SPARSE_TOLERANCE * self.rows * len(objective.template.centres)
+
+    def complete(self, uncertain: bool) -> Requests[tuple[Minimum, AbstractGP]]:
+        """The highest peak that is found, and the GP there."""
+        found = yield from self.first_peak()
+        thorough = self.starts is not None or self._may_be_fooled(found)
+        if thorough:
+            found = yield from self.look_again(found)
+        model = yield from self.model_at(found, uncertain)
+        if not thorough and self._leaves_a_pattern(model):
+            other = yield from self.look_again(found)
             if other is not found:
-                found, model = other, (yield from explorer.finish(other, uncertain))
-    if not partial:
-        return model
-    logging.getLogger("gprjax").info("Searched on %s rows; now polishing on all", f"{len(rows):,}")
-    explorer = _explorer(*posed, whole, plan.devices)
-    found = yield from explorer.descend(explorer.problem, found.point[None])
-    return (yield from explorer.finish(found, False))
+                return other, (yield from self.model_at(other, uncertain))
+        return found, model
+
+    def first_peak(self) -> Requests[Minimum]:
+        """Descend from the best of a ladder of lengths, and of the user's own values."""
+        points = yield from self._screen(self.candidates.ladder() + self.candidates.given(), keep=1)
+        if self.sparse:
+            points = (yield from self._scout(points, evaluations=30, tolerance=1e-3 * self.rows)).point[None]
+        found = yield from self.polish(points)
+        free = self.objective.free
+        noiseless = not free[self.candidates.noise].any() or self._noise_share(found) < _NO_NOISE
+        if noiseless and free[self.entries.under("kernel", "roughness")].any():
+            # Without noise, a rough part with a huge variance is a peak of its own, often far below the smooth one.
+            smooth = np.where(self.inducing, found.point, self._coordinates([self.candidates.smooth()]))
+            found = _better(found, (yield from self.polish(smooth)))
+        return found
+
+    def look_again(self, found: Minimum) -> Requests[Minimum]:
+        """`found`, or a higher peak from the best few of each family of further starts."""
+        count = self.starts or _FURTHER_STARTS
+        scattered = self.candidates.scattered(_CANDIDATES_PER_START * count)
+        if not scattered:
+            return found
+        points = [(yield from self._screen(scattered + self.candidates.given(), keep=count))]
+        points.append((yield from self._screen(self.candidates.short(), keep=2)))
+        if one_short := self.candidates.one_short():
+            points.append((yield from self._screen(one_short, keep=1)))
+        scout = yield from self._scout(np.concatenate(points), evaluations=20, tolerance=1e-2)
+        still_to_gain = _SPARSE_POLISH_GAIN * self.rows if self.sparse else _POLISH_GAIN
+        if found.converged and scout.value > found.value + still_to_gain:
+            return found
+        return _better(found, (yield from self.polish(scout.point[None])))
+
+    def polish(self, points: np.ndarray | Array) -> Requests[Minimum]:
+        """The best of descents to convergence from these points."""
+        ends = yield Request(self.objective, np.asarray(points), _EVALUATIONS, self.tolerance)
+        return lowest(ends)
+
+    def model_at(self, found: Minimum, uncertain: bool) -> Requests[AbstractGP]:
+        """The solved GP at a peak. If `uncertain`, it carries the doubt about its hyperparameters."""
+        _require_convergence(found)
+        doubted = np.flatnonzero(self.objective.free & ~self.inducing)
+        doubt = None
+        if uncertain and len(doubted):
+            directions = yield from self._laplace(found, doubted)
+            # The variance at the mode is below its average over the posterior, which also has heavy tails. This
+            # factor is what brought 95% bands to 95% on functions drawn from GPs, with 10 to 32 points.
+            widening = min(_MOST_WIDENING, 1 + (len(doubted) + 4) / self.rows)
+            doubt = directions, np.float64(widening)
+        fields = _fitted_fields(self.on_one_device, found.point, doubt)
+        return self.on_one_device.template.altered(**fields).solved()
+
+    def _laplace(self, found: Minimum, doubted: np.ndarray) -> Requests[np.ndarray]:
+        """The axes of Laplace's posterior over the `doubted` entries, as rows that are one standard deviation long."""
+        point = np.asarray(found.point)
+        axes = 1.0 * (doubted[:, None] == np.arange(len(point)))
+        nearby = yield Request(self.objective, point + _HESSIAN_STEP * axes)
+        hessian = np.asarray(nearby.gradient - found.gradient)[:, doubted] / _HESSIAN_STEP
+        return Gaussian.from_curvature(point[doubted], hessian, _FLATTEST).root.T @ axes
+
+    def _screen(self, candidates: list[Levels], keep: int) -> Requests[np.ndarray]:
+        """The best few candidates, by one evaluation each."""
+        ends = yield Request(self.for_scouts, self._coordinates(candidates))
+        return np.asarray(ends.point)[np.argsort(ends.value, kind="stable")[:keep]]
+
+    def _scout(self, points: np.ndarray, evaluations: int, tolerance: float) -> Requests[Minimum]:
+        """The best of short descents from these points."""
+        ends = yield Request(self.for_scouts, points, evaluations, max(tolerance, self.tolerance))
+        return lowest(ends)
+
+    def _coordinates(self, candidates: list[Levels]) -> np.ndarray:
+        return self.objective.space.coordinates(np.array(candidates), _MARGIN)
+
+    def _noise_share(self, found: Minimum) -> float:
+        """The fitted noise, as a share of the targets' variance. Noise that is not fitted has its typical share."""
+        fitted = self.candidates.noise & self.objective.free
+        excess = self.objective.space.levels_at(np.asarray(found.point)) - self.candidates.typical
+        return guesses.NOISE_SHARE * (np.exp(excess[fitted]).sum() if fitted.any() else 1.0)
+
+    def _may_be_fooled(self, found: Minimum) -> bool:
+        """Whether another peak is likely: with few rows, several lengths or a period, or much taken for noise."""
+        lengths = sum(path.endswith(("lengthscale", "period")) for path in self.entries.paths)
+        return self.rows <= _FEW_ROWS or lengths > 1 or self._noise_share(found) > _MUCH_NOISE or not found.converged
+
+    def _leaves_a_pattern(self, model: AbstractGP) -> bool:
+        # In several inputs, inducing points always leave a pattern, which no other start would remove.
+        if self.sparse and self.data.X.shape[1] > 1:
+            return False
+        measured = np.flatnonzero(~np.isnan(self.data.y))
+        return guesses.has_pattern(self.data.X[measured], np.asarray(_misfit(model))[measured])
 
 
-def _pose(plan: FitOptions, data: _Data) -> tuple[Hyperposterior, Layout]:
-    """The problem, with its scales taken from these rows, and as yet without data."""
-    X, y, noise = data
-    inputs, target = Spread.of(X), Spread.of(y)
-    mean = guesses.choose_mean(plan.mean, X, y, inputs, target)
-    centred = plan.mean is None or (isinstance(plan.mean, str) and plan.mean != "zero")
-    kernel = guesses.choose_kernel(plan.kernel, inputs, target, centred)
-    left = y - (target.centre if centred else 0 if mean is None else np.asarray(mean(on_device(X))))
-    if not np.all(np.isfinite(left)):
-        raise InputError("The mean function is not finite at every row of X. Correct it, or its starting values.")
-    variance = float(np.mean(left**2) if not centred and np.any(left) else target.scale**2)
-    hints = guesses.kernel_guesses(kernel, X, left, variance) | guesses.mean_guesses(mean, inputs, variance)
-    hints["noise_variance"] = guesses.noise_guess(variance)
-
-    fields = {"kernel": kernel, "X": X[:1], "y": y[:1], "measured": np.ones(1), "mean": mean}
-    fields["noise_variance"] = np.asarray(hints["noise_variance"].value if noise is None else 0.0)
-    if plan.inducing is not None:
-        points = plan.inducing if isinstance(plan.inducing, np.ndarray) else scatter(X, plan.inducing, inputs.scale)
-        fields["inducing"], hints["inducing"] = points, Guess(points, unit=_INDUCING_UNIT * inputs.scale)
-    held = {"noise_variance": noise is not None, "mean": not (callable(plan.mean) or isinstance(plan.mean, str))}
-    model = (GP if plan.inducing is None else SparseGP).unsolved(**fields)
-    problem, layout = pose(model, hints, plan.wishes, [head for head in held if held[head]], plan.kernel is None)
-    if not isinstance(plan.kernel, Kernel):  # only a kernel that the user built has values of its own
-        axes, own = problem.axes, layout.under("kernel")
-        axes.given[own] = np.exp(axes.typical[own])
-    return problem, layout
+def _better(found: Minimum, other: Minimum) -> Minimum:
+    if not found.converged:
+        return other
+    return other if other.converged and other.value < found.value - _CLEAR_GAIN else found
 
 
-def _explorer(problem: Hyperposterior, layout: Layout, data: _Data, devices: Sequence[Any] | None) -> Explorer:
-    """An explorer of the problem on these rows, padded to a size that other tables share."""
-    shards = len(devices) if devices else 1
-    size = -(-padded_size(len(data.X)) // shards) * shards
-    missing = np.isnan(data.y)
-    tables = [pad_rows(data.X, size), pad_rows(np.where(missing, 0, data.y), size, 0), pad_rows(1.0 - missing, size, 0)]
-    known = np.zeros(()) if data.noise is None else data.noise
-    tables += [pad_rows(known, size)] if known.ndim else []
+def _require_convergence(found: Minimum) -> None:
+    if not np.isfinite(found.value):
+        raise ConvergenceError("The evidence is not finite at any start. Check the kernel, fixed values and priors.")
+    if not found.converged:
+        raise ConvergenceError(
+            f"The search for hyperparameters did not converge in {_EVALUATIONS:,} steps. Fix or bound some of "
+            "them, try a simpler kernel, or look for outliers."
+        )
 
-    def on(arrays: list[Array], shards: int) -> Hyperposterior:
-        model = problem.model.altered(X=arrays[0], y=arrays[1], measured=arrays[2])
-        return dataclasses.replace(problem, model=model, known_noise=arrays[3] if known.ndim else known, shards=shards)
 
-    # Tables that need no padding are still copies, so no later change to the caller's arrays reaches the model.
-    local = on(jax.device_put(tables), 1)
-    shared = on(split_rows(tables, devices), shards) if devices and shards > 1 else local
-    return Explorer(shared, local, layout, int(np.sum(~missing)))
+@compiled
+def _fitted_fields(
+    objective: Hyperposterior, point: Coordinates, doubt: tuple[Float[Array, "directions parameters"], Scalar] | None
+) -> dict[str, PyTree]:
+    model = objective.model_at(point)
+    fields = {name: getattr(model, name) for name in FITTED_FIELDS if hasattr(model, name)}
+    return fields | {"doubt": None if doubt is None else objective.doubt(point, *doubt)}
 
 
 @compiled_query
-def _residuals(model: AbstractGP) -> Array:
-    return model.solution.weights * model.noise_variance if isinstance(model, GP) else model.y - model.mean_at(model.X)
+def _misfit(model: AbstractGP) -> Float[Array, " points"]:
+    """The targets less the posterior mean. An exact GP's weights give that with no kernel to evaluate."""
+    return model.y - model.mean_at(model.X) if model.is_sparse else model.solution.weights * model.noise_variance

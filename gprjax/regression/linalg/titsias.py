@@ -6,15 +6,14 @@ by block, and so is the gradient, so nothing of size n x m is kept and the rows 
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from gprjax.core.blocks import block_rows, even_block_rows, join_blocks, map_reduce
-from gprjax.inference import cholesky as gaussian
-from gprjax.inference import triangular
+from gprjax.inference import cholesky, triangular
 from gprjax.inference.cholesky import Matrix, Vector
 from gprjax.kernels import Kernel
 from gprjax.regression.linalg.covariance import inner
@@ -37,13 +36,14 @@ class Factors(NamedTuple):
 
 
 def inducing_covariance(kernel: Kernel, Z: Float[Array, "m inputs"]) -> Matrix:
+    """Kuu."""
     diagonal = kernel.diagonal(Z)
-    return gaussian.noisy_covariance(kernel.matrix(Z, Z), JITTER * jnp.where(diagonal > 0, diagonal, 1))
+    return cholesky.plus_diagonal(kernel.matrix(Z, Z), JITTER * jnp.where(diagonal > 0, diagonal, 1))
 
 
 def over_blocks(
-    function: Callable[[Rows], tuple[Any, Any]], rows: Rows, width: int, shards: int = 1
-) -> tuple[Any, Any]:
+    function: Callable[[Rows], tuple[PyTree, PyTree]], rows: Rows, width: int, shards: int = 1
+) -> tuple[PyTree, PyTree]:
     """The sum of `function`'s first result over blocks of rows, and its second, which has an entry for each row.
 
     The rows are cut into `shards` equal runs that do not depend on each other, one for each device that holds them.
@@ -52,7 +52,7 @@ def over_blocks(
     # Matrix products need longer blocks than a CPU's cache would choose.
     size = even_block_rows(count, block_rows(width) * (8 if jax.default_backend() == "cpu" else 1))
 
-    def run(rows: Rows) -> tuple[Any, Any]:
+    def run(rows: Rows) -> tuple[PyTree, PyTree]:
         if size == count:
             return function(rows)
         return map_reduce(lambda X, weights: function(Rows(X, *weights)), rows.X, rows[1:], size)
@@ -64,7 +64,8 @@ def over_blocks(
 
 
 def scaled_cross(kernel: Kernel, Z: Array, rows: Rows) -> Float[Array, "m points"]:
-    return kernel.matrix(Z, rows.X) * rows.scale
+    """Kuf / sigma."""
+    return kernel.matrix(Z, rows.X) * rows.scale[None, :]
 
 
 def factorise(kernel: Kernel, Z: Array, rows: Rows, shards: int = 1) -> Factors:
@@ -75,7 +76,7 @@ def factorise(kernel: Kernel, Z: Array, rows: Rows, shards: int = 1) -> Factors:
         return (A @ A.T, A @ block.scaled), None
 
     gram, projection = over_blocks(sums, rows, len(Z), shards)[0]
-    spread = triangular.invert(triangular.cholesky(gaussian.noisy_covariance(gram, jnp.ones(()))))
+    spread = triangular.invert(triangular.cholesky(cholesky.plus_diagonal(gram, 1.0)))
     return Factors(root, gram, spread, spread @ projection)
 
 
@@ -83,18 +84,21 @@ def bound(kernel: Kernel, Z: Array, rows: Rows, factors: Factors, shards: int = 
     """The bound in nats, given `factorise` of the same arguments."""
     measured = rows.scale > 0
     log_scale = jnp.log(jnp.where(measured, rows.scale, 1))
-    each = log_scale - (measured * jnp.log(2 * jnp.pi) + rows.scaled**2 + kernel.diagonal(rows.X) * rows.scale**2) / 2
-    return jnp.sum(each) + _explained(shards, kernel, Z, rows, factors)
+    as_noise = jnp.where(measured, log_scale - (jnp.log(2 * jnp.pi) + rows.scaled**2) / 2, 0)
+    prior_variance = kernel.diagonal(rows.X) * rows.scale**2
+    return jnp.sum(as_noise - prior_variance / 2) + _explained(shards, kernel, Z, rows, factors)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _explained(shards: int, kernel: Kernel, Z: Array, rows: Rows, factors: Factors) -> Float[Array, ""]:
+    """What the inducing points add to a bound that takes every residual for noise, and the prior for unexplained."""
     _, gram, spread, projected = factors
     return (projected @ projected + jnp.trace(gram)) / 2 + jnp.sum(jnp.log(jnp.diagonal(spread)))
 
 
 @_explained.defjvp
 def _explained_jvp(shards: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """The gradient by hand, so that it too is summed over blocks, and never passes through a factorisation."""
     kernel, Z, rows, (root, gram, spread, projected) = primals
     whitened = projected @ spread
     slope = jnp.eye(len(Z)) - spread.T @ spread - jnp.outer(whitened, whitened)  # twice that by A A'

@@ -11,7 +11,7 @@ from scipy import stats
 import gprjax
 from gprjax import ConvergenceError, InputError, LogNormal, fit, fit_many
 from gprjax.kernels import RBF, Periodic
-from gprjax.regression.fitting import batches, explorer
+from gprjax.regression.fitting import batches, search
 from tests.regression.test_exact import mauna_loa_kernel
 
 X = np.sort(np.random.default_rng(0).uniform(size=60))
@@ -231,7 +231,7 @@ def test_validation_on_new_measurements(model):
 def test_many_fits_in_step_equal_single_fits_and_one_failure_spoils_none(monkeypatch):
     tables = [Y, Y * np.nan, np.sin(70 * X), Y**2]
     single = [fit(X, tables[index], RBF()).log_evidence() for index in (0, 2, 3)]
-    monkeypatch.setattr(batches, "batch_size", lambda problem: 2)
+    monkeypatch.setattr(batches, "batch_size", lambda objective: 2)
     first, failure, *rest = fit_many([X] * 4, tables, RBF(), throw=False)
     assert isinstance(failure, InputError)
     np.testing.assert_allclose([gp.log_evidence() for gp in (first, *rest)], single, atol=1e-3)
@@ -240,7 +240,7 @@ def test_many_fits_in_step_equal_single_fits_and_one_failure_spoils_none(monkeyp
 
 
 def test_a_search_that_does_not_converge_raises(monkeypatch):
-    monkeypatch.setattr(explorer, "_EVALUATIONS", 2)
+    monkeypatch.setattr(search, "_EVALUATIONS", 2)
     with pytest.raises(ConvergenceError, match="did not converge"):
         fit(X, Y)
 

@@ -1,0 +1,219 @@
+"""From one output's rows and the options of `fit` to the objective that the search minimises."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.core.checks import on_device
+from gprjax.core.devices import split_rows
+from gprjax.core.errors import InputError
+from gprjax.inference.free import Free
+from gprjax.inference.parameters import Value, select, values
+from gprjax.inference.space import KINDS, REAL, Space, to_levels
+from gprjax.kernels import Kernel
+from gprjax.regression.exact import GP
+from gprjax.regression.fitting import guesses
+from gprjax.regression.fitting.guesses import Guess, Spread
+from gprjax.regression.fitting.objective import Hyperposterior, LogDensity
+from gprjax.regression.means import Mean
+from gprjax.regression.posterior import AbstractGP
+from gprjax.regression.sparse import SparseGP, scatter
+
+FITTED_FIELDS = ("kernel", "noise_variance", "mean", "inducing")
+
+# How far a level may go from its start where the user sets no bound. For a logarithm that is 13 decades, which keeps
+# the evidence finite. A real value with no bound at all may go further.
+_REACH = 30.0
+_REAL_REACH = 1e4
+# Inducing points move in units of this many standard deviations, which gives them about the hyperparameters' curvature.
+_INDUCING_UNIT = 8.0
+
+Interval = tuple[ArrayLike | None, ArrayLike | None]
+
+
+class FitOptions(NamedTuple):
+    """The options of `fit` that hold for every output. Its docstring explains them."""
+
+    kernel: Kernel | str | None
+    mean: Mean | str | float | None
+    inducing: int | np.ndarray | None
+    fixed: Sequence[str] | str
+    bounds: Mapping[str, Interval]
+    priors: Mapping[str, LogDensity]
+    uncertain: bool
+    starts: int | None
+    devices: Sequence[jax.Device] | None  # pyright: ignore[reportInvalidTypeForm]
+
+
+class TrainingRows(NamedTuple):
+    """One output's data, on the scales that its GP sees."""
+
+    X: np.ndarray
+    y: np.ndarray  # NaN where missing
+    known_noise: np.ndarray | None  # a variance: one, or one per row
+
+    def take(self, rows: np.ndarray) -> "TrainingRows":
+        noise = self.known_noise
+        return TrainingRows(self.X[rows], self.y[rows], noise[rows] if noise is not None and noise.ndim else noise)
+
+
+class Entries:
+    """Where each hyperparameter lies in the objective's vector.
+
+    `stretch` has, for each entry, the power of a length that it scales with: 1 for a lengthscale, and mostly 0.
+    """
+
+    def __init__(self, template: AbstractGP, hints: Mapping[str, Guess]) -> None:
+        self.fields = {name: getattr(template, name, None) for name in FITTED_FIELDS}
+        self.values = [value for value in values(template) if value.path.split(".")[0] in FITTED_FIELDS]
+        self.paths = [value.path for value in self.values]
+        self.sizes = [np.size(value.array) for value in self.values]
+        self.stretch = np.repeat([hints[path].stretch if path in hints else 0.0 for path in self.paths], self.sizes)
+
+    def under(self, head: str, tail: str = "") -> np.ndarray:
+        """A mask of the entries whose path starts with `head` and ends with `tail`."""
+        return np.repeat([path.startswith(head) and path.endswith(tail) for path in self.paths], self.sizes)
+
+    def named(self, name: str) -> np.ndarray:
+        """The indices of the entries that a user's name means, as in `gprjax.parameters`."""
+        found = []
+        for value in select(self.fields, name):
+            number = self.paths.index(value.path.rsplit(".", len(value.element))[0])
+            indices = sum(self.sizes[:number]) + np.arange(self.sizes[number])
+            found.append(np.ravel(indices.reshape(np.shape(value.array))[value.element]))
+        return np.concatenate(found)
+
+
+def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entries]:
+    """The objective, with its scales taken from these rows, none of which is missing. `with_rows` gives it its data."""
+    X, y, known_noise = data
+    inputs, target = Spread.of(X), Spread.of(y)
+    centred = options.mean is None or (isinstance(options.mean, str) and options.mean != "zero")
+    mean = guesses.choose_mean(options.mean, X, y, inputs, target)
+    kernel = guesses.choose_kernel(options.kernel, inputs, target, centred)
+    residuals = y - target.centre if centred else _less_mean(X, y, mean)
+    variance = float(target.scale**2 if centred or not np.any(residuals) else np.mean(residuals**2))
+    likelihood = guesses.choose_likelihood(known_noise, variance)
+
+    hints = guesses.kernel_guesses(kernel, X, residuals, variance) | guesses.mean_guesses(mean, inputs, variance)
+    hints["noise_variance"] = guesses.noise_guess(likelihood)
+    fields = {"kernel": kernel, "mean": mean, "noise_variance": hints["noise_variance"].value}
+    if options.inducing is not None:
+        given = options.inducing
+        fields["inducing"] = given if isinstance(given, np.ndarray) else scatter(X, given, inputs.scale)
+        hints["inducing"] = Guess(fields["inducing"], unit=_INDUCING_UNIT * inputs.scale)
+    template = (GP if options.inducing is None else SparseGP).unsolved(X=X[:1], y=y[:1], measured=np.ones(1), **fields)
+
+    entries = Entries(template, hints)
+    space = _typical_space(entries.values, hints, weak_priors=options.kernel is None)
+    given = np.concatenate([np.ravel(np.asarray(value.array)) for value in entries.values])
+    if not isinstance(options.kernel, Kernel):  # only a kernel that the user built has values of its own
+        given = np.where(entries.under("kernel"), space.values(space.start), given)
+    free = _free_entries(options, entries, given)
+    for name, interval in options.bounds.items():
+        space = _bounded(space, entries.named(name), name, interval)
+    priors = tuple((entries.named(name), _checked_prior(name, prior)) for name, prior in options.priors.items())
+    for indices, _ in priors:
+        space.prior_precision[indices] = 0  # the user's prior replaces the weak one
+    positions = tuple(value.position for value in entries.values)
+    return Hyperposterior(template, likelihood, space, free, given, priors, positions), entries
+
+
+def with_rows(objective: Hyperposterior, data: TrainingRows, multiple: int = 1) -> Hyperposterior:
+    """The objective on these rows, padded to a size that other tables share and that `multiple` divides."""
+    size = -(-padded_size(len(data.X)) // multiple) * multiple
+    missing = np.isnan(data.y)
+    X = pad_rows(data.X, size)
+    y = pad_rows(np.where(missing, 0, data.y), size, 0)
+    measured = pad_rows(1.0 - missing, size, 0)
+    known = np.zeros(()) if data.known_noise is None else data.known_noise
+    # Tables that need no padding are still copies, so no later change to the caller's arrays reaches the model.
+    X, y, measured = jax.device_put([X, y, measured])
+    return _with_tables(objective, X, y, measured, jax.device_put(pad_rows(known, size)) if known.ndim else known)
+
+
+def on_devices(objective: Hyperposterior, devices: Sequence[jax.Device]) -> Hyperposterior:  # pyright: ignore[reportInvalidTypeForm]
+    """The objective with an equal run of its rows on each device."""
+    template, known = objective.template, objective.likelihood.known
+    tables = split_rows([np.asarray(table) for table in (template.X, template.y, template.mask)], devices)
+    known = split_rows([np.asarray(known)], devices)[0] if np.ndim(known) else known
+    return dataclasses.replace(_with_tables(objective, *tables, known), shards=len(devices))
+
+
+def _with_tables(objective: Hyperposterior, *tables: jax.typing.ArrayLike) -> Hyperposterior:
+    X, y, measured, known = tables
+    template = objective.template.altered(X=X, y=y, measured=measured)
+    likelihood = dataclasses.replace(objective.likelihood, known=known)
+    return dataclasses.replace(objective, template=template, likelihood=likelihood)
+
+
+def _less_mean(X: np.ndarray, y: np.ndarray, mean: Mean | None) -> np.ndarray:
+    residuals = y if mean is None else y - np.asarray(mean(on_device(X)))
+    if not np.all(np.isfinite(residuals)):
+        raise InputError("The mean function is not finite at every row of X. Correct it, or its starting values.")
+    return residuals
+
+
+def _typical_space(fitted: list[Value], hints: Mapping[str, Guess], weak_priors: bool) -> Space:
+    """The space that starts at each value's guess, or at the value itself if there is none, with priors about those."""
+    columns = [_columns(value, hints.get(value.path)) for value in fitted]
+    kind, scale, typical, log_std = np.concatenate(columns, axis=1)
+    start = to_levels(typical, kind, scale)
+    start = np.where(np.isfinite(start), start, 0)  # a variance of zero has no logarithm
+    reach = np.where(kind == REAL, _REAL_REACH, _REACH)
+    return Space(kind.astype(int), scale, start, start - reach, start + reach, start, weak_priors / log_std**2)
+
+
+def _columns(value: Value, guess: Guess | None) -> np.ndarray:
+    """The kind, the scale, the typical value and the prior's width, with a column for each element of `value`."""
+    given = np.asarray(value.array, float)
+    guess = guess or Guess(given)
+    unit = np.where(given != 0, np.abs(given), 1) if guess.unit is None else guess.unit
+    columns = np.empty((4, *given.shape))
+    try:
+        for row, entry in enumerate((KINDS[value.constraint], unit, guess.value, guess.log_std)):
+            columns[row] = entry
+    except ValueError:
+        raise InputError(
+            f"{value.path} has {given.size} values for {np.size(guess.value)} inputs. Give one, or one per input."
+        ) from None
+    return columns.reshape(4, -1)
+
+
+def _free_entries(options: FitOptions, entries: Entries, given: np.ndarray) -> np.ndarray:
+    """Which entries the search moves: all but a mean that is a number, silent sources of noise, and the `fixed`."""
+    noise = entries.under("noise_variance")
+    fitted_noise = noise & (given > 0)
+    free = fitted_noise | ~noise
+    if not (callable(options.mean) or isinstance(options.mean, str)):
+        free[entries.under("mean")] = False
+    for name in [options.fixed] if isinstance(options.fixed, str) else options.fixed:
+        free[entries.named(name)] = False
+    if not free[fitted_noise].all():
+        raise InputError("To hold the noise, give its value with noise_variance=, in place of listing it in `fixed`.")
+    if not fitted_noise.any() and "noise_variance" in {*options.bounds, *options.priors}:
+        raise InputError("A given noise_variance is not fitted, so it takes no bounds or prior. Leave out one of them.")
+    return free
+
+
+def _bounded(space: Space, indices: np.ndarray, name: str, interval: Interval) -> Space:
+    """`space` with the user's bounds on these entries."""
+    try:
+        low, high = interval
+    except (TypeError, ValueError):
+        raise InputError(f'The bounds on "{name}" must be a pair (low, high), with None for an open end.') from None
+    part = space.take(indices).within(Free(name, lower=low, upper=high))
+    return space.put(indices, part.closed(_REACH))
+
+
+def _checked_prior(name: str, prior: LogDensity) -> LogDensity:
+    """The prior as a pytree, which a compiled function can take."""
+    if not callable(prior):
+        raise InputError(f'The prior on "{name}" must be a function that gives a log density, such as LogNormal(1, 2).')
+    return prior if isinstance(prior, eqx.Module) else jax.tree_util.Partial(prior)

@@ -1,0 +1,44 @@
+"""What every regression model is made of: one GP per output, with the names and scales of the user's columns."""
+
+from abc import abstractmethod
+
+import equinox as eqx
+from jaxtyping import ArrayLike
+
+from gprjax.core.checks import as_columns, checked
+from gprjax.core.errors import InputError
+from gprjax.core.labels import Labels, in_order
+from gprjax.regression.columns import Scales, logarithms, with_defaults
+from gprjax.regression.posterior import AbstractGP, Points
+
+
+class OutputGPs(eqx.Module):
+    """Independent GPs on shared inputs. Queries and draws need no more of a model than this."""
+
+    labels: eqx.AbstractVar[Labels | None]
+
+    @property
+    @abstractmethod
+    def gps(self) -> tuple[AbstractGP, ...]: ...
+
+    @property
+    def scales(self) -> Scales:
+        return Scales((False,) * self.gps[0].X.shape[1], (False,), False)
+
+    @property
+    def names(self) -> Labels:
+        """The labels, or else x1, x2, ... and y."""
+        return with_defaults(self.labels, len(self.scales.log_inputs), len(self.gps))
+
+    def scaled_inputs(self, X: ArrayLike) -> Points:
+        """X, checked, as the GPs see it. A frame's columns are matched by name."""
+        log, labels = self.scales.log_inputs, self.labels
+        count = len(log)
+        table = checked(in_order(X, labels.inputs) if labels and labels.inputs else X, "X")
+        is_one_point = table.ndim < 2 and table.size == count
+        table = table.reshape(1, count) if is_one_point else as_columns(table, "X", None)
+        if table.shape[1] != count:
+            raise InputError(
+                f"The model has {count} inputs, but X has the shape {table.shape}. Give it (points, {count})."
+            )
+        return logarithms(table, log, self.names.inputs) if any(log) else table
