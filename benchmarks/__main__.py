@@ -36,6 +36,7 @@ def main():
     environment = {
         key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     }
+    environment["GPRJAX_NO_CACHE"] = "1"  # or a first call would depend on what ran before
     failed = False
     for name in args.names or [name for name in MODULES if name not in STUDIES]:
         if args.here:

@@ -56,7 +56,7 @@ def commands(folder):
     seeds = itertools.count()
 
     def seconds(*words):
-        env = os.environ | {"GPRJAX_CACHE_DIR": str(folder / "cache")}
+        env = os.environ | {"GPRJAX_CACHE_DIR": str(folder / "cache"), "GPRJAX_NO_CACHE": ""}
         start = time.perf_counter()
         subprocess.run([sys.executable, *map(str, words)], cwd=folder, env=env, check=True, capture_output=True)
         return time.perf_counter() - start

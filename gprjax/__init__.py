@@ -12,4 +12,4 @@ jax.config.update("jax_enable_x64", True)
 __version__ = "0.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in __all__ if name != "sklearn"]  # so that `import *` works without scikit-learn
+__all__.remove("sklearn")  # so that `import *` works without scikit-learn

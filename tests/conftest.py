@@ -11,11 +11,29 @@ import gprjax  # noqa: F401  (turns on double precision before any test makes an
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
-# Tests never touch the user's cache. Those of the cache itself turn it on in other processes, in folders of their own.
-os.environ["GPRJAX_NO_CACHE"] = "1"
 if os.environ.get("GPRJAX_STRICT"):
     jax.config.update("jax_numpy_dtype_promotion", "strict")
     jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--compile-cache", metavar="FOLDER", help="run with gprjax's cache on, in this folder")
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+def pytest_configure(config):
+    """Keep the tests, and the commands that they start, away from the user's own cache."""
+    folder = config.getoption("--compile-cache")
+    os.environ["GPRJAX_NO_CACHE"] = "" if folder else "1"
+    if folder:
+        os.environ["GPRJAX_CACHE_DIR"] = str(Path(folder).absolute())
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which --no-skips does not allow.")
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")

@@ -6,14 +6,16 @@ can choose its own JAX settings until then.
 """
 
 import os
+import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import jax
 
 MAX_BYTES = 500 * 2**20
 _SMALLEST_FILE = 4096  # bytes that any file takes on disk; counting them also bounds the number of files
+_TRIM_SECONDS = 60  # a full folder takes a while to list, so a running program trims it no more often
 _JAX_MIN_COMPILE_SECONDS = 1.0  # JAX's default, by which we tell that the user has not chosen a value
 
 
@@ -29,7 +31,7 @@ def start_cache() -> Path | None:
         return None
     if not os.access(folder, os.W_OK):
         return None
-    trim(folder, MAX_BYTES)
+    trim_if_due(folder)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         _give_to_jax(folder)
     return folder
@@ -52,6 +54,16 @@ def _give_to_jax(folder: Path) -> None:
     setting = "jax_persistent_cache_min_compile_time_secs"
     if jax.config.values[setting] == _JAX_MIN_COMPILE_SECONDS and setting.upper() not in os.environ:
         jax.config.update(setting, 0.0)
+
+
+def trim_if_due(folder: Path) -> None:
+    """Bring the folder within `MAX_BYTES`, unless this process has only just done so."""
+    _trim_once(folder, time.monotonic() // _TRIM_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _trim_once(folder: Path, period: float) -> None:
+    trim(folder, MAX_BYTES)
 
 
 def trim(folder: Path, max_bytes: int) -> None:

@@ -1,4 +1,8 @@
-"""Checks on arguments. Shapes are always checked; values only where they are concrete, so not under `jit`."""
+"""Checks on arguments, with errors that name the argument and the remedy.
+
+Shapes are always checked. Values are checked only where they are concrete, and so not under `jit`. The checks use NumPy
+wherever they can, since JAX would compile a small program for each operation and each shape.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +17,9 @@ from gprjax.core.compiled import compiled, is_eager
 from gprjax.core.compiler import start_xla
 from gprjax.core.errors import GprjaxError, InputError
 
+# From this size on, copying an array from an accelerator takes longer than evaluating a model on it.
+_CHECKED_ON_DEVICE = 2**16
+
 
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf belongs to a running `jit`, `vmap` or `grad`."""
@@ -25,6 +32,7 @@ def array_module(*trees: Any) -> Any:
 
 
 def require_double_precision() -> None:
+    """Raise if 64-bit mode, which importing gprjax turned on, is off again."""
     if not jax.enable_x64.value:
         raise GprjaxError(
             "JAX's 64-bit mode has been turned off, and gprjax's solves are unreliable without it. "
@@ -59,7 +67,7 @@ def require(value: Any, holds: Callable[[np.ndarray], Any], name: str, demand: s
         raise InputError(f"{name} must be {demand}, but {place} is {value[index]:g}. Correct or remove that value.")
 
 
-# These run wherever the array is.
+# What `checked` can demand of every element. Each test works on NumPy and JAX arrays alike.
 _DEMANDS: dict[str, Callable[[Any], Any]] = {
     "finite": lambda value: value.__array_namespace__().isfinite(value),
     "positive": lambda value: (value > 0) & (value < np.inf),
@@ -87,12 +95,13 @@ def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
                 raise
     if not isinstance(value, np.ndarray):
         require_double_precision()
-        value = value if isinstance(value, jax.Array) and value.dtype == np.float64 else jnp.asarray(value, np.float64)
+        if not isinstance(value, jax.Array) or value.dtype != np.float64:
+            value = jnp.asarray(value, np.float64)
     if demand is None:
         return value
-    # Copying a large array from an accelerator takes longer than evaluating a model on it.
-    far = value.size >= 2**16 and isinstance(value, jax.Array) and is_eager() and jax.default_backend() != "cpu"
-    if not (far and _meets(value, demand)):
+    is_large = isinstance(value, jax.Array) and value.size >= _CHECKED_ON_DEVICE
+    is_on_accelerator = is_large and is_eager() and jax.default_backend() != "cpu"
+    if not (is_on_accelerator and _meets(value, demand)):  # one that fails is copied after all, to name the element
         require(value, _DEMANDS[demand], name, demand)
     return value
 
@@ -146,7 +155,8 @@ def as_flags(value: Any, count: int, name: str, what: str) -> tuple[bool, ...]:
 def as_deviations(std: Any, measured: np.ndarray, what: str, demand: str) -> np.ndarray:
     """A standard deviation for each cell of `measured` (rows, `what`), from one, one per column, or one per cell."""
     std = as_numpy(std, "std")
-    std = std[:, None] if std.shape == measured.shape[:1] and measured.shape[1] == 1 else std
+    if measured.shape[1] == 1 and std.shape == (len(measured),):  # a vector beside a single column
+        std = std[:, None]
     if std.shape not in ((), measured.shape[1:], measured.shape):
         raise InputError(f"std has the shape {std.shape}. Give one value, one per {what}, or {measured.shape}.")
     std = np.where(np.isnan(measured), 1, std)

@@ -1,9 +1,13 @@
 """Batches spread over devices and machines, with `jax.sharding`.
 
+A batch is cut into equal shares, one for each device. `jax.shard_map` lets each device work through its share without
+waiting for the others, which matters because columns take different numbers of steps. The results are then gathered.
+
 With several processes (`jax.distributed.initialize`), each makes the same calls with the same arguments, and each
 gets the whole result.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -20,13 +24,15 @@ from gprjax.core.errors import InputError
 
 AXIS = "batch"
 
+Device = Any  # an entry of `jax.devices()`, whose class JAX does not offer for annotations
 
-def mesh_of(devices: Sequence[Any] | None = None) -> Mesh:
+
+def mesh_of(devices: Sequence[Device] | None = None) -> Mesh:
     """One axis over the given devices, or over those of all processes."""
     return Mesh(np.array(jax.devices() if devices is None else devices), (AXIS,))
 
 
-def split_rows(tree: Any, devices: Sequence[Any] | None = None) -> Any:
+def split_rows(tree: Any, devices: Sequence[Device] | None = None) -> Any:
     """Host arrays as global arrays split along their first axis, whose length the number of devices must divide."""
     sharding = NamedSharding(mesh_of(devices), PartitionSpec(AXIS))
     return jax.tree.map(lambda rows: jax.make_array_from_callback(rows.shape, sharding, rows.__getitem__), tree)
@@ -41,7 +47,7 @@ def batch_map(
     function: Callable[..., Any],
     batch: Any,
     *shared: Any,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[Device] | None = None,
     block: int | None = None,
 ) -> Any:
     """`function(member, *shared)` for each member along the first axis of the pytree `batch`, on all devices.
@@ -50,14 +56,13 @@ def batch_map(
     `vmap` (by default all at once). It works under `jit` and `grad`. Compiled code is kept per function object, so
     pass what changes between calls in `shared` rather than in a new closure. Arrays and floats there are traced.
     """
-    lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(batch)}
-    if len(lengths) != 1 or lengths & {(), (0,)}:
-        raise InputError("Every array of a batch needs the same first axis, of length 1 or more. Pass others after it.")
-    if block is not None and not (isinstance(block, int | np.integer) and block > 0):
-        raise InputError(f"block must be a whole number of members, at least 1, but is {block!r}.")
-    ((count,),), mesh = lengths, mesh_of(devices)
-    block = block and min(int(block), -(-count // mesh.size))
-    spare = -count % (mesh.size * (block or 1))  # a shorter last block would be compiled apart
+    count, mesh = _member_count(batch), mesh_of(devices)
+    if block is not None:
+        if not isinstance(block, int | np.integer) or block < 1:
+            raise InputError(f"block must be a whole number of members, at least 1, but is {block!r}.")
+        block = min(int(block), math.ceil(count / mesh.size))
+    # Copies of the last member fill every share up to whole blocks, since a shorter block would be compiled apart.
+    spare = -count % (mesh.size * (block or 1))
 
     def padded(rows: Any) -> Any:
         return rows[np.minimum(np.arange(count + spare), count - 1)]
@@ -72,25 +77,37 @@ def batch_map(
     return result if jax.process_count() == 1 or is_traced(result) else to_host(result)
 
 
+def _member_count(batch: Any) -> int:
+    first_axes = {np.shape(leaf)[0] if np.ndim(leaf) else 0 for leaf in jax.tree.leaves(batch)}
+    if len(first_axes) != 1 or 0 in first_axes:
+        raise InputError("Every array of a batch needs the same first axis, of length 1 or more. Pass others after it.")
+    return first_axes.pop()
+
+
 @compiled
 def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, count: int, block: int | None) -> Any:
+    """`batch_map` on a batch that divides evenly, of which the first `count` members are wanted."""
+
     # JAX 0.11 crashes on compiling a `shard_map` that is handed an empty array, such as an isotherm's table of no
     # conditions. So only arrays with elements are handed in, and each device makes the empty ones itself.
-    arrays, others = eqx.partition((batch, (function, shared)), lambda leaf: eqx.is_array(leaf) and leaf.size > 0)
-    share_length = len(jax.tree.leaves(batch)[0]) // mesh.size
+    def has_elements(leaf: Any) -> bool:
+        return eqx.is_array(leaf) and leaf.size > 0
 
-    @partial(
-        jax.shard_map,
-        mesh=mesh,
-        in_specs=(PartitionSpec(AXIS), PartitionSpec()),
-        out_specs=PartitionSpec(AXIS),
-        check_vma=False,
-    )
-    def share(members: Any, common: Any) -> Any:
-        empty_members = jax.tree.map(lambda rows: np.zeros((share_length, *rows.shape[1:]), rows.dtype), others[0])
-        rest = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype) if eqx.is_array(leaf) else leaf, others[1])
-        members = eqx.combine(members, empty_members)
-        function, shared = eqx.combine(common, rest)
+    batch_arrays, batch_empty = eqx.partition(batch, has_elements)
+    common_arrays, common_rest = eqx.partition((function, shared), has_elements)
+
+    def empty_share(rows: jax.Array) -> jax.Array:
+        return jnp.zeros((len(rows) // mesh.size, *rows.shape[1:]), rows.dtype)
+
+    def made_here(leaf: Any) -> Any:
+        return jnp.zeros(leaf.shape, leaf.dtype) if eqx.is_array(leaf) else leaf
+
+    split, whole = PartitionSpec(AXIS), PartitionSpec()
+
+    @partial(jax.shard_map, mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False)
+    def on_each_device(share: Any, common: Any) -> Any:
+        members = eqx.combine(share, jax.tree.map(empty_share, batch_empty))
+        function, shared = eqx.combine(common, jax.tree.map(made_here, common_rest))
 
         def one(member: Any) -> Any:
             return function(member, *shared)
@@ -99,5 +116,6 @@ def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, co
             return jax.vmap(one)(members)
         return jax.lax.map(one, members, batch_size=block if block > 1 else None)
 
-    whole = jax.lax.with_sharding_constraint(share(*arrays), NamedSharding(mesh, PartitionSpec()))
-    return jax.tree.map(lambda rows: rows[:count], whole)
+    shares = on_each_device(batch_arrays, common_arrays)
+    gathered = jax.lax.with_sharding_constraint(shares, NamedSharding(mesh, whole))
+    return jax.tree.map(lambda rows: rows[:count], gathered)

@@ -44,17 +44,20 @@ def in_order(table: Any, wanted: Sequence[Label]) -> Any:
     given = frame_labels(table) if hasattr(table, "columns") else None
     if given is None:
         return table
-    headers = []
-    for label in wanted:
-        found = [i for i, other in enumerate(given) if other.name == label.name]
-        found = found or [i for i, other in enumerate(given) if other.name.casefold() == label.name.casefold()]
-        if len(found) != 1:
-            raise InputError(
-                f'The model needs exactly one column "{label.name}", and the frame has: {", ".join(map(str, given))}. '
-                "Rename its columns, or pass `frame.to_numpy()` to go by position."
-            )
-        unit = given[found[0]].unit
-        if unit and label.unit and unit != label.unit:
-            raise InputError(f'Column "{label.name}" is in {unit}, but the model takes {label.unit}. Convert it first.')
-        headers.append(table.columns[found[0]])
-    return table[headers]
+    return table[[table.columns[_position(label, given)] for label in wanted]]
+
+
+def _position(label: Label, given: Sequence[Label]) -> int:
+    """Which of a frame's columns is `label`. An exact name wins over one that differs in case."""
+    found = [i for i, other in enumerate(given) if other.name == label.name]
+    if not found:
+        found = [i for i, other in enumerate(given) if other.name.casefold() == label.name.casefold()]
+    if len(found) != 1:
+        raise InputError(
+            f'The model needs exactly one column "{label.name}", and the frame has: {", ".join(map(str, given))}. '
+            "Rename its columns, or pass `frame.to_numpy()` to go by position."
+        )
+    unit = given[found[0]].unit
+    if unit and label.unit and unit != label.unit:
+        raise InputError(f'Column "{label.name}" is in {unit}, but the model takes {label.unit}. Convert it first.')
+    return found[0]

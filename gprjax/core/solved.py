@@ -72,6 +72,11 @@ class Solved(eqx.Module):
             return self.kept.values
         return _checked_solution(without_records(self._with(None)), self.kept)
 
+    @property
+    def batch_axes(self) -> int:
+        """The leading axes that `vmap` has put on every leaf, as it does for a batch of draws."""
+        return 0 if self.kept is None or self.kept.checksum is None else self.kept.checksum.ndim
+
     def _with(self, kept: Kept | None, **changes: Any) -> Self:
         """A copy with another `kept` and the given fields changed. The constructor does not run."""
         copy = object.__new__(type(self))

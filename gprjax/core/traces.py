@@ -22,7 +22,7 @@ from uuid import uuid4
 
 import jax
 
-from gprjax.core.cache import start_cache, trim
+from gprjax.core.cache import start_cache, trim, trim_if_due
 
 # Classes and functions from these packages change only when one is installed anew, which changes every trace's name.
 _LIBRARIES = ("jax", "jaxlib", "equinox", "optax", "numpy", "scipy")
@@ -35,9 +35,13 @@ def call_through_cache(jitted: Any, arguments: Sequence[Any]) -> Any:
 
     This runs inside a `jit`, and so only once in a process for each form of the arguments.
     """
+    folder = start_cache()
+    if folder is None:
+        return jitted.__wrapped__(*arguments)
+    trim_if_due(folder)
     leaves, structure = jax.tree.flatten(arguments)
     types = [jax.typeof(leaf) for leaf in leaves]
-    path = _path_for(jitted, structure, types)
+    path = _path_for(folder, jitted, structure, types)
     content = path and (_read(path) or _export(path, jitted, structure, types))
     if not content:
         return jitted.__wrapped__(*arguments)
@@ -45,12 +49,11 @@ def call_through_cache(jitted: Any, arguments: Sequence[Any]) -> Any:
     return jax.tree.structure(blank_result).unflatten(jax.export.deserialize(program).call(*leaves))
 
 
-def _path_for(jitted: Any, structure: Any, types: list[Any]) -> Path | None:
+def _path_for(folder: Path, jitted: Any, structure: Any, types: list[Any]) -> Path | None:
     """The file for this call's trace, or None if it must not have one."""
-    folder = start_cache()
     # An exported program is tied to its platform and its number of devices. Only one CPU device has been tested.
     is_one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
-    if folder is None or not is_one_cpu or jax.config.values["jax_disable_jit"]:
+    if not is_one_cpu or jax.config.values["jax_disable_jit"]:
         return None
     name = f"{jitted.__module__}.{jitted.__qualname__}"
     if not name.startswith("gprjax.") or "<" in name:  # "<lambda>" and "<locals>" do not name one function

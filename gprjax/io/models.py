@@ -1,4 +1,12 @@
-"""Model files: a ZIP archive of `model.json`, which describes the model, and its arrays as `.npy` members."""
+"""Model files: a ZIP archive of `model.json`, which describes the model, and its arrays as `.npy` members.
+
+A model is a tree of modules, tuples, plain values and arrays. Saving writes that tree as JSON, with each array replaced
+by its number in the archive. `schema.py` lists the types and fields that may appear, so a file can name no other code.
+A solved model's factorisation is not stored. It is done again on loading, and so cannot disagree with its data.
+
+A file may come from anywhere. Its sizes are checked before anything is unpacked or solved, and the model is tried out
+before it is returned. docs/files.md describes the format.
+"""
 
 import dataclasses
 import io
@@ -24,7 +32,13 @@ FORMAT = "gprjax model"
 MAX_BYTES = 1024 * MEGABYTE
 MAX_ARRAYS = 10_000
 MAX_SOLVE_BYTES = 16 * 1024 * MEGABYTE
-_MAX_DEPTH = 200
+_MAX_DEPTH = 200  # levels of JSON; each kernel in a sum takes two
+_MAX_BATCH_AXES = 8  # each is one `vmap` on loading
+# The factor of a GP has the square of its rows as entries, so one with fewer numbers than this is within the limit.
+_SURELY_SMALL_MODEL = 20_000
+_MAX_CAUSE_LENGTH = 200  # characters of a library's error that our message repeats
+
+Json = Any  # what `json.loads` returns
 
 
 def save(path: PathLike, model: Any) -> None:
@@ -33,9 +47,14 @@ def save(path: PathLike, model: Any) -> None:
         raise InputError(f"save takes a path and then a model, but the model given is a {type(model).__name__}.")
     if is_traced(model):
         raise InputError("A model cannot be saved under jit, vmap or grad. Return it, and save it outside.")
-    arrays: list[np.ndarray] = []
-    document = {"format": FORMAT, "version": VERSION, "written_by": f"gprjax {gprjax.__version__}"}
-    document["model"] = _encode(model, arrays, "model")
+    encoder = _Encoder()
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"gprjax {gprjax.__version__}",
+        "model": encoder.node(model, "model"),
+    }
+    arrays = encoder.arrays
     if sum(array.nbytes for array in arrays) > MAX_BYTES - MAX_JSON_BYTES or len(arrays) > MAX_ARRAYS:
         raise InputError(f"The model is past the limit of {MAX_BYTES // MEGABYTE} MB or {MAX_ARRAYS:,} arrays.")
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
@@ -56,21 +75,14 @@ def load(path: PathLike) -> Any:
     content = read_bytes(path, MAX_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            entries = archive.infolist()
-            if len(entries) > MAX_ARRAYS + 1 or sum(entry.file_size for entry in entries) > MAX_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_BYTES // MEGABYTE} MB or {MAX_ARRAYS:,} arrays")
-            if archive.getinfo("model.json").file_size > MAX_JSON_BYTES:
-                raise ValueError("its description is too large")
-            document = parse_json(archive.read("model.json"), "its description", max_depth=_MAX_DEPTH)
-            if document["format"] != FORMAT or type(document["version"]) is not int or document["version"] < 1:
-                raise ValueError("it does not state the format and its version")
+            document = _description(archive)
             if document["version"] <= VERSION:
                 model = _Decoder(archive, document["version"]).value(document["model"])
                 _check_signs(model)
                 _try_out(model)
                 return model
     except Exception as error:  # the ZIP and array readers, and JAX on inconsistent shapes, raise many kinds
-        cause = (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        cause = (str(error) or type(error).__name__).splitlines()[0][:_MAX_CAUSE_LENGTH].rstrip(".")
         raise InputError(
             f"{path} is damaged, or is not a gprjax model file ({cause}). Copy it again, or fit the model anew."
         ) from None
@@ -80,71 +92,114 @@ def load(path: PathLike) -> Any:
     )
 
 
-def _encode(value: Any, arrays: list[np.ndarray], place: str) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
-        return {"key": _encode(jax.random.key_data(value), arrays, place), "generator": str(jax.random.key_impl(value))}
-    if isinstance(value, np.ndarray | jax.Array):
-        arrays.append(np.asarray(value))
-        return {"array": len(arrays) - 1} | ({"host": True} if isinstance(value, np.ndarray) else {})
-    kind = type(value)
-    if kind in (tuple, list):
-        items = [_encode(item, arrays, f"{place}.{i}") for i, item in enumerate(value)]
-        return items if kind is tuple else {"list": items}
-    if kind is dict and all(isinstance(key, str) for key in value):
-        return {"dict": {key: _encode(item, arrays, f"{place}.{key}") for key, item in value.items()}}
-    name = stored_name(kind)
-    if name is None:
-        raise InputError(
-            f"Cannot save {place}, a {kind.__name__}: a model file holds only gprjax's own types, and no code such as "
-            "your own function or kernel. Keep the script that builds it, or save gprjax.distil(isotherm).isotherm."
-        )
-    fields = {
-        field.name: _encode(getattr(value, field.attribute), arrays, f"{place}.{field.attribute}")
-        for field in TYPES[name].fields
-    }
-    batched = isinstance(value, Solved) and value.kept is not None and np.ndim(value.kept.checksum)  # type: ignore
-    return {"type": name, "fields": fields} | ({"batch_axes": batched} if batched else {})
+def _description(archive: zipfile.ZipFile) -> dict[str, Json]:
+    """The parsed `model.json`, once the archive is known to be within the limits and to state its version."""
+    entries = archive.infolist()
+    unpacked_bytes = sum(entry.file_size for entry in entries)
+    if len(entries) > MAX_ARRAYS + 1 or unpacked_bytes > MAX_BYTES:
+        raise ValueError(f"it unpacks to more than {MAX_BYTES // MEGABYTE} MB or {MAX_ARRAYS:,} arrays")
+    if archive.getinfo("model.json").file_size > MAX_JSON_BYTES:
+        raise ValueError("its description is too large")
+    document = parse_json(archive.read("model.json"), "its description", max_depth=_MAX_DEPTH)
+    version = document["version"]
+    if document["format"] != FORMAT or type(version) is not int or version < 1:
+        raise ValueError("it does not state the format and its version")
+    return document
+
+
+class _Encoder:
+    """Turns a model into JSON, and collects its `arrays` on the way."""
+
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+
+    def node(self, value: Any, place: str) -> Json:
+        """The JSON for `value`. `place` is its path within the model, for messages."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray | jax.Array):
+            return self._array(value)
+        # These are exact types, since a named tuple is one of the schema's.
+        if type(value) in (tuple, list):
+            items = [self.node(item, f"{place}.{index}") for index, item in enumerate(value)]
+            return items if type(value) is tuple else {"list": items}
+        if type(value) is dict and all(isinstance(key, str) for key in value):
+            return {"dict": {key: self.node(item, f"{place}.{key}") for key, item in value.items()}}
+        return self._object(value, place)
+
+    def _array(self, array: np.ndarray | jax.Array) -> Json:
+        if isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
+            return {"key": self._array(jax.random.key_data(array)), "generator": str(jax.random.key_impl(array))}
+        node = {"array": len(self.arrays)}
+        self.arrays.append(np.asarray(array))
+        return node | {"host": True} if isinstance(array, np.ndarray) else node
+
+    def _object(self, value: Any, place: str) -> Json:
+        name = stored_name(type(value))
+        if name is None:
+            raise InputError(
+                f"Cannot save {place}, a {type(value).__name__}: a model file holds only gprjax's own types, and no "
+                "code such as your own function or kernel. Keep the script that builds it, or save "
+                "gprjax.distil(isotherm).isotherm."
+            )
+        fields = {
+            field.name: self.node(getattr(value, field.attribute), f"{place}.{field.attribute}")
+            for field in TYPES[name].fields
+        }
+        node: dict[str, Json] = {"type": name, "fields": fields}
+        if isinstance(value, Solved) and value.batch_axes:
+            node["batch_axes"] = value.batch_axes
+        return node
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile, version: int) -> None:
-        self.archive, self.version, self.used = archive, version, set()
+    """Turns the JSON of a file of some `version` back into a model of today's classes."""
 
-    def value(self, node: Any) -> Any:
+    def __init__(self, archive: zipfile.ZipFile, version: int) -> None:
+        self.archive = archive
+        self.version = version
+        self.arrays_read: set[int] = set()
+
+    def value(self, node: Json) -> Any:
         if isinstance(node, list):
             return tuple(self.value(item) for item in node)
         if not isinstance(node, dict):
             return node
         if "array" in node:
-            return self.array(node["array"]) if node.get("host") else on_device(self.array(node["array"]))
+            array = self._array(node["array"])
+            return array if node.get("host") else on_device(array)
         if "key" in node:
             return jax.random.wrap_key_data(self.value(node["key"]), impl=node["generator"])
         if "list" in node:
             return list(self.value(node["list"]))
         if "dict" in node:
             return {key: self.value(item) for key, item in node["dict"].items()}
-        fields = {name: self.value(item) for name, item in node["fields"].items()}
-        kind, attributes = attributes_of(node["type"], fields, self.version)
-        if not dataclasses.is_dataclass(kind):
-            return kind(**attributes)
-        # Constructors take other arguments than the fields, so they are bypassed.
-        module = object.__new__(kind)
-        for field in dataclasses.fields(kind):
-            object.__setattr__(module, field.name, attributes.get(field.name))
-        return _solved(module, min(node.get("batch_axes", 0), 8)) if isinstance(module, Solved) else module
+        return self._object(node)
 
-    def array(self, index: int) -> np.ndarray:
-        if index in self.used:  # or a small file could fill the memory
+    def _array(self, index: int) -> np.ndarray:
+        if index in self.arrays_read:  # or a small file could fill the memory
             raise ValueError("an array is used twice")
-        self.used.add(index)
-        array = np.lib.format.read_array(io.BytesIO(self.archive.read(f"{index:d}.npy")), allow_pickle=False)
+        self.arrays_read.add(index)
+        content = self.archive.read(f"{index:d}.npy")
+        array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
         if array.dtype.kind not in "biuf":
             raise ValueError("an array does not hold numbers")
         return array
+
+    def _object(self, node: Json) -> Any:
+        fields = {name: self.value(item) for name, item in node["fields"].items()}
+        kind, attributes = attributes_of(node["type"], fields, self.version)
+        if not dataclasses.is_dataclass(kind):  # a named tuple
+            return kind(**attributes)
+        # Constructors take other arguments than the fields, so they are bypassed. A solve's own field starts as None.
+        module = object.__new__(kind)
+        for field in dataclasses.fields(kind):
+            object.__setattr__(module, field.name, attributes.get(field.name))
+        if isinstance(module, Solved):
+            return _solved(module, min(node.get("batch_axes", 0), _MAX_BATCH_AXES))
+        return module
 
 
 def _check_signs(value: Any) -> None:
@@ -163,10 +218,11 @@ def _check_signs(value: Any) -> None:
 
 
 def _solved(module: Solved, batch_axes: int) -> Solved:
+    """`module` with its solve done, unless that would take too much memory."""
     solve = resolve
-    for _ in range(batch_axes):  # as for draws, which have a leading axis on every leaf
+    for _ in range(batch_axes):
         solve = jax.vmap(solve)
-    if sum(np.size(leaf) for leaf in jax.tree.leaves(module)) > 20_000:
+    if sum(np.size(leaf) for leaf in jax.tree.leaves(module)) > _SURELY_SMALL_MODEL:
         shapes = jax.tree.leaves(jax.eval_shape(solve, module))
         if sum(8 * shape.size for shape in shapes) > MAX_SOLVE_BYTES:
             raise ValueError(f"solving it would take more than {MAX_SOLVE_BYTES // MEGABYTE:,} MB")
@@ -177,11 +233,12 @@ def _try_out(model: Any) -> None:
     """Trace one prediction, without computing it, so that fields that do not fit together are found now."""
     if not dataclasses.is_dataclass(model):
         raise ValueError("it holds no model")
+    # Bindings and isotherms are known by their attributes, so that opening a general GP need not import them.
     isotherm: Any = getattr(model, "isotherm", model) if hasattr(model, "kkin") else model
     if not hasattr(isotherm, "mean_rows"):
         return
-    names = isotherm.names
-    if (len(names.inputs), len(names.outputs)) != (len(isotherm.nbound) + isotherm.nconditions, sum(isotherm.nbound)):
+    inputs, states = len(isotherm.nbound) + isotherm.nconditions, sum(isotherm.nbound)
+    if len(isotherm.names.inputs) != inputs or len(isotherm.names.outputs) != states:
         raise ValueError("its names do not match its inputs and outputs")
     if not _can_predict(without_records(isotherm)):
         raise ValueError("the shapes of its arrays do not fit together")
@@ -189,7 +246,7 @@ def _try_out(model: Any) -> None:
 
 @compiled
 def _can_predict(isotherm: Any) -> bool:
-    """Compiled only so that the trace is kept."""
+    """Whether one point gives one loading per state. It is compiled only so that the cache keeps the answer."""
 
     def predict(one: Any) -> jax.Array:
         return one.mean_rows(jnp.zeros((1, len(isotherm.nbound) + isotherm.nconditions)))

@@ -25,6 +25,12 @@ assert_allclose(
     gprjax.batch_map(lambda c, model: model.std(c), points[:2], isotherm, block=1), isotherm.std(points[:2]), atol=1e-10
 )
 
+# Empty arrays, in the batch, beside it and in the result.
+joined, empty = gprjax.batch_map(
+    lambda pair, none: (jax.numpy.hstack([*pair, none]), pair[1]), (points, points[:, :0]), np.zeros(0)
+)
+assert np.array_equal(joined, points) and empty.shape == (1001, 0)
+
 column = gprjax.Column(length=0.1, diameter=0.01, porosity=0.4, dispersion=2e-6, binding=gprjax.Binding(isotherm, 1.0))
 process = gprjax.Process(column, gprjax.Feed.pulse(0.5, 30.0, 600.0, 3e-8), times=np.linspace(0, 600, 31))
 process = process.replace(solver=gprjax.column.Solver((gprjax.column.Grid(gprjax.column.Galerkin(4)),), 1e-4))
