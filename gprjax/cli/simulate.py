@@ -83,10 +83,10 @@ def _solve(process: "Process", args: argparse.Namespace) -> "Solution | OutletBa
     elif args.own_grid:
         result = solution = simulate(process)
     else:
-        result = solution = converged(process, process.times, args.accuracy, args.time_limit)[1]
+        result = solution = converged(process, None, args.accuracy, args.time_limit)[1]
         warn_of_extrapolation(process, solution)
     if process.solver is not None and not args.own_grid:
-        own = simulate(process, throw=False)
+        own = simulate(process, solution.times, throw=False)
         if (error := outlet_error(own.outlet, solution.outlet, solution.scale)) > args.accuracy:
             verdict = f"is off by {error:.1e} of the peak (RMS)" if own.ok else "does not run to the end"
             say(

@@ -1,12 +1,15 @@
-"""Error bars on a chromatogram, from posterior draws of the isotherm."""
+"""Error bars on a chromatogram, from posterior draws of the isotherm.
 
-from typing import Any
+An outlet depends on its isotherm far from linearly, since a small change moves a sharp front. So the uncertainty is
+carried through by Monte Carlo: the process runs once for each draw, and the band is made of quantiles at each time.
+"""
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
+from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.distillation.approximation import is_approximation
 from gprjax.column.accuracy.refinement import refine
 from gprjax.column.evaluation import evaluate
@@ -19,7 +22,9 @@ from gprjax.core.devices import batch_map
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError, InputError
 
-_BATCH = 16  # draws that run together on a CPU, where a larger batch only leaves the cache
+# Draws that run together. On a CPU a larger batch only leaves the cache; an accelerator needs thousands to be busy.
+_CPU_BATCH, _ACCELERATOR_BATCH = 16, 4096
+_MOST_DRAWS = 100_000
 
 
 class OutletBand(Summarised):
@@ -31,6 +36,7 @@ class OutletBand(Summarised):
 
     @property
     def failed(self) -> int:
+        """How many draws could not be run."""
         return len(self.draws) - len(self._finished)
 
     @property
@@ -39,6 +45,7 @@ class OutletBand(Summarised):
 
     @property
     def std(self) -> Float[np.ndarray, "times components"]:
+        """The standard deviation of the draws at each time."""
         return self._finished.std(axis=0, ddof=1)
 
     @property
@@ -65,7 +72,7 @@ def band(
     Draws that fail on the process's grid run again on one that suits them. It raises `ConvergenceError` if more of
     them still fail than one tail of the band holds.
     """
-    isotherm = getattr(process.binding, "isotherm", None)
+    isotherm = process.isotherm
     if isotherm is None or isotherm.data is None:
         raise InputError("Error bars need a Binding whose isotherm was learned from data, such as fit_isotherm's.")
     if is_approximation(isotherm):
@@ -75,20 +82,23 @@ def band(
         )
     if is_traced(process):
         raise InputError("band runs eagerly. Under jit or grad, vmap simulate over isotherm.draws(key, count).")
-    if not (isinstance(draws, int) and 2 <= draws <= 100_000 and 0 < level < 1):
-        raise InputError(f"draws must be from 2 to 100,000 and level between 0 and 1, not {draws} and {level}.")
+    if not (isinstance(draws, int) and 2 <= draws <= _MOST_DRAWS and 0 < level < 1):
+        raise InputError(f"draws must be from 2 to {_MOST_DRAWS:,} and level between 0 and 1, not {draws} and {level}.")
     process = process if times is None else process.replace(times=times)
     process = refine(process) if process.solver is None else process
-    solution, isotherms = simulate(process), isotherm.draws(key, draws)
-    outlets = np.array(batch_map(_outlet, isotherms, process, block=_BATCH if jax.default_backend() == "cpu" else 4096))
+    solution = simulate(process)
+    process = process.replace(times=solution.times)  # the draws share these, wherever they were moved
+    isotherms = isotherm.draws(key, draws)
+    block = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
+    outlets = np.array(batch_map(_outlet, isotherms, process, block=block))
 
-    failed = np.flatnonzero(np.isnan(outlets[:, 0, 0]))
-    allowed = lost = int(draws * (1 - level) / 2)
-    for index in failed:
+    allowed, lost = int(draws * (1 - level) / 2), 0
+    for index in np.flatnonzero(np.isnan(outlets[:, 0, 0])):
         draw = jax.tree.map(lambda leaf, index=index: np.asarray(leaf)[index], isotherms)
         run = simulate(_with_isotherm(process, draw).replace(solver=None), throw=False)
-        outlets[index], lost = run.outlet, lost - bool(run.status)
-        if lost < 0:
+        outlets[index] = run.outlet
+        lost += not run.ok
+        if lost > allowed:
             raise ConvergenceError(
                 f"More than {allowed} of {draws} draws of the isotherm could not be run, so a band would mislead. "
                 "Such draws usually fall with concentration: use fit_isotherm's default, or add data where they do."
@@ -96,9 +106,9 @@ def band(
     return OutletBand(solution, outlets, level)
 
 
-def _with_isotherm(process: Process, isotherm: Any) -> Process:
+def _with_isotherm(process: Process, isotherm: AbstractIsotherm) -> Process:
     return eqx.tree_at(lambda process: process.column.binding.isotherm, process, isotherm)
 
 
-def _outlet(isotherm: Any, process: Process) -> jax.Array:
+def _outlet(isotherm: AbstractIsotherm, process: Process) -> jax.Array:
     return evaluate(_with_isotherm(process, isotherm), process.times).outlet

@@ -1,109 +1,199 @@
-"""One compiled run of a process on a fixed grid."""
+"""One compiled run of a process on a fixed grid.
 
-import dataclasses
+JAX compiles a program for each set of shapes, which takes seconds where a run takes milliseconds. So outside `jit`,
+the output times and the feed's sections are padded to a few sizes, and the padding is cut from the result. Inside a
+caller's `jit` or `vmap` nothing is padded, since that program has its own shapes anyway.
+"""
+
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from gprjax.column.model.process import Process
-from gprjax.column.solution import MassBalance, Profiles, Solution
-from gprjax.column.space.mesh import mesh
+from gprjax.column.accuracy.output_times import coverage
+from gprjax.column.model.process import Process, Times
+from gprjax.column.model.solver import Grid
+from gprjax.column.model.units import Unit
+from gprjax.column.solution import MassBalance, Profiles, Solution, Status
+from gprjax.column.space.mesh import Mesh, mesh
+from gprjax.column.space.schedule import Schedule
 from gprjax.column.space.system import System
 from gprjax.column.time.derivatives import integrate
-from gprjax.column.time.stepping import Limits, Status, interpolate
-from gprjax.core.checks import array_module
+from gprjax.column.time.rosenbrock import STAGES
+from gprjax.column.time.stepping import STEPS_PER_SECTION, TapeSize, interpolate
+from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.core.checks import array_module, on_device
+from gprjax.core.compiled import is_eager
 from gprjax.core.pointwise import compiled_query
 
-_STEPS_PER_SECTION = 20
+# The sizes that are compiled. Larger counts go to the next power of two.
+_TIME_COUNTS = (2048, 16384)
+_SECTION_COUNTS = (32, 256)
+# By default a gradient keeps the steps that fit in a CPU's cache, within these limits.
 _TAPE_BYTES = 4 * 2**20
-_RANGE_MARGIN = 0.02
+_FEWEST_KEPT_STEPS, _MOST_KEPT_STEPS = 64, 512
+_RANGE_MARGIN = 0.02  # of the highest measured concentration; a solver's overshoot stays within it
 
 
-def evaluate(process: Process, times: Any, profiles: bool = False, rooms: tuple | None = None) -> Solution:
-    """Compiled once per grid and shapes; with `rooms` (see `mesh`), once for all the grids that fit in them."""
-    assert process.solver is not None
-    grids, meshes = process.solver.grids, None
-    if rooms is not None:
-        meshes = tuple(map(mesh, process.units, grids, rooms))
-        process = process.replace(solver=dataclasses.replace(process.solver, grids=rooms))
-    return _evaluate(process, times, meshes, data_range(process), process.names, bool(profiles))
+class _Setup(NamedTuple):
+    """The parts of a process that a run needs besides its feed. Those that are not arrays decide what is compiled."""
+
+    units: tuple[Unit, ...]
+    main: int  # the column's place among the units
+    meshes: tuple[Mesh, ...] | None  # if None, those of `grids` are compiled in as constants
+    grids: tuple[Grid | None, ...] | None
+    tolerance: Float[Array, ""]
+    max_steps: Int[np.ndarray, ""]
+    taped_steps: int  # `max_steps` again where a derivative may follow, for the size of its tape
+    memory: int | None
+    known: Float[Array, "2 components"] | None  # see `data_range`
+    profiles: bool
 
 
-@compiled_query
-def _evaluate(
-    process: Any, times: Array, meshes: Any, known: Array | None, names: tuple[str, ...], profiles: bool
+def evaluate(
+    process: Process, times: Times, profiles: bool = False, padded_to: Sequence[Grid | None] | None = None
 ) -> Solution:
+    """Run a process with its own solver. Nothing is checked or raised: the solution's `status` tells.
+
+    `padded_to` gives each unit a larger grid of the same schemes. All grids that fit in these share one compiled
+    program, and give the same results as without padding.
+    """
     solver = process.solver
-    system = System.of(process, meshes or tuple(map(mesh, process.units, solver.grids)), times, profiles)
-    attempts = solver.max_steps + _STEPS_PER_SECTION * len(system.flow)
-    limits = Limits(attempts, min(solver.memory or _memory(system, attempts), attempts))
-    run = integrate(system, times, solver.tolerance, _initial_status(process, system, times), limits=limits)
-
-    def reported(values: Any) -> Any:
-        # A product, so that the derivatives of a failed run are NaN too.
-        return jax.tree.map(lambda value: value * jnp.where(run.status == Status.OK, 1.0, jnp.nan), values)
-
-    observed, components = reported(interpolate(system, run, times)), process.feed.components
-    reached = lax.stop_gradient(reported(run.extremes * np.array([[-1.0], [1.0]])))
-    return Solution(
-        times=times,
-        outlet=observed[:, :components],
-        balance=reported(MassBalance(system.amount(system.initial), system.fed(), run.y.left, system.amount(run.y))),
-        profiles=_profiles(system, observed[:, components:]) if profiles else None,
-        reached=reached,
-        extrapolated=_extrapolated(known, reached),
-        scale=lax.stop_gradient(system.scale()),
-        status=run.status,
-        steps=run.steps,
-        rejected=run.attempts - run.steps,
-        names=names,
+    assert solver is not None
+    meshes = None if padded_to is None else tuple(map(mesh, process.units, solver.grids, padded_to))
+    setup = _Setup(
+        units=process.units,
+        main=len(process.upstream),
+        meshes=meshes,
+        grids=solver.grids if meshes is None else None,
+        tolerance=solver.tolerance,
+        max_steps=np.asarray(solver.max_steps),
+        taped_steps=0 if is_eager() else solver.max_steps,
+        memory=solver.memory,
+        known=data_range(process),
+        profiles=bool(profiles),
     )
-
-
-def _memory(system: System, attempts: int) -> int:
-    """A step takes seven states, so the square root balances the steps that are kept against the checkpoints."""
-    step_bytes = 7 * 8 * sum(leaf.size for leaf in jax.tree.leaves(system.initial))
-    return max(min(_TAPE_BYTES // step_bytes, 512), 64, math.isqrt(attempts // 7))
-
-
-def _initial_status(process: Process, system: System, times: Array) -> Int[Array, ""]:
-    """Constructors cannot check traced values, and nothing checks a leaf that was replaced."""
-    amounts = [process.feed.durations, system.flow, jnp.diff(times, prepend=process.feed.start)]
-    for bed in system.beds:
-        amounts += [bed.volume, bed.ratio, bed.dispersion, bed.pores, bed.solid, bed.film, bed.pore_diffusion]
-        amounts += [bed.surface_diffusion]
-    flat = ravel_pytree(amounts)[0]
-    valid = jnp.all((flat >= 0) & (flat < jnp.inf)) & jnp.all(jnp.isfinite(system.coefficients))
-    valid &= (system.durations[0] > 0) & jnp.all(process.feed.durations > 0)
-    started = jnp.all(jnp.isfinite(ravel_pytree(system.initial)[0]))
-    return jnp.where(valid, jnp.where(started, Status.OK, Status.NO_INITIAL_STATE), Status.INVALID_INPUT).astype(int)
-
-
-def _profiles(system: System, flat: Float[Array, "times state"]) -> Profiles:
-    bed = system.beds[system.main]
-    points = np.count_nonzero(bed.axis.weights)
-    fields = jax.vmap(ravel_pytree(system.initial.beds[system.main])[1])(flat)
-    c, cp, q = jax.tree.map(lambda field: jnp.moveaxis(field[..., :points], -1, 1), fields)
-    return Profiles(jnp.asarray(bed.axis.positions[:points]), jnp.asarray(bed.sphere.radii), c, cp, q)
+    schedule = Schedule.of(process.feed, times)
+    run = _evaluate_padded if is_eager() else _evaluate
+    return Solution(times=on_device(times), names=process.names, **run(setup, schedule, times))
 
 
 def data_range(process: Process) -> Float[Array, "2 components"] | None:
-    """Where the isotherm has data. Those of a component that binds reach down to zero, where its loading is known."""
-    data = getattr(getattr(process.binding, "isotherm", None), "data", None)
-    if data is None:
+    """The lowest and highest concentrations in the isotherm's data, or None if the binding has no data.
+
+    A component that binds has no lower limit, since its loading at zero is known.
+    """
+    isotherm = process.isotherm
+    data = None if isotherm is None else isotherm.data
+    if isotherm is None or data is None:
         return None
     xp = array_module(data.c)
     c = xp.asarray(data.c)[:, : process.feed.components]
-    return xp.stack([xp.where(np.array(process.binding.nbound) > 0, -np.inf, c.min(axis=0)), c.max(axis=0)])
+    lowest = xp.where(np.array(isotherm.nbound) > 0, -np.inf, c.min(axis=0))
+    return xp.stack([lowest, c.max(axis=0)])
 
 
-def _extrapolated(known: Array | None, reached: Array) -> Bool[Array, " components"]:
+def _shared_size(count: int, sizes: tuple[int, ...]) -> int:
+    return next((size for size in sizes if size >= count), 2 ** (count - 1).bit_length())
+
+
+def _evaluate_padded(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTree]:
+    count = len(times)
+    # Profiles keep the column's whole state for each time, so they are padded far less.
+    size = padded_size(count) if setup.profiles else _shared_size(count, _TIME_COUNTS)
+    sections = _shared_size(len(schedule.flow), _SECTION_COUNTS)
+    results = _evaluate(setup, schedule.padded(sections), pad_rows(np.asarray(times), size))
+
+    def cut(table: Array) -> Array:
+        # JAX would compile the slice for each length.
+        return jax.device_put(np.asarray(table)[:count])
+
+    results["outlet"], results["variation"] = cut(results["outlet"]), cut(results["variation"])
+    if inside := results["profiles"]:
+        results["profiles"] = Profiles(
+            inside.positions, inside.radii, *jax.tree.map(cut, (inside.c, inside.cp, inside.q))
+        )
+    return results
+
+
+@compiled_query
+def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTree]:
+    """The fields of a `Solution` that come from the run."""
+    units, times = setup.units, jnp.asarray(times)
+    meshes = setup.meshes or tuple(map(mesh, units, setup.grids or ()))
+    system = System.of(units, setup.main, meshes, schedule, setup.profiles)
+    run = integrate(
+        system,
+        times,
+        setup.tolerance,
+        jnp.asarray(setup.max_steps),
+        _initial_status(system),
+        tape_size=_tape_size(setup, system),
+    )
+
+    def reported(values: PyTree) -> PyTree:
+        # A product, so that the derivatives of a failed run are NaN too.
+        validity = jnp.where(run.status == Status.OK.value, 1.0, jnp.nan)
+        return jax.tree.map(lambda value: value * validity, values)
+
+    observed = reported(interpolate(system, run, times))
+    outlet, inside = observed[:, : schedule.components], observed[:, schedule.components :]
+    balance = MassBalance(system.amount(system.initial), schedule.fed(), run.y.left, system.amount(run.y))
+    reached = lax.stop_gradient(reported(run.extremes * np.array([[-1.0], [1.0]])))
+    scale = lax.stop_gradient(system.scale())
+    variation, missed_peak = coverage(lax.stop_gradient(outlet), lax.stop_gradient(run.envelope[:-1]), scale)
+    return {
+        "outlet": outlet,
+        "balance": reported(balance),
+        "profiles": _profiles(system, inside) if setup.profiles else None,
+        "reached": reached,
+        "extrapolated": _extrapolated(setup.known, reached),
+        "variation": variation,
+        "missed_peak": missed_peak & (run.status == Status.OK.value),
+        "scale": scale,
+        "status": run.status,
+        "steps": run.steps,
+        "rejected": run.attempts - run.steps,
+    }
+
+
+def _tape_size(setup: _Setup, system: System) -> TapeSize:
+    attempts = setup.taped_steps + STEPS_PER_SECTION * len(system.schedule.flow)
+    memory = setup.memory
+    if memory is None:
+        states_per_step = STAGES + 1
+        step_bytes = states_per_step * sum(8 * leaf.size for leaf in jax.tree.leaves(system.initial))
+        in_cache = min(max(_TAPE_BYTES // step_bytes, _FEWEST_KEPT_STEPS), _MOST_KEPT_STEPS)
+        # Below this square root, the checkpoints would take more memory than the steps that are kept.
+        memory = max(in_cache, math.isqrt(attempts // states_per_step))
+    return TapeSize(attempts, min(memory, attempts))
+
+
+def _initial_status(system: System) -> Int[Array, ""]:
+    """Whether the run can start. Constructors cannot check traced values, and nothing checks a replaced leaf."""
+    coefficients, _ = ravel_pytree([(bed.volume, bed.ratio, bed.dispersion, bed.particle) for bed in system.beds])
+    valid = system.schedule.valid & jnp.all((coefficients >= 0) & (coefficients < jnp.inf))
+    initial, _ = ravel_pytree(system.initial)
+    status = jnp.where(jnp.all(jnp.isfinite(initial)), Status.OK.value, Status.NO_INITIAL_STATE.value)
+    return jnp.where(valid, status, Status.INVALID_INPUT.value).astype(int)
+
+
+def _profiles(system: System, inside: Float[Array, "times state"]) -> Profiles:
+    """The column's flattened states as tables, without the points that pad the last block of finite volumes."""
+    bed = system.beds[system.main]
+    points = np.count_nonzero(bed.axis.weights)
+    _, unflatten = ravel_pytree(system.initial.beds[system.main])
+    c, cp, q = jax.tree.map(lambda phase: jnp.moveaxis(phase[..., :points], -1, 1), jax.vmap(unflatten)(inside))
+    return Profiles(jnp.asarray(bed.axis.positions[:points]), jnp.asarray(bed.sphere.radii), c, cp, q)
+
+
+def _extrapolated(known: Array | None, reached: Float[Array, "2 components"]) -> Bool[Array, " components"]:
     if known is None:
         return jnp.zeros(reached.shape[1], bool)
     margin = _RANGE_MARGIN * jnp.abs(known[1])

@@ -1,14 +1,26 @@
-"""What a simulation returns."""
+"""What a simulation returns: the outlet, the mass balance, and a status that says whether to trust them."""
 
-from typing import Any
+from enum import IntEnum
 
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from gprjax.column.time.stepping import Status
+from gprjax.core.checks import array_module, on_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError
+
+
+class Status(IntEnum):
+    """Why a run ended."""
+
+    OK = 0
+    TOO_MANY_STEPS = 1
+    STEP_TOO_SMALL = 2
+    NO_INITIAL_STATE = 3
+    INVALID_INPUT = 4
+    NOT_CONVERGED = 5
+
 
 _REASONS = {
     Status.TOO_MANY_STEPS: "it used up its steps. Raise the solver's max_steps, loosen its tolerance, or call refine",
@@ -35,8 +47,10 @@ class MassBalance(eqx.Module):
     @property
     def error(self) -> Float[Array, " components"]:
         """What is unaccounted for, as a share of what was supplied."""
-        supplied = self.initial + self.fed
-        return (self.left + self.held - supplied) / (supplied + (supplied == 0))
+        xp = array_module(self)
+        initial, fed, left, held = map(xp.asarray, (self.initial, self.fed, self.left, self.held))
+        supplied = initial + fed
+        return on_device((left + held - supplied) / xp.where(supplied == 0, 1, supplied))
 
 
 class Profiles(eqx.Module):
@@ -55,6 +69,9 @@ class Solution(Summarised):
     `reached` is the lowest and the highest concentration that the column's binding met, and `extrapolated` says for
     each component whether that left the range of the isotherm's data. `scale` is each component's mean
     concentration in all the liquid, against which small errors are measured.
+
+    `missed_peak` says for each component whether `times` are too far apart to show a peak or a dip. `variation` is how
+    far the outlet moved, up and down, since the time before each one.
     """
 
     times: Float[Array, " times"]
@@ -63,6 +80,8 @@ class Solution(Summarised):
     profiles: Profiles | None
     reached: Float[Array, "2 components"]
     extrapolated: Bool[Array, " components"]
+    missed_peak: Bool[Array, " components"]
+    variation: Float[Array, "times components"]
     scale: Float[Array, " components"]
     status: Int[Array, ""]
     steps: Int[Array, ""]
@@ -70,11 +89,13 @@ class Solution(Summarised):
     names: tuple[str, ...] = eqx.field(static=True)
 
     @property
-    def ok(self) -> Any:
-        return self.status == Status.OK
+    def ok(self) -> Bool[Array, ""]:
+        """Whether the run finished. Under `vmap`, there is one flag for each member."""
+        return self.status == Status.OK.value
 
     @property
     def message(self) -> str:
+        """A sentence on how the run ended, with the remedy if it failed."""
         status = Status(int(self.status))
         return f"The simulation failed: {_REASONS[status]}." if status else "The simulation finished."
 
@@ -86,9 +107,15 @@ class Solution(Summarised):
     def summary(self) -> str:
         if int(self.status):
             return self.message
-        times, outlet, error = np.asarray(self.times), np.asarray(self.outlet), np.abs(self.balance.error).max()
+        times, outlet = np.asarray(self.times), np.asarray(self.outlet)
+        error = np.abs(self.balance.error).max()
         lines = [f"{times[0]:g} to {times[-1]:g} s in {int(self.steps)} steps; mass balance closes to {error:.0e}"]
-        for name, curve, beyond in zip(self.names, outlet.T, np.asarray(self.extrapolated), strict=True):
-            note = "; left the range of the isotherm's data" if beyond else ""
-            lines.append(f"{name}: peak {curve.max():.4g} at {times[curve.argmax()]:g} s{note}")
+        flags = np.asarray(self.extrapolated), np.asarray(self.missed_peak)
+        for name, curve, extrapolated, missed_peak in zip(self.names, outlet.T, *flags, strict=True):
+            line = f"{name}: peak {curve.max():.4g} at {times[curve.argmax()]:g} s"
+            if extrapolated:
+                line += "; left the range of the isotherm's data"
+            if missed_peak:
+                line += "; the output times are too far apart to show every peak"
+            lines.append(line)
         return "\n".join(lines)

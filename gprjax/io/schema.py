@@ -146,6 +146,7 @@ TYPES = {
         "solver",
         "components",
         Field("cadet_version", default=None),
+        Field("movable_times", default=False),
     ),
     "Column": stored(
         "column.Column",

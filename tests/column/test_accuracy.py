@@ -90,7 +90,7 @@ def test_padding_changes_nothing_and_profiles_hold_the_mass():
     solution = gprjax.simulate(process, times, profiles=True)
     padded = process.replace(solver=Solver(process.solver.grids, 1e-6, 100_000))
     np.testing.assert_allclose(
-        evaluate(padded, times, rooms=(Grid(Galerkin(2), Shells(32)),)).outlet, solution.outlet, atol=1e-12
+        evaluate(padded, times, padded_to=(Grid(Galerkin(2), Shells(32)),)).outlet, solution.outlet, atol=1e-12
     )
     inside = solution.profiles
     assert inside.cp.shape == inside.q.shape == (1001, 10, 8, 1)

@@ -20,6 +20,7 @@ from gprjax.column import (
 )
 from gprjax.column.evaluation import evaluate
 from gprjax.column.space.mesh import mesh
+from gprjax.column.space.schedule import Schedule
 from gprjax.column.space.system import System
 from gprjax.column.time import rosenbrock
 from gprjax.io.cadet.writing.process import process_tree
@@ -28,7 +29,7 @@ from tests.support.cadet import error, run_tree
 
 def moments(times, outlet):
     """The mean and the variance of each component's peak."""
-    times = np.asarray(times)[:, None]
+    times, outlet = np.asarray(times)[:, None], np.asarray(outlet)
     density = outlet / np.trapezoid(outlet, times, axis=0)
     mean = np.trapezoid(times * density, times, axis=0)
     return mean, np.trapezoid((times - mean) ** 2 * density, times, axis=0)
@@ -75,7 +76,7 @@ def smooth_process(dispersion, particles=False):
 def outlets(process, grids):
     """Runs on grids of one kind, compiled once."""
     solvers = (Solver(grid, 1e-10, 100_000) for grid in grids)
-    return [evaluate(process.replace(solver=solver), process.times, rooms=grids[-1:]).outlet for solver in solvers]
+    return [evaluate(process.replace(solver=solver), process.times, padded_to=grids[-1:]).outlet for solver in solvers]
 
 
 def observed_order(results):
@@ -111,10 +112,10 @@ def temporal_order(process, steps=128):
 
     @eqx.filter_jit
     def final(process, count):
-        system = System.of(process, meshes, process.times, False)
+        system = System.of(process.units, len(process.upstream), meshes, Schedule.of(process.feed, process.times))
 
         def advance(n, y):
-            step = rosenbrock.RodasStep(system, y, jnp.array(0), n / count, (n + 1) / count)
+            step = rosenbrock.RodasStep(system, y, rosenbrock.Span(jnp.array(0), n / count, (n + 1) / count))
             return rosenbrock.advanced(y, step.changes())
 
         def eighth(y, i):

@@ -1,141 +1,130 @@
 """The search for a resolution within one family of schemes.
 
-First every direction is refined until halving it hardly changes the outlet, which gives a reference. Then each is
-coarsened for as long as the outlet stays near that reference.
+First every direction is refined until halving it hardly changes the outlet, which gives a reference. Its error is
+estimated as in Richardson's extrapolation, from how fast those changes fall. Then each direction is coarsened for as
+long as the outlet stays near that reference.
 """
 
-import logging
 import math
-import time
 from contextlib import suppress
 from itertools import product
-from typing import Any
 
-import jax
 import numpy as np
+from jaxtyping import Float
 
-from gprjax.column.accuracy.outlet_error import outlet_error
-from gprjax.column.accuracy.resolutions import Levels, SchemeFamily
-from gprjax.column.evaluation import evaluate
-from gprjax.column.model.solver import Solver, count_points
-from gprjax.column.solution import Solution
-from gprjax.column.time.stepping import Status
+from gprjax.column.accuracy.resolutions import NODES, STRIDE, Levels
+from gprjax.column.accuracy.trial_runs import TrialRuns
+from gprjax.column.solution import Status
 
-_log = logging.getLogger("gprjax")
+ByDirection = Float[np.ndarray, " directions"]
 
-_MAX_STEPS = 50_000
-_COMPILE_SECONDS = 1.5
-# The distance from the reference that is allowed in successive rounds, as shares of the accuracy.
+# Shares of the accuracy for the estimated error of a reference, and of a run that is itself the result.
+REFERENCE_SHARE, RESULT_SHARE = 0.25, 0.5
+# The distance from the reference that is allowed in successive rounds of coarsening, as shares of the accuracy.
 _ROUNDS = (0.25, 0.5, 0.75)
-
-
-def distance(solution: Solution, reference: Solution) -> float:
-    return outlet_error(solution.outlet, reference.outlet, reference.scale)
+# A grid that is too coarse ripples, and following the ripples can cost more than it saves.
+_MOST_EXTRA_ATTEMPTS = 1.25
+# The factor by which the change falls with each halving: before it has been seen, and the limits on what is believed.
+_USUAL_FALL, _FASTEST_FALL, _SLOWEST_FALL = 0.4, 0.2, 0.7
+_FALL_IN_TIME = 0.25  # the tolerance falls by a factor of eight
+_MINOR_ERROR = 0.1  # a direction with less than this share of the largest error waits for the next round
+# From this many points times attempts, a run takes seconds. A finer reference, and the search for a cheaper grid
+# against it, would then take longer than they are likely to save.
+_COSTLY_WORK = 10_000_000
+# A front that crosses a particle's nodes one by one shows as many steps, of which many are rejected.
+_ROUGH_STEPS, _ROUGH_REJECTIONS = 1000, 0.25
 
 
 class GridSearch:
-    """`levels` is the reference once `converge` has found one, and `reached` the least error that it estimated.
+    """`reference` holds the levels that `converge` found, if any, and `error` the least error that it estimated."""
 
-    A run that would end after the deadline raises `TimeoutError` instead of starting.
-    """
+    def __init__(self, runs: TrialRuns) -> None:
+        self.runs, self.family = runs, runs.family
+        self.reference: Levels | None = None
+        self.error = np.inf
 
-    def __init__(self, family: SchemeFamily, times: Any, deadline: float) -> None:
-        self.family, self.ladders, self.times, self.deadline = family, family.ladders, times, deadline
-        self.runs: dict[Levels, Solution] = {}
-        self.levels: Levels | None = None
-        self.reached = np.inf
-        self._rooms: list[Levels] = []
-        self._seconds_per_point = 0.0
-
-    def _points(self, levels: Levels) -> float:
-        return count_points(self.family.grids(levels))
-
-    def _room(self, levels: Levels) -> Levels:
-        """A roomy grid to run in, unless its padding takes longer than compiling a tight one. Results are the same."""
-        fitting = [room for room in self._rooms if all(map(int.__le__, levels[:-1], room))]
-        room = min(fitting, key=self._points, default=self.family.room(levels))
-        wasted = (self._points(room) - self._points(levels)) * self._seconds_per_point
-        return levels if wasted > _COMPILE_SECONDS else room
-
-    def run(self, levels: Levels) -> Solution:
-        if levels not in self.runs:
-            solver, room = self.family.solver(levels, _MAX_STEPS), self._room(levels)
-            if self.runs and time.monotonic() + 2 * self._seconds_per_point * self._points(room) > self.deadline:
-                raise TimeoutError
-            start = time.monotonic()
-            run = evaluate(self.family.process.replace(solver=solver), self.times, rooms=self.family.grids(room))
-            if room not in self._rooms:
-                self._rooms.append(room)
-                start = time.monotonic()  # it was compiling until now
-            self.runs[levels] = jax.block_until_ready(run)
-            seconds = time.monotonic() - start
-            self._seconds_per_point = seconds / max(self._points(room), 1)
-            report = solver.summary(), run.steps, run.rejected, Status(int(run.status)).name, seconds
-            _log.debug("%s: %d steps and %d rejected, %s, %.2f s", *report)
-        return self.runs[levels]
-
-    def attempts(self, levels: Levels) -> int:
-        return int(self.run(levels).steps) + int(self.run(levels).rejected)
-
-    def solver(self, levels: Levels) -> Solver:
-        """With room for the extra steps that other values may need."""
-        return self.family.solver(levels, 20_000 if self.attempts(levels) < 4_000 else 4 * _MAX_STEPS)
-
-    def _moved(self, levels: Levels, direction: int, rungs: int) -> Levels:
-        level = min(max(levels[direction] + rungs, 0), len(self.ladders[direction].rungs) - 1)
-        return (*levels[:direction], level, *levels[direction + 1 :])
-
-    def _change(self, levels: Levels, direction: int) -> float:
-        coarser = self._moved(levels, direction, -self.ladders[direction].stride)
-        return distance(self.run(coarser), self.run(levels))
-
-    def converge(self, allowed: float, failures: int) -> None:
-        """Find levels whose estimated error is `allowed`, giving up after more than so many failed runs."""
-        levels, count = tuple(ladder.first for ladder in self.ladders), len(self.ladders)
-        moved, changes, earlier = np.ones(count, bool), np.full(count, np.inf), np.full(count, np.inf)
+    def converge(self, share: float, failures: int) -> None:
+        """Refine until the estimated error is `share` of the accuracy. Give up after more than so many failed runs."""
+        family, levels = self.family, self.reference or self.family.first
+        self.reference, self.error = None, np.inf
+        directions = list(range(len(levels)))
+        moved = directions
+        changes, earlier = np.full(len(levels), np.inf), np.full(len(levels), np.inf)
         while True:
-            if status := int(self.run(levels).status):
-                moved, failures = np.ones(count, bool), failures - 1
+            status = int(self.runs.run(levels).status)
+            if status:
+                # A finer grid may get past a front that this one could not. Nothing else is mended that way.
+                moved, failures = directions, failures - 1
                 if failures < 0 or status != Status.STEP_TOO_SMALL:
                     return
             else:
+                allowed = family.accuracy * (RESULT_SHARE if self._is_costly(levels) else share)
                 earlier[moved] = changes[moved]
-                changes[moved] = [self._change(levels, int(i)) for i in np.flatnonzero(moved)]
+                changes[moved] = [self._change(levels, direction) for direction in moved]
                 if np.linalg.norm(_remaining(changes, earlier)) <= allowed:
                     # A coarse grid in one direction can hide the error in another, so all are measured again.
-                    changes = np.array([self._change(levels, i) for i in range(count)])
+                    changes = np.array([self._change(levels, direction) for direction in directions])
                 errors = _remaining(changes, earlier)
-                self.reached = min(self.reached, float(np.linalg.norm(errors)))
-                if np.linalg.norm(errors) <= allowed:
-                    self.levels = levels
+                total = float(np.linalg.norm(errors))
+                self.error = min(self.error, total)
+                if total <= allowed:
+                    self.reference, self.error = levels, total
                     return
-                moved = errors > max(allowed / math.sqrt(count), 0.1 * errors[errors < np.inf].max(initial=0))
-            finer = levels
-            for i in np.flatnonzero(moved):
-                finer = self._moved(finer, int(i), self.ladders[i].stride)
-            if any(finer[i] - levels[i] < self.ladders[i].stride for i in np.flatnonzero(moved)):
+                if self._has_front_in_particles(levels, changes):
+                    return
+                largest = errors[errors < np.inf].max(initial=0)
+                fair_share = allowed / math.sqrt(len(levels))
+                moved = np.flatnonzero(errors > max(fair_share, _MINOR_ERROR * largest)).tolist()
+            finer = family.moved(levels, STRIDE, *moved)
+            if any(finer[direction] - levels[direction] < STRIDE for direction in moved):
                 return
             levels = finer
 
-    def coarsen(self, levels: Levels) -> Levels:
-        """The cheapest levels found whose outlet is near that at `levels`."""
-        reference = self.run(levels)
+    def coarsen(self) -> Levels:
+        """The cheapest levels found whose outlet is near the reference's."""
+        reference, runs, accuracy = self.reference, self.runs, self.family.accuracy
+        assert reference is not None
+        if self._is_costly(reference):
+            near = [made for made in runs.solutions if runs.distance(made, reference) <= accuracy - self.error]
+            return min(near, key=runs.work)
+        levels = reference
         with suppress(TimeoutError):
             for share, direction in product(_ROUNDS, reversed(range(len(levels)))):
                 while levels[direction] > 0:
-                    trial = self._moved(levels, direction, -1)
-                    if distance(self.run(trial), reference) > share * self.family.accuracy:
+                    trial = self.family.moved(levels, -1, direction)
+                    if runs.distance(trial, reference) > share * accuracy:
                         break
-                    # A grid that is too coarse ripples, and following the ripples can cost more than it saves.
-                    if self.attempts(trial) > 1.25 * self.attempts(levels):
+                    if runs.attempts(trial) > _MOST_EXTRA_ATTEMPTS * runs.attempts(levels):
                         break
                     levels = trial
         return levels
 
+    def _change(self, levels: Levels, direction: int) -> float:
+        return self.runs.distance(self.family.moved(levels, -STRIDE, direction), levels)
 
-def _remaining(changes: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    def _is_costly(self, levels: Levels) -> bool:
+        return self.runs.work(levels) >= _COSTLY_WORK
+
+    def _has_front_in_particles(self, levels: Levels, changes: ByDirection) -> bool:
+        """Whether a polynomial across the particles has been refined in vain, in a run that is rough.
+
+        Under a nearly rectangular isotherm, a particle fills as a shrinking core. A polynomial hardly converges to such
+        a step, and its cost grows with the cube of its nodes, so the family with shells should take over.
+        """
+        solution = self.runs.run(levels)
+        steps = int(solution.steps)
+        if steps < _ROUGH_STEPS or int(solution.rejected) < _ROUGH_REJECTIONS * steps:
+            return False
+        return any(
+            ladder is NODES and ladder.sizes[levels[i]] > ladder.first and changes[i] > self.family.accuracy
+            for i, ladder in enumerate(self.family.ladders)
+        )
+
+
+def _remaining(changes: ByDirection, earlier: ByDirection) -> ByDirection:
     """The error left is the sum of all later changes. They are taken to fall as the last one did, within limits."""
-    known = (earlier > 0) & (earlier < np.inf)
-    falls = np.divide(changes, earlier, out=np.full(len(changes), 0.4), where=known).clip(0.2, 0.7)
-    falls[-1] = 0.25  # the tolerance falls by a factor of eight
+    seen = (earlier > 0) & (earlier < np.inf)
+    falls = np.divide(changes, earlier, out=np.full(len(changes), _USUAL_FALL), where=seen)
+    falls = falls.clip(_FASTEST_FALL, _SLOWEST_FALL)
+    falls[-1] = _FALL_IN_TIME
     return changes * falls / (1 - falls)

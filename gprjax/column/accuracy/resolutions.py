@@ -1,92 +1,116 @@
-"""The resolutions that `refine` chooses among: one ladder of levels for each grid direction, and one for time."""
+"""The resolutions that `refine` chooses among.
 
-from bisect import bisect_left
+A process can be refined in several directions: along each unit, across each particle, and in time. Each direction has a
+ladder of sizes from coarse to fine, and a choice of one rung on every ladder is a `Levels`.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from gprjax.column.model.process import Process
-from gprjax.column.model.solver import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
-from gprjax.column.model.units import Tank
+from gprjax.column.model.solver import LEAST_TOLERANCE, FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
+from gprjax.column.model.units import Tank, binding_of, diffuses_in_pores
 
 Levels = tuple[int, ...]
 
-_SIZES = (1, 2, 3, *(size << doublings for doublings in range(12) for size in (4, 5, 6)))
+# Rungs between the two runs whose difference estimates an error: half the points, or eight times the tolerance.
+STRIDE = 3
+_LOOSEST_TOLERANCE = 3e-3  # beyond this, rejected steps cost more than longer ones save
 
 
 class Ladder(NamedTuple):
-    rungs: tuple[float, ...]  # from coarse to fine
-    first: int
-    stride: int  # rungs between the runs whose difference estimates an error
-    rooms: tuple[int, ...] = ()  # sizes that are compiled
+    """The grids of one scheme."""
+
+    scheme: Callable  # from a size to the scheme
+    sizes: tuple[int, ...]  # from coarse to fine
+    first: int  # the size at which a search starts
+    shared: tuple[int, ...]  # the sizes that are compiled; smaller grids are padded to one of these
 
 
-def _sizes(smallest: int, first: int, rooms: tuple[int, ...], stride: int = 3) -> Ladder:
-    rungs = tuple(size for size in _SIZES if smallest <= size <= rooms[-1])
-    return Ladder(rungs, rungs.index(first), stride, rooms)
+def _doubling(smallest: int, largest: int) -> tuple[int, ...]:
+    """1, 2, 3, 4, 5, 6, 8, 10, 12, 16, ...: three sizes for each doubling."""
+    sizes = (1, 2, 3, *(size * 2**doublings for doublings in range(12) for size in (4, 5, 6)))
+    return tuple(size for size in sizes if smallest <= size <= largest)
 
 
-_ELEMENTS = _sizes(1, 8, (16, 64, 256, 1024))
-_CELLS = _sizes(8, 128, (256, 1024, 4096, 8192))
-_NODES = Ladder((2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 24, 28, 32), 4, 3, (9, 14, 21, 32))
-_SHELLS = _sizes(2, 32, (64, 256, 512))
+def _graded_shells(count: int) -> Shells:
+    """Shells that get thinner outwards, where most of the volume is and where a front first enters."""
+    return Shells(count, tuple(np.sqrt(np.linspace(0, 1, count + 1)).tolist()))
 
 
-class SchemeFamily(NamedTuple):
-    """A choice of schemes for a process. Levels are along each unit, across each particle, and last in time."""
+ELEMENTS = Ladder(Galerkin, _doubling(1, 1024), 8, (16, 64, 256, 1024))
+CELLS = Ladder(FiniteVolumes, _doubling(8, 8192), 128, (256, 1024, 4096, 8192))
+NODES = Ladder(Radau, (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 24, 28, 32), 6, (9, 14, 21, 32))
+SHELLS = Ladder(_graded_shells, _doubling(2, 512), 32, (32, 64, 128, 256, 512))
 
-    process: Process
-    accuracy: float
-    cells: bool  # finite volumes along the units that bind
-    shells: bool
 
-    def _directions(self) -> list[tuple[Ladder | None, Ladder | None]]:
-        def along(binds: bool) -> Ladder:
-            return _CELLS if self.cells and binds else _ELEMENTS
+class SchemeFamily:
+    """A choice of schemes for a process: `along` the units that bind, and `across` the particles.
 
-        return [
-            (
-                None if isinstance(unit, Tank) else along(getattr(unit, "binding", None) is not None),
-                None if getattr(unit, "pore_diffusion", None) is None else _SHELLS if self.shells else _NODES,
-            )
-            for unit in self.process.units
-        ]
+    Its `Levels` follow the units in the order of the flow, first along and then across each. The last is in time.
+    """
+
+    def __init__(self, process: Process, accuracy: float, along: Ladder = ELEMENTS, across: Ladder = NODES) -> None:
+        self.process, self.accuracy = process, accuracy
+        self._by_unit: list[list[Ladder]] = []
+        for unit in process.units:
+            own = [] if isinstance(unit, Tank) else [ELEMENTS if binding_of(unit) is None else along]
+            self._by_unit.append([*own, across] if diffuses_in_pores(unit) else own)
+        self.ladders = [ladder for own in self._by_unit for ladder in own]
+
+    @cached_property
+    def tolerances(self) -> list[float]:
+        """The ladder in time, which halves from ten times the accuracy."""
+        halving = [10 * self.accuracy / 2**halvings for halvings in range(24)]
+        return [tolerance for tolerance in halving if LEAST_TOLERANCE <= tolerance <= _LOOSEST_TOLERANCE]
 
     @property
-    def ladders(self) -> list[Ladder]:
-        tolerances = [10 * self.accuracy / 2**i for i in range(24)]
-        rungs = tuple(tolerance for tolerance in tolerances if 1e-12 <= tolerance <= 3e-3)
-        first = min(sum(tolerance > self.accuracy / 2 for tolerance in rungs), len(rungs) - 1)
-        return [*(ladder for pair in self._directions() for ladder in pair if ladder), Ladder(rungs, max(first, 3), 3)]
+    def first(self) -> Levels:
+        """Where a search starts. The tolerance there is at most half the accuracy."""
+        in_time = max(sum(tolerance > self.accuracy / 2 for tolerance in self.tolerances), STRIDE)
+        return self.clipped((*(ladder.sizes.index(ladder.first) for ladder in self.ladders), in_time))
 
-    def room(self, levels: Levels) -> Levels:
-        """The smallest of the standard sizes that hold these levels."""
-        rooms = (
-            ladder.rooms[bisect_left(ladder.rooms, ladder.rungs[i])]
-            for ladder, i in zip(self.ladders, levels[:-1], strict=False)
-        )
-        return (*(ladder.rungs.index(room) for ladder, room in zip(self.ladders[:-1], rooms, strict=True)), 0)
+    def clipped(self, levels: Levels) -> Levels:
+        """The nearest levels that exist."""
+        lengths = [*(len(ladder.sizes) for ladder in self.ladders), len(self.tolerances)]
+        return tuple(int(min(max(level, 0), length - 1)) for level, length in zip(levels, lengths, strict=True))
+
+    def moved(self, levels: Levels, rungs: int, *directions: int) -> Levels:
+        """The levels so many rungs finer in these directions, as far as their ladders reach."""
+        return self.clipped(tuple(level + rungs * (i in directions) for i, level in enumerate(levels)))
+
+    def shared_levels(self, levels: Levels) -> Levels:
+        """The smallest of the compiled sizes that hold these levels. The tolerance has no size, and is left out."""
+        shared = []
+        for ladder, level in zip(self.ladders, levels[:-1], strict=True):
+            size = min(size for size in ladder.shared if size >= ladder.sizes[level])
+            shared.append(ladder.sizes.index(size))
+        return tuple(shared)
 
     def grids(self, levels: Levels) -> tuple[Grid | None, ...]:
-        remaining = iter(levels)
-
-        def size(ladder: Ladder) -> int:
-            return int(ladder.rungs[next(remaining)])
-
-        return tuple(
-            along
-            and Grid(
-                (FiniteVolumes if along is _CELLS else Galerkin)(size(along)),
-                across and (Shells if across is _SHELLS else Radau)(size(across)),
-            )
-            for along, across in self._directions()
-        )
+        """Each unit's grid, and None for a tank."""
+        remaining, grids = iter(levels), []
+        for own in self._by_unit:
+            schemes = [ladder.scheme(ladder.sizes[next(remaining)]) for ladder in own]
+            grids.append(Grid(*schemes) if schemes else None)
+        return tuple(grids)
 
     def solver(self, levels: Levels, max_steps: int) -> Solver:
-        return Solver(self.grids(levels), self.ladders[-1].rungs[levels[-1]], max_steps)
+        return Solver(self.grids(levels), self.tolerances[levels[-1]], max_steps)
 
 
 def families(process: Process, accuracy: float) -> list[SchemeFamily]:
-    """Polynomials first. They ripple at sharp fronts, which a steep binding may not survive."""
-    binds = [unit for unit in process.units if getattr(unit, "binding", None) and not isinstance(unit, Tank)]
-    particles = any(getattr(unit, "pore_diffusion", None) is not None for unit in process.units)
-    choices = [(False, False), *[(False, True)] * particles, *[(True, True)] * bool(binds)]
-    return [SchemeFamily(process, accuracy, *choice) for choice in choices]
+    """The families to try in turn.
+
+    Polynomials come first, since they need the fewest points. They ripple at sharp fronts, which a steep binding may
+    not survive, so finite volumes then replace them across the particles, and at last along the column too.
+    """
+    choices = [(ELEMENTS, NODES)]
+    if any(map(diffuses_in_pores, process.units)):
+        choices.append((ELEMENTS, SHELLS))
+    if any(binding_of(unit) is not None and not isinstance(unit, Tank) for unit in process.units):
+        choices.append((CELLS, SHELLS))
+    return [SchemeFamily(process, accuracy, along, across) for along, across in choices]

@@ -13,7 +13,9 @@ from gprjax.core.checks import array_module, as_array, checked, on_device, one_e
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, positive
 
-Values = ArrayLike | Sequence[Any]
+Values = ArrayLike | Sequence[Any]  # a number, an array, or lists of these to any depth
+
+HIGHEST_DEGREE = 3  # of a section's polynomial, as in CADET
 
 
 class Feed(eqx.Module):
@@ -37,7 +39,8 @@ class Feed(eqx.Module):
         lengths = checked(durations, "durations", "positive").reshape(-1)
         sections = len(lengths)
         c = checked(concentrations, "concentrations")
-        c = c.reshape(sections, -1) if c.ndim < 2 and sections in (1, c.size) and c.size else c
+        if c.ndim < 2 and c.size and sections in (1, c.size):
+            c = c.reshape(sections, -1)  # a vector is one section's components, or one component's sections
         if c.ndim != 2 or len(c) != sections or not c.size:
             raise InputError(
                 f"concentrations has the shape {c.shape}. Give one row per section ({sections}) and one column per "
@@ -55,11 +58,14 @@ class Feed(eqx.Module):
         if not steps or any(len(step) not in (2, 3) for step in steps):
             raise InputError("Each step must be (duration, concentration) or (duration, first, last).")
         durations = checked([step[0] for step in steps], "durations", "positive")
-        ends = [checked(end, "A step's concentration", "zero or positive") for s in steps for end in (s[1], s[-1])]
-        components = max(end.size for end in ends)
-        ends = checked([one_each(end, components, "A step's concentration", "component") for end in ends], "steps")
-        slopes = (ends[1::2] - ends[::2]) / durations[:, None] if any(len(step) == 3 for step in steps) else None
-        return cls(durations, ends[::2], flow, slopes)
+        name = "A step's concentration"
+        given = [checked(end, name, "zero or positive") for step in steps for end in (step[1], step[-1])]
+        components = max(end.size for end in given)
+        ends = checked([one_each(end, components, name, "component") for end in given], "steps")
+        first, last = ends[::2], ends[1::2]
+        has_gradient = any(len(step) == 3 for step in steps)
+        slopes = (last - first) / durations[:, None] if has_gradient else None
+        return cls(durations, first, flow, slopes)
 
     @classmethod
     def pulse(cls, concentration: Values, duration: Values, end: Values, flow: Values, buffer: Values = 0.0) -> "Feed":
@@ -81,6 +87,7 @@ class Feed(eqx.Module):
 
     @property
     def components(self) -> int:
+        """How many components there are."""
         return self.concentrations.shape[-1]
 
     @property
@@ -94,7 +101,7 @@ class Feed(eqx.Module):
         """Each section's polynomial, from the constant upwards."""
         xp = array_module(self.concentrations, self.ramps)
         constant = xp.asarray(self.concentrations)[:, None]
-        return constant if self.ramps is None else xp.concatenate([constant, self.ramps], axis=1)
+        return constant if self.ramps is None else xp.concatenate([constant, xp.asarray(self.ramps)], axis=1)
 
     def __call__(self, times: Values) -> Float[Array, "*times components"]:
         """The concentrations at `times`."""
@@ -104,10 +111,10 @@ class Feed(eqx.Module):
         return jnp.polyval(polynomials[::-1], (times - switches[section])[..., None])
 
 
-def _ramps(ramps: Any, sections: int, components: int) -> Array:
+def _ramps(ramps: Array | np.ndarray, sections: int, components: int) -> Float[Array, "sections degree components"]:
     if ramps.shape == (sections, components) or (ramps.shape == (sections,) and components == 1):
         ramps = ramps.reshape(sections, 1, components)
-    if ramps.ndim != 3 or ramps.shape[::2] != (sections, components) or not 1 <= ramps.shape[1] <= 3:
+    if ramps.ndim != 3 or ramps.shape[::2] != (sections, components) or not 1 <= ramps.shape[1] <= HIGHEST_DEGREE:
         raise InputError(
             f"ramps has the shape {ramps.shape}. Give slopes as ({sections}, {components}), or up to three "
             f"coefficients as ({sections}, degree, {components})."

@@ -1,4 +1,8 @@
-"""Mechanistic rate laws as CADET defines them, to compare a learned binding with."""
+"""Mechanistic rate laws as CADET defines them, to compare a learned binding with.
+
+Each is a `RateLaw`, so its residual is minus dq/dt. A solver may step slightly outside the physical range, to a
+negative concentration or past a full resin, and each law is continued there so that it leads back.
+"""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -15,19 +19,33 @@ from gprjax.core.fields import fixed, positive
 
 Flags = bool | Sequence[bool]
 
+_MOST_SITE_TYPES = 16
 
-def _layout(ka: Values, nbound: Sequence[int] | None, sites: int) -> tuple[int, ...]:
+
+def _checked_nbound(ka: Values, nbound: Sequence[int] | None, sites: int) -> tuple[int, ...]:
     """The number of states of each component, where all that bind have the same number, up to `sites`."""
-    layout = (1,) * checked(ka, "ka").size if nbound is None else tuple(int(count) for count in nbound)
-    counts = set(layout) - {0}
+    given = (1,) * checked(ka, "ka").size if nbound is None else tuple(int(count) for count in nbound)
+    counts = set(given) - {0}
     if len(counts) != 1 or not 0 < max(counts) <= sites:
         allowed = "0 or 1" if sites == 1 else "0 or the number of site types"
-        raise InputError(f"nbound must be {allowed} for each component, and not all zero, but is {layout}.")
-    return layout
+        raise InputError(f"nbound must be {allowed} for each component, and not all zero, but is {given}.")
+    return given
 
 
 def _per_state(value: Values, states: int, name: str, demand: str = "zero or positive") -> Array:
     return on_device(one_each(checked(value, name, demand), states, name, "bound state"))
+
+
+def _like(q: Array, *parameters: Array) -> list[Array]:
+    """Vectors of parameters, with as many axes as `q`."""
+    return [jnp.expand_dims(parameter, range(q.ndim - 1)) for parameter in parameters]
+
+
+def _broadcast(c: Array, q: Array) -> tuple[Array, Array]:
+    """Concentrations and loadings at the same points."""
+    c, q = jnp.asarray(c), jnp.asarray(q)
+    points = jnp.broadcast_shapes(c.shape[:-1], q.shape[:-1])
+    return jnp.broadcast_to(c, points + c.shape[-1:]), jnp.broadcast_to(q, points + q.shape[-1:])
 
 
 def _of_states(c: Array, nbound: tuple[int, ...]) -> Array:
@@ -47,13 +65,15 @@ class LinearBinding(RateLaw):
     kinetic: tuple[bool, ...] = eqx.field(static=True)
 
     def __init__(self, ka: Values, kd: Values, nbound: Sequence[int] | None = None, kinetic: Flags = True) -> None:
-        self.nbound = _layout(ka, nbound, sites=1)
+        self.nbound = _checked_nbound(ka, nbound, sites=1)
         states = sum(self.nbound)
         self.ka, self.kd = _per_state(ka, states, "ka"), _per_state(kd, states, "kd")
         self.kinetic = as_flags(kinetic, states, "kinetic", "bound state")
 
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
-        return self.kd * q - self.ka * _of_states(c, self.nbound)
+        c, q = _broadcast(c, q)
+        ka, kd = _like(q, self.ka, self.kd)
+        return kd * q - ka * _of_states(c, self.nbound)
 
 
 class LangmuirBinding(RateLaw):
@@ -72,16 +92,19 @@ class LangmuirBinding(RateLaw):
     def __init__(
         self, ka: Values, kd: Values, capacity: Values, nbound: Sequence[int] | None = None, kinetic: Flags = True
     ) -> None:
-        self.nbound = _layout(ka, nbound, sites=16)
+        self.nbound = _checked_nbound(ka, nbound, sites=_MOST_SITE_TYPES)
         states = sum(self.nbound)
         self.ka, self.kd = _per_state(ka, states, "ka"), _per_state(kd, states, "kd")
         self.capacity = _per_state(capacity, states, "capacity", "positive")
         self.kinetic = as_flags(kinetic, states, "kinetic", "bound state")
 
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
-        taken = (q / self.capacity).reshape(*q.shape[:-1], -1, max(self.nbound))
+        c, q = _broadcast(c, q)
+        ka, kd, capacity = _like(q, self.ka, self.kd, self.capacity)
+        # The last two axes are the components that bind, and the types of site.
+        taken = (q / capacity).reshape(*q.shape[:-1], -1, max(self.nbound))
         free = jnp.broadcast_to(1 - taken.sum(axis=-2, keepdims=True), taken.shape).reshape(q.shape)
-        return self.kd * q - self.ka * self.capacity * _encounters(_of_states(c, self.nbound), free)
+        return kd * q - ka * capacity * _encounters(_of_states(c, self.nbound), free)
 
 
 class StericMassAction(RateLaw):
@@ -117,7 +140,7 @@ class StericMassAction(RateLaw):
         nbound: Sequence[int] | None = None,
         kinetic: Flags = True,
     ) -> None:
-        self.nbound = (1, *_layout(ka, None if nbound is None else nbound[1:], sites=1))
+        self.nbound = (1, *_checked_nbound(ka, None if nbound is None else nbound[1:], sites=1))
         if nbound is not None and nbound[0] != 1:
             raise InputError("Component 0 is the salt, which has one bound state. Start nbound with 1.")
         proteins = sum(self.nbound) - 1
@@ -135,15 +158,19 @@ class StericMassAction(RateLaw):
 
     def balanced(self, q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         """`q` with the salt loading that leaves the resin neutral."""
-        return q.at[..., 0].set(self.capacity - jnp.sum(self.charge * q[..., 1:], axis=-1))
+        (charge,) = _like(q, self.charge)
+        return q.at[..., 0].set(self.capacity - jnp.sum(charge * q[..., 1:], axis=-1))
 
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
-        c, bound = _of_states(c, self.nbound), q[..., 1:]
-        free = q[..., :1] - jnp.sum(self.shielding * bound, axis=-1, keepdims=True)
-        release = self.kd * bound * jnp.abs(_power(c[..., :1] / self.reference_c, self.charge))
-        uptake = self.ka * _encounters(c[..., 1:], _power(free / self.reference_q, self.charge))
-        charge = q[..., :1] - self.capacity + jnp.sum(self.charge * bound, axis=-1, keepdims=True)
-        return jnp.concatenate([charge, release - uptake], axis=-1)
+        c, q = _broadcast(c, q)
+        ka, kd, charge, shielding = _like(q, self.ka, self.kd, self.charge, self.shielding)
+        salt, proteins = jnp.split(_of_states(c, self.nbound), [1], axis=-1)
+        bound_salt, bound = jnp.split(q, [1], axis=-1)
+        free = bound_salt - jnp.sum(shielding * bound, axis=-1, keepdims=True)
+        release = kd * bound * jnp.abs(_power(salt / self.reference_c, charge))
+        uptake = ka * _encounters(proteins, _power(free / self.reference_q, charge))
+        excess_charge = bound_salt - self.capacity + jnp.sum(charge * bound, axis=-1, keepdims=True)
+        return jnp.concatenate([excess_charge, release - uptake], axis=-1)
 
 
 def _encounters(c: Array, free: Array) -> Array:

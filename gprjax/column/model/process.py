@@ -1,4 +1,8 @@
-"""A process: units in series, a feed, and the times of interest."""
+"""A process: units in series, a feed, and the times of interest.
+
+A process is an immutable pytree, so JAX can differentiate by its values and batch over them. Building one checks that
+its parts fit together, and the methods that change it return a copy that was checked again.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,17 +13,22 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
+from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.rate_law import RateLaw, as_rate_law
 from gprjax.column.model.feed import Feed, Values
 from gprjax.column.model.solver import Solver
-from gprjax.column.model.units import Column, Tank, Tubing, Unit
+from gprjax.column.model.units import Column, Tank, Tubing, Unit, binding_of, diffuses_in_pores
 from gprjax.core.checks import array_module, checked, is_traced, on_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.fields import fixed
 
 Module = TypeVar("Module", bound=eqx.Module)
+Times = Float[Array | np.ndarray, " times"]
 
+_DEFAULT_TIMES = 1001
+_FEWEST_MOVABLE_TIMES = 100  # someone who asks for fewer wants a few values, and no picture of the peaks
+_END_SLACK = 1e-9  # of the feed's length; a sum of durations may round to slightly less than the last time
 _PER_COMPONENT = ("dispersion", "film_diffusion", "pore_diffusion", "pore_accessibility", "initial_c", "initial_cp")
 _PER_STATE = ("surface_diffusion", "initial_q")
 
@@ -27,8 +36,10 @@ _PER_STATE = ("surface_diffusion", "initial_q")
 class Process(Summarised):
     """The `feed` flows through the `upstream` units, the `column` (or a tank) and the `downstream` units.
 
-    `times` (s) are where the outlet is reported: 1,001 even ones by default. `solver` says how to solve the process;
-    `refine` chooses it. `components` names the components, by default as the binding's isotherm does.
+    `times` (s) are where the outlet is reported. By default there are 1,001 even ones, which `refine` and `simulate`
+    move if they would miss a peak. `movable_times` says whether they may, and is false by default for given times.
+    `solver` says how to solve the process; `refine` chooses it. `components` names the components, by default as the
+    binding's isotherm does.
     `cadet_version` is 5 or 6 if the process came from a CADET file, and is what `gprjax.cadet.write` then writes.
     """
 
@@ -41,6 +52,7 @@ class Process(Summarised):
     solver: Solver | None = fixed()
     components: tuple[str, ...] | None = eqx.field(static=True)
     cadet_version: int | None = eqx.field(static=True)
+    movable_times: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -53,6 +65,7 @@ class Process(Summarised):
         solver: Solver | None = None,
         components: Sequence[str] | None = None,
         cadet_version: int | None = None,
+        movable_times: bool | None = None,
     ) -> None:
         if not isinstance(feed, Feed):
             raise InputError(f"feed must be a Feed, not {type(feed).__name__}. See Feed.pulse and Feed.steps.")
@@ -60,11 +73,8 @@ class Process(Summarised):
         self.cadet_version = cadet_version
         self.upstream = tuple(upstream) if isinstance(upstream, Sequence) else (upstream,)
         self.downstream = tuple(downstream) if isinstance(downstream, Sequence) else (downstream,)
-        if times is None:
-            switches = feed.switch_times
-            self.times = on_device(array_module(switches).linspace(switches[0], switches[-1], 1001))
-        else:
-            self.times = on_device(checked_times(times, feed))
+        self.times = on_device(_even_times(feed, _DEFAULT_TIMES) if times is None else checked_times(times, feed))
+        self.movable_times = times is None if movable_times is None else bool(movable_times)
         self.components = None if components is None else tuple(map(str, components))
         if self.components is not None and len(self.components) != feed.components:
             raise InputError(f"components has {len(self.components)} names, but the feed has {feed.components}.")
@@ -80,31 +90,48 @@ class Process(Summarised):
 
     @property
     def binding(self) -> Any:
-        return getattr(self.column, "binding", None)
+        """The column's binding as it was given, which may be of any class, or None."""
+        return binding_of(self.column)
+
+    @property
+    def isotherm(self) -> AbstractIsotherm | None:
+        """The isotherm inside the column's binding, if it has one."""
+        return getattr(self.binding, "isotherm", None)
 
     @property
     def names(self) -> tuple[str, ...]:
         """A name for each component."""
         count = self.feed.components
-        labels = getattr(getattr(self.binding, "isotherm", None), "labels", None)
+        labels = None if self.isotherm is None else self.isotherm.labels
         if self.components is None and labels is not None:
             return tuple(str(label) for label in labels.inputs[:count])
         return self.components or (("c",) if count == 1 else tuple(f"c_{i}" for i in range(count)))
 
     def replace(self, **changes: Any) -> "Process":
-        """A copy with other arguments, such as `feed=`, `times=` or `solver=`. Another feed resets the times."""
-        return _rebuilt(self, **({"times": None} if "feed" in changes else {}) | changes)
+        """A copy with other arguments, such as `feed=`, `times=` or `solver=`.
+
+        Another feed spreads the same number of times evenly over itself, and `times=None` restores the default.
+        """
+        implied: dict[str, Any] = {}
+        if "times" in changes:
+            implied = {"movable_times": None}
+        elif isinstance(changes.get("feed"), Feed):
+            count = len(self.times)
+            implied = {"times": _even_times(changes["feed"], count), "movable_times": count >= _FEWEST_MOVABLE_TIMES}
+        return _rebuilt(self, **(implied | changes))
 
     def with_column(self, **changes: Any) -> "Process":
         """A copy whose column has other arguments, such as `porosity=`. The solver stays: `refine` checks it anew."""
-        return self.replace(column=_rebuilt(self.column, **({"area": None} if "diameter" in changes else {}) | changes))
+        implied = {"area": None} if "diameter" in changes else {}
+        return self.replace(column=_rebuilt(self.column, **(implied | changes)))
 
     def with_binding(self, binding: RateLaw | None) -> "Process":
         """A copy whose column has another binding. Initial loadings stay only if they are of the same states."""
-        old = self.binding
-        same = old is not None and binding is not None and tuple(old.nbound) == tuple(getattr(binding, "nbound", ()))
-        keep = same and as_rate_law(old).dependent_states == as_rate_law(binding).dependent_states
-        return self.with_column(binding=binding, **({} if keep else {"initial_q": None}))
+        if self.binding is not None and binding is not None:
+            old, new = as_rate_law(self.binding), as_rate_law(binding)
+            if tuple(old.nbound) == tuple(new.nbound) and old.dependent_states == new.dependent_states:
+                return self.with_column(binding=binding)
+        return self.with_column(binding=binding, initial_q=None)
 
     def summary(self) -> str:
         kinds = [unit.model if isinstance(unit, Column) else type(unit).__name__.lower() for unit in self.units]
@@ -126,7 +153,15 @@ def _rebuilt(module: Module, **changes: Any) -> Module:
     return dataclasses.replace(module, **changes)
 
 
-def checked_times(given: Values, feed: Feed) -> Any:
+def _even_times(feed: Feed, count: int) -> Times:
+    """`count` times from the feed's start to its end. A single one is the end."""
+    switches = feed.switch_times
+    if count == 1:
+        return switches[-1:]
+    return array_module(switches).linspace(switches[0], switches[-1], count)
+
+
+def checked_times(given: Values, feed: Feed) -> Times:
     """Output times that rise, and lie within the feed where both are concrete."""
     times = checked(given, "times")
     if times.ndim != 1 or not times.size:
@@ -138,7 +173,7 @@ def checked_times(given: Values, feed: Feed) -> Any:
         raise InputError(f"times must not fall, but {known[falls[0] + 1]:g} follows {known[falls[0]]:g}. Sort them.")
     if not is_traced(feed.start, feed.durations):
         start, end = feed.switch_times[np.array([0, -1])]
-        if known[0] < start or known[-1] <= start or known[-1] > end + 1e-9 * (end - start):
+        if known[0] < start or known[-1] <= start or known[-1] > end + _END_SLACK * (end - start):
             raise InputError(
                 f"times run from {known[0]:g} to {known[-1]:g} s, but the feed from {start:g} to {end:g} s. "
                 "Lengthen the feed, or ask for times within it and after its start."
@@ -147,9 +182,10 @@ def checked_times(given: Values, feed: Feed) -> Any:
 
 
 def _check_unit(unit: Unit, components: int) -> None:
+    """Raise unless the unit's values and its binding suit this number of components."""
     if not isinstance(unit, Column | Tubing | Tank):
         raise InputError(f"A unit must be a Column, Tubing or Tank, not {type(unit).__name__}.")
-    binding, states = getattr(unit, "binding", None), None
+    binding, states = binding_of(unit), None
     if binding is not None:
         binding = as_rate_law(binding)
         if len(binding.nbound) != components:
@@ -173,5 +209,5 @@ def _check_solver(solver: Solver, units: tuple[Unit, ...]) -> None:
     for unit, grid in zip(units, solver.grids, strict=True):
         if grid is None and not isinstance(unit, Tank):
             raise InputError(f"A {type(unit).__name__} needs a Grid. Give one, or give solver=None and call refine.")
-        if grid is not None and grid.radial is None and getattr(unit, "pore_diffusion", None) is not None:
+        if grid is not None and grid.radial is None and diffuses_in_pores(unit):
             raise InputError("The general rate model needs a radial grid, as in Grid(Galerkin(8), Radau(6)).")

@@ -1,4 +1,7 @@
-"""How a process is solved, apart from what it is: a grid for each unit, and a tolerance in time."""
+"""How a process is solved, apart from what it is: a grid for each unit, and a tolerance in time.
+
+These are plain descriptions, which a model file can store. `space/mesh.py` turns them into matrices.
+"""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -11,13 +14,17 @@ from gprjax.core.checks import as_array, require
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed
 
+# Beyond these sizes, compiling or factorising takes minutes, or polynomials lose their digits to rounding.
 MAX_POINTS = 20_000
 MAX_DEGREE = 16
 MAX_RADIAL_NODES = 64
 MAX_SHELLS = 1_000
+MAX_STEPS = 10_000_000
+DEFAULT_STEPS = 20_000
+LEAST_TOLERANCE = 1e-12  # the error estimate is rounding noise below this
 
 
-def _count(name: str, value: int, low: int, high: int) -> None:
+def _check_count(name: str, value: int, low: int, high: int) -> None:
     if not (isinstance(value, int) and low <= value <= high):
         raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
 
@@ -30,8 +37,8 @@ class Galerkin:
     degree: int = 4
 
     def __post_init__(self) -> None:
-        _count("degree", self.degree, 0, MAX_DEGREE)
-        _count("elements", self.elements, 1, MAX_POINTS // (self.degree + 1))
+        _check_count("degree", self.degree, 0, MAX_DEGREE)
+        _check_count("elements", self.elements, 1, MAX_POINTS // (self.degree + 1))
 
     @property
     def points(self) -> int:
@@ -50,8 +57,8 @@ class FiniteVolumes:
     epsilon: float = 1e-10
 
     def __post_init__(self) -> None:
-        _count("cells", self.cells, 1, MAX_POINTS)
-        _count("The WENO order", self.order, 1, 3)
+        _check_count("cells", self.cells, 1, MAX_POINTS)
+        _check_count("The WENO order", self.order, 1, 3)
         if not self.epsilon > 0:
             raise InputError(f"The WENO epsilon must be positive, not {self.epsilon!r}.")
 
@@ -70,7 +77,7 @@ class Radau:
     points: int
 
     def __post_init__(self) -> None:
-        _count("The number of radial nodes", self.points, 1, MAX_RADIAL_NODES)
+        _check_count("The number of radial nodes", self.points, 1, MAX_RADIAL_NODES)
 
     def __str__(self) -> str:
         return f"{self.points} radial nodes"
@@ -84,11 +91,12 @@ class Shells:
     edges: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        _count("The number of shells", self.points, 1, MAX_SHELLS)
+        _check_count("The number of shells", self.points, 1, MAX_SHELLS)
         edges = self.edges
         if edges is None:
             return
-        if len(edges) != self.points + 1 or (edges[0], edges[-1]) != (0, 1) or any(a >= b for a, b in pairwise(edges)):
+        rising = all(inner < outer for inner, outer in pairwise(edges))
+        if len(edges) != self.points + 1 or (edges[0], edges[-1]) != (0, 1) or not rising:
             raise InputError(f"{self.points} shells need {self.points + 1} edges that rise from 0 to 1, not {edges}.")
 
     def __str__(self) -> str:
@@ -129,14 +137,15 @@ class Solver(eqx.Module):
         self,
         grids: Grid | tuple[Grid | None, ...] | None,
         tolerance: float | Array = 1e-5,
-        max_steps: int = 20_000,
+        max_steps: int = DEFAULT_STEPS,
         memory: int | None = None,
     ) -> None:
         self.grids = tuple(grids) if isinstance(grids, tuple | list) else (grids,)
         self.tolerance = as_array(tolerance, "tolerance")
-        require(self.tolerance, lambda value: (value >= 1e-12) & (value < 1), "tolerance", "from 1e-12 to below 1")
-        _count("max_steps", max_steps, 1, 10_000_000)
-        _count("memory", 1 if memory is None else memory, 1, 10_000_000)
+        demand = f"from {LEAST_TOLERANCE:g} to below 1"
+        require(self.tolerance, lambda value: (value >= LEAST_TOLERANCE) & (value < 1), "tolerance", demand)
+        _check_count("max_steps", max_steps, 1, MAX_STEPS)
+        _check_count("memory", 1 if memory is None else memory, 1, MAX_STEPS)
         self.max_steps, self.memory = max_steps, memory
 
     def summary(self) -> str:

@@ -1,4 +1,7 @@
-"""The units of a process: a packed column, tubing and a stirred tank. Everything is in SI units."""
+"""The units of a process: a packed column, tubing and a stirred tank. Everything is in SI units.
+
+A unit holds only what a user would state about it, and checks that. Its equations are in `space/bed.py`.
+"""
 
 from dataclasses import KW_ONLY
 
@@ -11,6 +14,13 @@ from gprjax.column.model.feed import Values
 from gprjax.core.checks import array_module, as_array, as_scalar, checked, require
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fraction, positive
+
+# Arguments of a column that mean something only together with others.
+_PARTICLE = ("film_diffusion", "particle_radius", "particle_porosity")
+_NEEDS = {
+    **dict.fromkeys((*_PARTICLE, "pore_diffusion", "pore_accessibility", "initial_cp"), _PARTICLE),
+    "surface_diffusion": ("pore_diffusion",),
+}
 
 
 def _porosity(value: Values, name: str) -> Array:
@@ -94,9 +104,7 @@ class Column(eqx.Module):
         self.initial_cp = _optional(initial_cp, "initial_cp")
         self.initial_q = _optional(initial_q, "initial_q", "finite")
 
-        particle = ("film_diffusion", "particle_radius", "particle_porosity")
-        needs = dict.fromkeys((*particle, "pore_diffusion", "pore_accessibility", "initial_cp"), particle)
-        for name, others in {**needs, "surface_diffusion": ("pore_diffusion",)}.items():
+        for name, others in _NEEDS.items():
             missing = [other for other in others if getattr(self, other) is None]
             if getattr(self, name) is not None and missing:
                 raise InputError(f"{name} would have no effect without {' and '.join(missing)}. Give these too.")
@@ -113,6 +121,7 @@ class Column(eqx.Module):
 
     @property
     def model(self) -> str:
+        """The name of the model that the given arguments choose."""
         if self.pore_diffusion is not None:
             return "general rate model"
         return f"lumped rate model {'without' if self.film_diffusion is None else 'with'} pores"
@@ -173,3 +182,13 @@ class Tank(eqx.Module):
 
 
 Unit = Column | Tubing | Tank
+
+
+def binding_of(unit: Unit) -> RateLaw | None:
+    """A unit's binding. Tubing has none."""
+    return None if isinstance(unit, Tubing) else unit.binding
+
+
+def diffuses_in_pores(unit: Unit) -> bool:
+    """Whether a unit follows the general rate model, and so needs a radial grid."""
+    return isinstance(unit, Column) and unit.pore_diffusion is not None

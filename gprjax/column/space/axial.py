@@ -1,11 +1,12 @@
 """Convection and dispersion along a unit of length one, with Danckwerts boundaries.
 
-Both schemes group their points into blocks that touch only their neighbours, so that transport is a block-tridiagonal
-matrix. It is stored as `(components, blocks, size, 3 * size)`: each point's row, over the block before, its own, and
-the block after.
+There are two schemes: the local discontinuous Galerkin method (Cockburn and Shu, SIAM J. Numer. Anal. 35, 1998), and
+finite volumes with the reconstruction in `weno`. Both group their points into blocks that touch only their neighbours,
+so that transport is a block-tridiagonal matrix. It is stored as `(blocks, size, 3 * size)`: each point's row, over the
+block before, its own, and the block after.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,161 +16,162 @@ from jaxtyping import Array, Float
 
 from gprjax.column.model.solver import FiniteVolumes, Galerkin
 from gprjax.column.space.polynomials import basis, differentiation, gauss
+from gprjax.column.space.weno import Cells, FaceSlopes, Weno
+from gprjax.core.checks import array_module
+
+BlockRows = Float[np.ndarray, "blocks size 3*size"]
+
+_FEWEST_WENO_CELLS = 3  # with fewer, every cell is at an end, where the reconstruction is upwind
 
 
-class Weno(NamedTuple):
-    order: int
-    epsilon: float
+class Convection(NamedTuple):
+    """The derivative of convection at some concentrations, for unit speed."""
+
+    matrix: Float[Array | np.ndarray, "#components blocks size 3*size"]
+    face_slopes: FaceSlopes | None  # None where convection is linear
 
 
-class Axis(eqx.Module):
+class AxialScheme(eqx.Module):
     """The constant parts of a scheme, for unit speed and unit dispersion. Finite volumes pad the last block."""
 
     positions: Float[np.ndarray, " points"]
     weights: Float[np.ndarray, " points"]  # shares of the length; zero for padding
-    convection: Float[np.ndarray, "blocks size 3*size"]  # zero where it depends on the state
-    dispersion: Float[np.ndarray, "blocks size 3*size"]
+    convection: BlockRows  # zero where it depends on the state
+    dispersion: BlockRows
     inlet: Float[np.ndarray, " points"]  # the rates that a feed of one causes
     outlet: Float[np.ndarray, " points"]  # the outlet is this combination of the points
     orders: Float[np.ndarray, " points"]  # the highest WENO order that fits at each cell
     weno: Weno | None = eqx.field(static=True, default=None)
 
-    def padded(self, blocks: int) -> "Axis":
-        def pad(x: np.ndarray) -> np.ndarray:
-            return np.pad(x, [(0, len(x) * blocks // len(self.dispersion) - len(x))] + [(0, 0)] * (x.ndim - 1))
+    @property
+    def blocks(self) -> int:
+        return len(self.dispersion)
+
+    def padded(self, blocks: int) -> "AxialScheme":
+        """The same scheme with more blocks, whose points have no weight and touch no others."""
+
+        def pad(values: np.ndarray) -> np.ndarray:
+            extra = (blocks - self.blocks) * (len(values) // self.blocks)
+            return np.pad(values, [(0, extra)] + [(0, 0)] * (values.ndim - 1))
 
         return jax.tree.map(pad, self)
 
+    def linearised(self, c: Cells) -> Convection:
+        """The derivative of convection at `c`."""
+        if self.weno is None:
+            return Convection(self.convection[None], None)
+        slopes = self.weno.slopes(self.orders, c)
+        # The face through which liquid enters a cell has its stencil one cell further upstream.
+        entering = jnp.pad(_from_upstream(slopes), ((0, 1), (0, 0), (0, 0)))
+        leaving = jnp.pad(slopes, ((1, 0), (0, 0), (0, 0)))
+        return Convection(_as_blocks((entering - leaving) * self._per_width[None]), slopes)
+
+    def convected(self, faces: Cells) -> Cells:
+        """The cells' rates of change, from the values at their downstream faces."""
+        return (_from_upstream(faces) - faces) * self._per_width
+
+    def means(self, c: Cells) -> Float[Array, "components elements"]:
+        """The mean over each element or cell, which hides a polynomial's ripples."""
+        if self.weno is not None:
+            return c
+        weights = self.weights[: self.convection.shape[1]]
+        by_element = c.reshape(len(c), -1, len(weights))
+        return jnp.sum(by_element * (weights / weights.sum())[None, None], axis=-1)
+
     @property
-    def per_width(self) -> Float[Array, " points"]:
-        return jnp.where(self.orders > 0, self.inlet[0], 0)
+    def _per_width(self) -> Float[Array, "1 points"]:
+        """One over each cell's width, and zero for padding."""
+        return jnp.where(self.orders > 0, self.inlet[0], 0)[None]
 
 
-def axis(grid: Galerkin | FiniteVolumes) -> Axis:
+def axial_scheme(grid: Galerkin | FiniteVolumes) -> AxialScheme:
+    """The arrays for a grid."""
     if isinstance(grid, Galerkin):
         return _galerkin(grid.elements, grid.degree)
-    return _galerkin(grid.cells, 0) if grid.order == 1 or grid.cells < 3 else _finite_volumes(grid)
+    if grid.order == 1 or grid.cells < _FEWEST_WENO_CELLS:
+        return _galerkin(grid.cells, 0)
+    return _finite_volumes(grid)
 
 
-def _galerkin(elements: int, degree: int) -> Axis:
-    """The local discontinuous Galerkin method on Gauss nodes: fluxes come from upstream, values from downstream.
+def transport(rows: BlockRows, c: Cells) -> Cells:
+    """The product of a transport matrix and concentrations."""
+    blocks, size, _ = rows.shape
+    padded = jnp.pad(c.reshape(len(c), blocks, size), ((0, 0), (1, 1), (0, 0)))
+    total = jnp.zeros(())
+    for column in range(3 * size):
+        neighbour, point = divmod(column, size)
+        total = total + rows[None, ..., column] * padded[:, neighbour : neighbour + blocks, point, None]
+    return total.reshape(c.shape)
+
+
+def _galerkin(elements: int, degree: int) -> AxialScheme:
+    """Polynomials on Gauss nodes. Between elements, fluxes come from upstream and values from downstream.
 
     Degree zero is the upwind finite-volume scheme.
     """
-    nodes, weights = gauss(degree + 1)
+    size = degree + 1
+    nodes, weights = gauss(size)
     left, right = basis(nodes, 0.0), basis(nodes, 1.0)
     into_left, into_right = elements * left / weights, elements * right / weights
-    weak = -elements * differentiation(nodes).T * weights / weights[:, None]
+    weak_slope = -elements * differentiation(nodes).T * weights / weights[:, None]
 
     # Rows differ only at the ends, so three elements show them all.
     few = min(elements, 3)
-    same, last = np.eye(few), np.diag(np.arange(few) == few - 1)
+    own, before, after = (np.eye(few, k=offset) for offset in (0, -1, 1))
     leaving = np.outer(into_right, right)
-    divergence = np.kron(same, weak + leaving) - np.kron(np.eye(few, k=-1), np.outer(into_left, right))
-    gradient = np.kron(same, weak - np.outer(into_left, left)) + np.kron(np.eye(few, k=1), np.outer(into_right, left))
-    gradient += np.kron(last, leaving)
+    at_outlet = np.kron(np.diag(np.arange(few) == few - 1), leaving)
+    divergence = np.kron(own, weak_slope + leaving) - np.kron(before, np.outer(into_left, right))
+    gradient = np.kron(own, weak_slope - np.outer(into_left, left)) + np.kron(after, np.outer(into_right, left))
+    # Nothing disperses through the outlet.
+    dispersion = (divergence - at_outlet) @ (gradient + at_outlet)
 
-    def rows(matrix: np.ndarray) -> np.ndarray:
-        size = degree + 1
+    def block_rows(matrix: np.ndarray) -> BlockRows:
         padded = np.pad(matrix, ((0, 0), (size, size)))
         kinds = np.stack([padded[i * size : (i + 1) * size, i * size : (i + 3) * size] for i in range(few)])
-        return kinds[[0, *[1] * (elements - 2), few - 1][:elements]]
+        kind_of_element = np.ones(elements, int)
+        kind_of_element[0], kind_of_element[-1] = 0, few - 1
+        return kinds[kind_of_element]
 
-    rest = (elements - 1) * (degree + 1)
-    return Axis(
+    other_points = (elements - 1) * size
+    return AxialScheme(
         positions=((np.arange(elements)[:, None] + nodes) / elements).ravel(),
         weights=np.tile(weights, elements) / elements,
-        convection=rows(-divergence),
-        dispersion=rows((divergence - np.kron(last, leaving)) @ gradient),
-        inlet=np.pad(into_left, (0, rest)),
-        outlet=np.pad(right, (rest, 0)),
-        orders=np.zeros(rest + degree + 1),
+        convection=block_rows(-divergence),
+        dispersion=block_rows(dispersion),
+        inlet=np.pad(into_left, (0, other_points)),
+        outlet=np.pad(right, (other_points, 0)),
+        orders=np.zeros(elements * size),
     )
 
 
-def _finite_volumes(grid: FiniteVolumes) -> Axis:
+def _finite_volumes(grid: FiniteVolumes) -> AxialScheme:
+    """Equal cells, in blocks as wide as the reconstruction reaches."""
     cells, size = grid.cells, grid.order
     index = np.arange(-(-cells // size) * size)
-    before, after = 1.0 * ((index > 0) & (index < cells)), 1.0 * (index < cells - 1)
-    bands = np.pad(np.stack([before, -before - after, after]), ((size - 1, size - 2), (0, 0)))
-    dispersion = cells**2 * _as_blocks(bands, np)
-    weights = (index < cells) / cells
-    inlet, outlet = cells * (index == 0.0), 1.0 * (index == cells - 1)
-    orders, weno = np.minimum(index + 1.0, cells - index), Weno(grid.order, grid.epsilon)
-    return Axis((index + 0.5) / cells, weights, 0 * dispersion, dispersion, inlet, outlet, orders, weno)
+    has_before = 1.0 * ((index > 0) & (index < cells))
+    has_after = 1.0 * (index < cells - 1)
+    second_difference = np.stack([has_before, -has_before - has_after, has_after])
+    dispersion = cells**2 * np.asarray(_as_blocks(np.pad(second_difference, ((size - 1, size - 2), (0, 0)))))
+    return AxialScheme(
+        positions=(index + 0.5) / cells,
+        weights=(index < cells) / cells,
+        convection=np.zeros_like(dispersion),
+        dispersion=dispersion,
+        inlet=1.0 * cells * (index == 0),
+        outlet=1.0 * (index == cells - 1),
+        orders=np.minimum(index + 1.0, cells - index),
+        weno=Weno(grid.order, grid.epsilon),
+    )
 
 
-def _as_blocks(bands: Float[Array, "2*size *batch points"] | np.ndarray, xp: Any = jnp) -> Any:
-    """From the diagonals at offsets -size to size - 1, to rows of blocks."""
-    size = len(bands) // 2
+def _as_blocks(bands: Float[Array | np.ndarray, "2*size *batch points"]) -> Array | np.ndarray:
+    """From a matrix's diagonals at the offsets -size to size - 1, to its rows of blocks."""
+    xp, size = array_module(bands), len(bands) // 2
     rows = xp.moveaxis(bands, 0, -1).reshape(*bands.shape[1:-1], -1, size, 2 * size)
     untouched = [(0, 0)] * (rows.ndim - 2)
     return xp.stack([xp.pad(rows[..., i, :], [*untouched, (i, size - i)]) for i in range(size)], axis=-2)
 
 
-def transport(rows: Float[np.ndarray, "blocks size 3*size"], c: Array) -> Float[Array, "components points"]:
-    """The product of a transport matrix and concentrations."""
-    blocks, size, _ = rows.shape
-    padded = jnp.pad(c.reshape(len(c), blocks, size), ((0, 0), (1, 1), (0, 0)))
-    terms = (rows[..., j] * padded[:, j // size : j // size + blocks, j % size, None] for j in range(3 * size))
-    return jnp.reshape(sum(terms, jnp.zeros(())), c.shape)
-
-
-def _stencil(grid: Weno, c: Array) -> list[Array]:
-    reach, points = grid.order - 1, c.shape[1]
-    padded = jnp.pad(c, ((0, 0), (reach, reach)))
-    return [padded[:, i : i + points] for i in range(2 * reach + 1)]
-
-
-def _blend(grid: Weno, shares: list[float], values: list[Array], roughness: list[Array]) -> Array:
-    weights = [share / (grid.epsilon + rough) ** 2 for share, rough in zip(shares, roughness, strict=True)]
-    return sum(weight * value for weight, value in zip(weights, values, strict=True)) / sum(weights)  # pyright: ignore
-
-
-def _faces(grid: Weno, order: Any, stencil: list[Array]) -> Array:
-    """The concentration at each cell's downstream face (Jiang and Shu, 1996). The order falls towards the ends."""
-    b, c, d = stencil[grid.order - 2 : grid.order + 1]
-    third = _blend(grid, [2 / 3, 1 / 3], [(c + d) / 2, (3 * c - b) / 2], [(d - c) ** 2, (c - b) ** 2])
-    faces = jnp.where(order > 1, third, c)
-    if grid.order == 2:
-        return faces
-    a, e = stencil[0], stencil[4]
-    values = [(2 * c + 5 * d - e) / 6, (5 * c + 2 * d - b) / 6, (2 * a - 7 * b + 11 * c) / 6]
-    roughness = [
-        13 / 12 * (c - 2 * d + e) ** 2 + (3 * c - 4 * d + e) ** 2 / 4,
-        13 / 12 * (b - 2 * c + d) ** 2 + (b - d) ** 2 / 4,
-        13 / 12 * (a - 2 * b + c) ** 2 + (a - 4 * b + 3 * c) ** 2 / 4,
-    ]
-    return jnp.where(order > 2, _blend(grid, [0.3, 0.6, 0.1], values, roughness), faces)
-
-
-def _upstream(values: Array) -> Array:
+def _from_upstream(values: Array) -> Array:
+    """Each point's upstream neighbour, with zero before the first."""
     return jnp.pad(values[..., :-1], [(0, 0)] * (values.ndim - 1) + [(1, 0)])
-
-
-def weno_slopes(axis: Axis, c: Float[Array, "components points"]) -> Float[Array, "stencil components points"]:
-    """The derivative of each face's value by the cells of its stencil."""
-    weno = axis.weno
-    assert weno is not None
-    return jnp.stack(jax.grad(lambda stencil: _faces(weno, axis.orders, stencil).sum())(_stencil(weno, c)))
-
-
-def weno_matrix(axis: Axis, slopes: Array) -> Float[Array, "components blocks size 3*size"]:
-    """The Jacobian of convection."""
-    entering, leaving = jnp.pad(_upstream(slopes), ((0, 1), (0, 0), (0, 0))), jnp.pad(slopes, ((1, 0), (0, 0), (0, 0)))
-    return _as_blocks((entering - leaving) * axis.per_width)
-
-
-def weno_faces(axis: Axis, c: Array) -> Float[Array, "components points"]:
-    assert axis.weno is not None
-    return _faces(axis.weno, axis.orders, _stencil(axis.weno, c))
-
-
-def linear_faces(axis: Axis, slopes: Array, c: Array) -> Float[Array, "components points"]:
-    assert axis.weno is not None
-    return sum(slopes[i] * cell for i, cell in enumerate(_stencil(axis.weno, c)))  # pyright: ignore[reportReturnType]
-
-
-def convected(axis: Axis, faces: Array) -> Float[Array, "components points"]:
-    """The cells' rates of change, from the values at their downstream faces."""
-    return (_upstream(faces) - faces) * axis.per_width

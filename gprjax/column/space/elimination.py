@@ -1,121 +1,185 @@
 """Solves (shift M - J) x = b for one bed, in time linear in its length.
 
-Loadings are eliminated point by point, and then each particle, which leaves a block-tridiagonal system for the bulk.
-Surface diffusion couples loadings across the particle, so with it they stay among the particle's unknowns.
+This is block Gaussian elimination from the inside outwards. Loadings are eliminated point by point, and then each
+particle, which leaves a block-tridiagonal system for the bulk. Surface diffusion couples loadings across the particle,
+so with it they stay among the particle's unknowns.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.column.space.bed import Bed, Fields, Jacobian
+from gprjax.column.space.bed import Bed, BedJacobian, Bulk, Particle, Phases, Slopes
 from gprjax.column.space.small_matrices import Tridiagonal, apply, diagonal, inverse, product
 
 
+class _Loadings(NamedTuple):
+    """The eliminated loadings: q = inverse b_q - slope cp."""
+
+    inverse: Float[Array, "radial states states axial"]
+    slope: Float[Array, "radial states components axial"]
+
+
+class _Particles(NamedTuple):
+    """The eliminated particles: their unknowns are the solution for an empty bulk, plus `response` times c."""
+
+    factors: Tridiagonal
+    response: Float[Array, "radial unknowns components axial"]
+
+
 class BedFactors(NamedTuple):
-    """With q eliminated, q = loading b_q - slope cp. A particle is its own solution plus `response` times c."""
+    """A factorisation of shift M - J. What the bed lacks is None."""
 
     shift: Float[Array, ""]
-    loading: Any
-    slope: Any
-    particle: Any
-    response: Any
+    loadings: _Loadings | None
+    particles: _Particles | None
     bulk: Tridiagonal
 
 
-def factorise(bed: Bed, jacobian: Jacobian, shift: Array) -> BedFactors:
+def factorise(bed: Bed, jacobian: BedJacobian, shift: Float[Array, ""]) -> BedFactors:
+    """The factors of shift M - J, which `solve` uses for each right-hand side."""
     components, points = len(bed.dispersion), len(bed.axis.weights)
-    loading = slope = particle = response = None
-    held = jnp.zeros((1, components, components, 1))  # the bound amount that follows a change in concentration
-    if bed.binding is not None:
-        loading = inverse(jacobian.by_q + shift * diagonal(bed.kinetic))
-        slope = product(loading, jacobian.by_c)
-        held = -product(bed.owners, slope)
+    loadings = particles = None
+    # The amount inside the particles that follows a change in concentration, at each radial point.
+    held = jnp.zeros((1, components, components, 1))
+    if jacobian.slopes.by_c is not None:
+        inverted = inverse(_loading_block(bed, jacobian.slopes, shift))
+        loadings = _Loadings(inverted, product(inverted, jacobian.slopes.by_c))
+        held = -product(bed.owners, loadings.slope)
 
-    if bed.pores is not None:
-        storage, local, diffusion = _particle_terms(bed, jacobian, shift, held)
-        film = jnp.pad(diagonal(bed.film), ((len(diffusion) - components, 0), (0, 0), (0, 0)))
-        entry = bed.surface[:, None, None, None] * film
-        local = local + jnp.pad(entry, ((0, 0), (0, 0), (len(diffusion) - components, 0), (0, 0)))
-        particle = _factorise_particles(bed, jnp.broadcast_to(local, (*local.shape[:3], points)), diffusion)
-        entry = jnp.broadcast_to(entry, (*entry.shape[:3], points))
-        response = jax.vmap(lambda b: _solve_particles(particle, b), 2, 2)(entry)
+    if bed.particle is not None:
+        storage, local, diffusion = _particle_blocks(bed, bed.particle, jacobian.slopes, shift, held)
+        particles = _eliminate_particles(bed, bed.particle, local, diffusion)
         # What the particle stores equals what crosses the film, and unlike that flux is no small difference.
-        held = bed.sphere.weights[:, None, None, None] * product(storage, response)
+        held = bed.sphere.weights[:, None, None, None] * product(storage, particles.response)
 
     local = shift * (np.eye(components)[..., None] + bed.ratio * jnp.sum(held, axis=0))
     bulk = _factorise_bulk(jnp.broadcast_to(local, (components, components, points)), jacobian.transport)
-    return BedFactors(shift, loading, slope, particle, response, bulk)
+    return BedFactors(shift, loadings, particles, bulk)
 
 
-def _particle_terms(bed: Bed, jacobian: Jacobian, shift: Array, held: Array) -> tuple[Array, Array, Array]:
-    """Amounts per unknown, each point's own block, and the block that multiplies the Laplacian."""
-    if bed.surface_diffusion is None:
-        storage = diagonal(bed.pores) + bed.solid * held
-        return storage, shift * storage, diagonal(bed.pore_diffusion)
+def solve(bed: Bed, factors: BedFactors, b: Phases) -> Phases:
+    """The x for which (shift M - J) x = b."""
+    loadings, particle, particles = factors.loadings, bed.particle, factors.particles
+    if particle is not None and particle.surface_diffusion is not None:
+        assert particles is not None and b.cp is not None and b.q is not None
+        states = len(particle.surface_diffusion)
+        c, inside = _solve_with_particles(bed, particles, factors.bulk, b.c, jnp.concatenate([b.q, b.cp], axis=1))
+        return Phases(c, inside[:, states:], inside[:, :states])
+
+    own_q = bound = None  # the loadings if the liquid were empty, and the amounts that they store
+    if loadings is not None and b.q is not None:
+        own_q = apply(loadings.inverse, b.q)
+        bound = factors.shift * apply(bed.owners, own_q)
+
+    if particle is None or particles is None or b.cp is None:
+        liquid = Phases(_solve_bulk(factors.bulk, b.c if bound is None else b.c - bed.ratio * bound[0]))
+    else:
+        right = b.cp if bound is None else b.cp - particle.solid * bound
+        liquid = Phases(*_solve_with_particles(bed, particles, factors.bulk, b.c, right))
+    if loadings is None or own_q is None:
+        return liquid
+    return liquid._replace(q=own_q - apply(loadings.slope, liquid.at_solid))
+
+
+def _loading_block(bed: Bed, slopes: Slopes, shift: Array) -> Float[Array, "radial states states axial"]:
+    """How the loadings enter their own equations."""
+    assert slopes.by_q is not None
+    return slopes.by_q + shift * diagonal(bed.kinetic)[None]
+
+
+def _particle_blocks(
+    bed: Bed, particle: Particle, slopes: Slopes, shift: Array, held: Array
+) -> tuple[Array, Array, Array]:
+    """Three matrices over a radial point's unknowns: the amounts per unknown, its own block, and the Laplacian's."""
+    if particle.surface_diffusion is None or slopes.by_c is None:
+        storage = diagonal(particle.pores)[None] + particle.solid * held
+        return storage, shift * storage, diagonal(particle.pore_diffusion)
+
     # The unknowns are q and then cp, which keeps the pivots away from zero at rapid equilibrium.
-    storage = jnp.concatenate([bed.solid * bed.owners, diagonal(bed.pores)], axis=1)
-    binding = jnp.concatenate([jacobian.by_q + shift * diagonal(bed.kinetic), jacobian.by_c], axis=2)
-    stored = jnp.broadcast_to(shift * storage, (len(binding), len(storage), *binding.shape[2:]))
-    along_solid = jnp.pad(diagonal(bed.kinetic * bed.surface_diffusion), ((0, 0), (0, len(storage)), (0, 0)))
-    in_total = [bed.solid * bed.owners * bed.surface_diffusion[:, None], diagonal(bed.pore_diffusion)]
-    diffusion = jnp.concatenate([along_solid, jnp.concatenate(in_total, axis=1)])
-    return storage, jnp.concatenate([binding, stored], axis=1), diffusion
+    # The equations are the rate laws and then the components' balances.
+    components = len(particle.pores)
+    storage = jnp.concatenate([particle.solid * bed.owners, diagonal(particle.pores)], axis=1)
+    laws = jnp.concatenate([_loading_block(bed, slopes, shift), slopes.by_c], axis=2)
+    balances = jnp.broadcast_to(shift * storage, (len(laws), components, *laws.shape[2:]))
+
+    in_laws = jnp.pad(diagonal(bed.kinetic * particle.surface_diffusion), ((0, 0), (0, components), (0, 0)))
+    along_solid = particle.solid * bed.owners * particle.surface_diffusion[None, :, None]
+    in_balances = jnp.concatenate([along_solid, diagonal(particle.pore_diffusion)], axis=1)
+    return storage, jnp.concatenate([laws, balances], axis=1), jnp.concatenate([in_laws, in_balances])
 
 
-def _factorise_particles(bed: Bed, local: Float[Array, "radial n n axial"], diffusion: Array) -> Tridiagonal:
-    laplacian, (radial, size, _, points) = bed.sphere.diffusion, local.shape
-    if bed.sphere.shells:
-        bands = (jnp.pad(jnp.diag(laplacian, k), (int(k < 0), int(k > 0))) for k in (-1, 0, 1))
-        lower, middle, upper = (band[:, None, None, None] * diffusion for band in bands)
-        if bed.bypass is not None:
-            states, components = len(bed.bypass), len(bed.film)
-            bypass = jnp.pad(bed.owners * bed.bypass[:, None], ((states, 0), (0, components), (0, 0)))
-            lower, middle = (
-                x + sign * bed.surface[:, None, None, None] * bypass for x, sign in ((lower, 1), (middle, -1))
-            )
-        return Tridiagonal.factorise(lower, middle + local, upper)
-    whole = np.eye(radial)[:, None, :, None, None] * local[:, :, None]
-    whole = whole + laplacian[:, None, :, None, None] * diffusion[:, None]
-    return Tridiagonal(inverse(jnp.reshape(whole, (1, radial * size, radial * size, points))), None, None)
+def _eliminate_particles(bed: Bed, particle: Particle, local: Array, diffusion: Array) -> _Particles:
+    points = len(bed.axis.weights)
+    states = len(diffusion) - len(particle.film)  # the loadings among the unknowns
+    film = jnp.pad(diagonal(particle.film), ((states, 0), (0, 0), (0, 0)))
+    entry = bed.sphere.surface[:, None, None, None] * film[None]
+    local = local + jnp.pad(entry, ((0, 0), (0, 0), (states, 0), (0, 0)))
+    local = jnp.broadcast_to(local, (*local.shape[:3], points))
+    factorise = _factorise_shells if bed.sphere.shells else _factorise_dense
+    factors = factorise(bed, local, diffusion)
+    entry = jnp.broadcast_to(entry, (*entry.shape[:3], points))
+    return _Particles(factors, jax.vmap(partial(_solve_particles, factors), in_axes=2, out_axes=2)(entry))
 
 
-def _solve_particles(particle: Tridiagonal, b: Float[Array, "radial n axial"]) -> Float[Array, "radial n axial"]:
-    return particle.solve(b.reshape(len(particle.pivots), -1, b.shape[-1])).reshape(b.shape)
+def _factorise_shells(bed: Bed, local: Float[Array, "radial n n axial"], diffusion: Array) -> Tridiagonal:
+    """Shells touch only their neighbours, so a particle is block-tridiagonal."""
+
+    def band(offset: int) -> Array:
+        values = jnp.pad(jnp.diag(bed.sphere.diffusion, offset), (int(offset < 0), int(offset > 0)))
+        return values[:, None, None, None] * diffusion[None]
+
+    lower, middle, upper = band(-1), band(0), band(1)
+    if bed.particle is not None and bed.particle.bypass is not None:
+        components, states, _ = bed.owners.shape
+        bypass = jnp.pad(bed.owners * bed.particle.bypass[None, :, None], ((states, 0), (0, components), (0, 0)))
+        bypass = bed.sphere.surface[:, None, None, None] * bypass[None]
+        lower, middle = lower + bypass, middle - bypass
+    return Tridiagonal.factorise(lower, middle + local, upper)
+
+
+def _factorise_dense(bed: Bed, local: Float[Array, "radial n n axial"], diffusion: Array) -> Tridiagonal:
+    """A polynomial couples all its nodes, so a particle is a single block."""
+    radial, size, _, points = local.shape
+    # The axes are a row's node and unknown, a column's node and unknown, and the axial point.
+    own = np.eye(radial)[:, None, :, None, None] * local[:, :, None]
+    between = bed.sphere.diffusion[:, None, :, None, None] * diffusion[None, :, None]
+    whole = jnp.reshape(own + between, (1, radial * size, radial * size, points))
+    return Tridiagonal(inverse(whole), None, None)
+
+
+def _solve_particles(factors: Tridiagonal, b: Float[Array, "radial n axial"]) -> Float[Array, "radial n axial"]:
+    return factors.solve(b.reshape(len(factors.pivots), -1, b.shape[-1])).reshape(b.shape)
+
+
+def _solve_with_particles(
+    bed: Bed, particles: _Particles, bulk: Tridiagonal, b_bulk: Bulk, b_inside: Float[Array, "radial n axial"]
+) -> tuple[Bulk, Float[Array, "radial n axial"]]:
+    """Solve the particles as if the bulk were empty, then the bulk with what they release, and add their response."""
+    own = _solve_particles(particles.factors, b_inside)
+    states = own.shape[1] - len(b_bulk)
+    c = _solve_bulk(bulk, b_bulk + bed.ratio * bed.release(own[:, states:], own[:, :states]))
+    return c, own + apply(particles.response, c)
 
 
 def _factorise_bulk(local: Float[Array, "components components axial"], transport: Array) -> Tridiagonal:
+    """`local` couples the components at a point, and `transport` the points of a component."""
     components, blocks, size, _ = transport.shape
+    # The axes are the block, a row's component and point, and a column's component and point.
+    own = local.reshape(components, components, blocks, size).transpose(2, 0, 3, 1)
+    own = own[..., None] * np.eye(size)[None, None, :, None, :]
+    moved = -transport.swapaxes(0, 1)[:, :, :, None] * np.eye(components)[None, :, None, :, None]
     shape = blocks, components * size, components * size, 1
-    own = local.reshape(components, components, blocks, size).transpose(2, 0, 3, 1)[..., None] * np.eye(size)[:, None]
-    moved = -transport.swapaxes(0, 1)[:, :, :, None] * np.eye(components)[:, None, :, None]
     lower, middle, upper = (part.reshape(shape) for part in jnp.split(moved, 3, axis=-1))
     return Tridiagonal.factorise(lower, middle + own.reshape(shape), upper)
 
 
-def _solve_bulk(bulk: Tridiagonal, b: Float[Array, "components axial"]) -> Float[Array, "components axial"]:
+def _solve_bulk(bulk: Tridiagonal, b: Bulk) -> Bulk:
     components, blocks = len(b), len(bulk.pivots)
-    x = bulk.solve(b.reshape(components, blocks, -1).swapaxes(0, 1).reshape(blocks, -1, 1))
-    return x.reshape(blocks, components, -1).swapaxes(0, 1).reshape(b.shape)
-
-
-def solve(bed: Bed, factors: BedFactors, b: Fields) -> Fields:
-    q = bound = cp = None
-    if bed.binding is not None and bed.surface_diffusion is None:
-        q = apply(factors.loading, b.q)
-        bound = factors.shift * apply(bed.owners, q)
-
-    if b.cp is None:
-        c = _solve_bulk(factors.bulk, b.c if bound is None else b.c - bed.ratio * bound[0])
-    else:
-        right = b.cp if bound is None else b.cp - bed.solid * bound
-        states = 0 if bed.surface_diffusion is None else len(bed.surface_diffusion)
-        own = _solve_particles(factors.particle, jnp.concatenate([b.q, right], axis=1) if states else right)
-        c = _solve_bulk(factors.bulk, b.c + bed.ratio * bed.release(own[:, states:], own[:, :states]))
-        cp = own + apply(factors.response, c)
-        if states:
-            return Fields(c, cp[:, states:], cp[:, :states])
-    return Fields(c, cp, None if q is None else q - apply(factors.slope, Fields(c, cp).at_solid))
+    by_block = b.reshape(components, blocks, -1).swapaxes(0, 1)
+    x = bulk.solve(by_block.reshape(blocks, -1, 1))
+    return x.reshape(by_block.shape).swapaxes(0, 1).reshape(b.shape)

@@ -1,4 +1,8 @@
-"""Diffusion in a sphere of radius one, on each of the radial grids."""
+"""Diffusion in a sphere of radius one, on each of the radial grids.
+
+A profile in a sphere is even in r, so `Radau` uses one polynomial in r² (Villadsen and Stewart, Chem. Eng. Sci. 22,
+1967), with a node on the surface. `Shells` are finite volumes. Both give a mass-conserving Laplacian.
+"""
 
 import equinox as eqx
 import jax
@@ -17,13 +21,20 @@ class Sphere(eqx.Module):
     diffusion: Float[np.ndarray, "radial radial"]  # minus the Laplacian, with a closed surface
     shells: bool = eqx.field(static=True, default=False)  # if so, only neighbours are coupled
 
+    @property
+    def surface(self) -> Float[np.ndarray, " radial"]:
+        """How a flux through the film changes each point."""
+        points = len(self.weights)
+        return np.eye(points)[-1] / self.weights[-1]
+
     def padded(self, points: int) -> "Sphere":
+        """The same sphere with more points at its centre, which have no weight and touch no others."""
         extra = (points - len(self.weights), 0)
         return jax.tree.map(lambda values: np.pad(values, extra), self)
 
 
 def sphere(grid: Radau | Shells | None) -> Sphere:
-    """Without a grid, the particle is one well-mixed point."""
+    """The arrays for a grid. Without one, the particle is a single well-mixed point."""
     if grid is None or grid == Radau(1):
         return Sphere(np.ones(1), np.ones(1), np.zeros((1, 1)))
     return _radau(grid.points) if isinstance(grid, Radau) else _shells(grid)
@@ -31,17 +42,21 @@ def sphere(grid: Radau | Shells | None) -> Sphere:
 
 def _radau(points: int) -> Sphere:
     # In x = r², the volume element is 3/2 sqrt(x) dx. Radau's rule integrates the mass and the stiffness exactly.
+    # Its inner nodes are those of Gauss's rule for the weight (1 - x) sqrt(x), whose integral is 4/15.
     inner, inner_weights = gauss(points - 1, 1.0, 0.5)
     weights = 1.5 * (4 / 15) * inner_weights / (1 - inner)
-    x, weights = np.append(inner, 1.0), np.append(weights, 1 - weights.sum())
+    x = np.append(inner, 1.0)
+    weights = np.append(weights, 1 - weights.sum())
     slope = differentiation(x)
-    stiffness = slope.T @ ((4 * x * weights)[:, None] * slope)
+    stiffness = slope.T @ ((4 * x * weights)[:, None] * slope)  # since (d/dr)² is 4 x (d/dx)²
     return Sphere(np.sqrt(x), weights, stiffness / weights[:, None])
 
 
 def _shells(grid: Shells) -> Sphere:
     edges = np.linspace(0, 1, grid.points + 1) if grid.edges is None else np.array(grid.edges)
-    centres, weights = (edges[1:] + edges[:-1]) / 2, np.diff(edges**3)
+    centres = (edges[1:] + edges[:-1]) / 2
+    weights = np.diff(edges**3)
+    conductances = 3 * edges[1:-1] ** 2 / np.diff(centres)
     difference = np.diff(np.eye(grid.points), axis=0)
-    stiffness = difference.T @ ((3 * edges[1:-1] ** 2 / np.diff(centres))[:, None] * difference)
+    stiffness = difference.T @ (conductances[:, None] * difference)
     return Sphere(centres, weights, stiffness / weights[:, None], shells=True)

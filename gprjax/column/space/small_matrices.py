@@ -1,8 +1,11 @@
 """Many tiny linear systems at once, as elementwise code.
 
-A matrix is `(..., rows, columns, points)` and a vector `(..., rows, points)`, so that the long axis vectorises.
-Nothing pivots: these matrices are a positive shift plus a dissipative operator, and a step that meets a zero pivot
-turns to NaN and is repeated with a larger shift.
+A column has a small matrix at each of its points, and a library call for each would cost far more than the arithmetic.
+Here a matrix is `(..., rows, columns, points)` and a vector `(..., rows, points)`, so that the long axis vectorises.
+Leading axes broadcast, and a matrix that is the same at all points has a last axis of length one.
+
+Nothing pivots. These matrices are a positive shift plus a dissipative operator, and a time step that does meet a zero
+pivot turns to NaN and is repeated with a larger shift.
 """
 
 from functools import partial
@@ -14,59 +17,81 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-Matrices = Float[Array, "*batch rows columns points"]
+Matrices = Float[Array | np.ndarray, "*batch rows columns points"]
 Vectors = Float[Array, "*batch rows points"]
 
-_LARGE = 20  # rows
+_LARGE_ROWS = 20  # from this size, a single matrix is faster in library routines than in elementwise code
+# Longer loops than these take too long to compile when they are unrolled.
+_LONGEST_UNROLLED = 16
+_LARGEST_UNROLLED_INVERSE = 8
 
 
 def unrolled(length: int) -> int:
     """How far to unroll a short loop. A GPU launches several kernels for each pass; a CPU runs it as one function."""
-    return 1 if jax.default_backend() == "cpu" or length > 16 else length
+    return 1 if jax.default_backend() == "cpu" or length > _LONGEST_UNROLLED else length
 
 
-def _is_large(matrix: Matrices | np.ndarray) -> bool:
-    """One matrix of many components, for which library routines beat elementwise code."""
-    return matrix.shape[-1] == 1 and min(matrix.shape[-3:-1]) >= _LARGE
+def with_rank(array: Array | np.ndarray, rank: int) -> Array:
+    """`array` with leading axes of length one added, until it has at least `rank` axes."""
+    return jnp.expand_dims(array, range(rank - array.ndim))
 
 
-def apply(matrix: Matrices | np.ndarray, vector: Vectors) -> Vectors:
-    if _is_large(matrix):
-        return matrix[..., 0] @ vector
-    return jnp.sum(matrix * vector[..., None, :, :], axis=-2)
+def _times(left: Array | np.ndarray, right: Array | np.ndarray) -> Array:
+    return with_rank(left, right.ndim) * with_rank(right, left.ndim)
 
 
-def product(left: Matrices | np.ndarray, right: Matrices) -> Matrices:
-    if _is_large(left):
+def _is_one_large(matrix: Matrices) -> bool:
+    return matrix.shape[-1] == 1 and min(matrix.shape[-3:-1]) >= _LARGE_ROWS
+
+
+def apply(matrix: Matrices, vector: Vectors) -> Vectors:
+    """The product of a matrix and a vector at each point."""
+    if _is_one_large(matrix):
+        return jnp.matmul(matrix[..., 0], vector)
+    return jnp.sum(_times(matrix, vector[..., None, :, :]), axis=-2)
+
+
+def product(left: Matrices, right: Matrices) -> Array:
+    """The product of two matrices at each point."""
+    if _is_one_large(left):
         return jnp.einsum("...ij,...jkp->...ikp", left[..., 0], right)
-    return jnp.sum(left[..., None, :] * right[..., None, :, :, :], axis=-3)
+    return jnp.sum(_times(left[..., None, :], right[..., None, :, :, :]), axis=-3)
 
 
-def diagonal(vector: Float[Array, " rows"] | np.ndarray) -> Float[Array, "rows rows 1"]:
+def diagonal(vector: Float[Array | np.ndarray, " rows"]) -> Float[Array, "rows rows 1"]:
+    """The same diagonal matrix at every point."""
     return jnp.asarray(np.eye(len(vector))[..., None] * vector[:, None, None])
 
 
-def inverse(matrix: Matrices) -> Matrices:
-    """Gauss-Jordan elimination in place."""
+def inverse(matrix: Array) -> Array:
+    """The inverse at each point, by Gauss-Jordan elimination in place."""
     size = matrix.shape[-2]
     if size == 1:
         return 1 / matrix
-    if _is_large(matrix):
+    if _is_one_large(matrix):
         return jnp.linalg.inv(matrix[..., 0])[..., None]
-    index = np.arange(size)
+    row_axis, column_axis = matrix.ndim - 3, matrix.ndim - 2
+    row_numbers = with_rank(np.arange(size)[:, None, None], matrix.ndim)
+    column_numbers = with_rank(np.arange(size)[:, None], matrix.ndim)
     pick = partial(lax.dynamic_index_in_dim, allow_negative_indices=False)
 
     def eliminate(k: Array, a: Array) -> Array:
-        in_row, in_column = index[:, None, None] == k, index[:, None] == k
-        row, column = pick(a, k, a.ndim - 3), pick(a, k, a.ndim - 2)
-        row = jnp.where(in_column, 1, row) / pick(row, k, a.ndim - 2)
-        return jnp.where(in_row, row, jnp.where(in_column, 0, a) - column * row)
+        # Column k is no longer needed once it is eliminated, so the inverse's column k takes its place.
+        in_row, in_column = row_numbers == k, column_numbers == k
+        row, column = pick(a, k, row_axis), pick(a, k, column_axis)
+        scaled_row = jnp.where(in_column, 1, row) / pick(row, k, column_axis)
+        other_rows = jnp.where(in_column, 0, a) - column * scaled_row
+        return jnp.where(in_row, scaled_row, other_rows)
 
-    return lax.fori_loop(0, size, eliminate, matrix, unroll=unrolled(size) if size <= 8 else 1)
+    unroll = unrolled(size) if size <= _LARGEST_UNROLLED_INVERSE else 1
+    return lax.fori_loop(0, size, eliminate, matrix, unroll=unroll)
 
 
 class Tridiagonal(NamedTuple):
-    """The factors of a block-tridiagonal matrix. With one block there are no neighbours, which are then None."""
+    """The factors of a block-tridiagonal matrix at each point, by Thomas's algorithm.
+
+    With one block there are no neighbours, and `lower` and `upper` are None.
+    """
 
     pivots: Float[Array, "blocks n n points"]  # inverted
     lower: Float[Array, "blocks n n points"] | None  # this and `upper` are divided by the pivots
@@ -78,22 +103,28 @@ class Tridiagonal(NamedTuple):
         if len(middle) == 1:
             return cls(inverse(middle), None, None)
 
-        def eliminate(previous: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
-            pivot = inverse(row[1] - product(row[0], previous))
-            above = product(pivot, row[2])
-            return above, (pivot, product(pivot, row[0]), above)
+        def eliminate(upper_before: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
+            left, own, right = row
+            pivot = inverse(own - product(left, upper_before))
+            scaled_right = product(pivot, right)
+            return scaled_right, (pivot, product(pivot, left), scaled_right)
 
         rows = lower, middle, upper
-        return cls(*lax.scan(eliminate, jnp.zeros_like(middle[0]), rows, unroll=unrolled(len(middle)))[1])
+        _, factors = lax.scan(eliminate, jnp.zeros_like(middle[0]), rows, unroll=unrolled(len(middle)))
+        return cls(*factors)
 
     def solve(self, right: Float[Array, "blocks n points"]) -> Float[Array, "blocks n points"]:
+        """The solution for a right-hand side, by substitution forward and then backward."""
         x = apply(self.pivots, right)
         if self.lower is None or self.upper is None:
             return x
 
         def substitute(neighbour: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            value = row[1] - apply(row[0], neighbour)
+            coupling, value = row
+            value = value - apply(coupling, neighbour)
             return value, value
 
         sweep = partial(lax.scan, substitute, jnp.zeros_like(x[0]), unroll=unrolled(len(x)))
-        return sweep((self.upper, sweep((self.lower, x))[1]), reverse=True)[1]
+        _, x = sweep((self.lower, x))
+        _, x = sweep((self.upper, x), reverse=True)
+        return x
