@@ -1,4 +1,4 @@
-"""Write the synthetic example files batch.csv, salt.csv and column.json beside this script.
+"""Write the synthetic example files batch.csv, salt.csv, column.json and column5.json beside this script.
 
 Nothing here was measured. The protein follows a two-site Langmuir isotherm, with 2% relative and 0.5% absolute noise.
 """
@@ -86,6 +86,32 @@ def column():
     }
 
 
+def for_cadet_5(tree):
+    """The same simulation in CADET 5's layout, which has the particle's keys in the column's own group."""
+    renamed = {
+        "BED_LENGTH": "COL_LENGTH",
+        "PORE_DIFFUSION": "PAR_DIFFUSION",
+        "SURFACE_DIFFUSION": "PAR_SURFDIFFUSION",
+        "INIT_CS": "INIT_Q",
+    }
+    model = dict(tree["model"])
+    for name, unit in tree["model"].items():
+        if not isinstance(unit, dict) or "particle_type_000" not in unit:
+            continue
+        particle = unit["particle_type_000"]
+        kind = "LUMPED_RATE_MODEL_WITH_PORES" if particle["HAS_FILM_DIFFUSION"] else "LUMPED_RATE_MODEL_WITHOUT_PORES"
+        scheme = unit["discretization"] | particle.get("discretization", {})
+        if particle["HAS_PORE_DIFFUSION"]:
+            kind = "GENERAL_RATE_MODEL"
+            scheme["PAR_DISC_TYPE"] += "_PAR"
+        if "NCELLS" in scheme:
+            scheme["NPAR"] = scheme.pop("NCELLS")
+        keys = unit | particle | {"UNIT_TYPE": kind, "discretization": scheme}
+        new_in_6 = ("HAS_", "GEOMETRY", "FORWARD_FLOW", "NPARTYPE", "particle_type_")
+        model[name] = {renamed.get(key, key): value for key, value in keys.items() if not key.startswith(new_in_6)}
+    return tree | {"model": model}
+
+
 def main(folder=Path(__file__).parent):
     rng = np.random.default_rng(1)
     c = np.array([0.03, 0.07, 0.15, 0.25, 0.4, 0.65, 1.0, 1.5, 2.2, 3.0, 4.0, 5.0])
@@ -95,6 +121,7 @@ def main(folder=Path(__file__).parent):
     )
     write_csv(folder / "salt.csv", ["salt (mM)", "c (g/L)", "q (g/L solid)"], [salt, c, measure(loading(c, salt), rng)])
     write_tree(folder / "column.json", column())
+    write_tree(folder / "column5.json", for_cadet_5(column()))
 
 
 if __name__ == "__main__":

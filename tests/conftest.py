@@ -1,7 +1,5 @@
+import functools
 import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -57,17 +55,29 @@ def compilations(caplog):
         yield since
 
 
-@pytest.fixture(scope="session")
-def cadet_cli():
-    """A function that runs the real CADET with the given arguments, and returns the finished process."""
-    program = shutil.which("cadet-cli", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-    if program is None:
+def require_cadet(version):
+    from tests.support.cadet import find_cadet
+
+    if find_cadet(version) is None:
         stop = pytest.fail if os.environ.get("GPRJAX_REQUIRE_CADET") else pytest.skip
-        stop("cadet-cli is not installed; it needs Python 3.12 and the cadet extra")
+        stop(f"CADET {version} is not installed; tests/run.sh installs it, or GPRJAX_CADET{version} names its program")
 
-    def run(*arguments, timeout=300):
-        done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, timeout=timeout)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done
 
-    return run
+@pytest.fixture(scope="session", params=[5, 6], ids="CADET {}".format)
+def cadet_version(request):
+    """Runs a test once for each version of CADET."""
+    require_cadet(request.param)
+    return request.param
+
+
+@pytest.fixture
+def cadet_cli(request):
+    """A function that runs the real CADET with the given arguments, and returns the finished process.
+
+    In a test that also asks for `cadet_version`, the program is that version's. In any other it is CADET 6.
+    """
+    from tests.support.cadet import run_file
+
+    version = request.getfixturevalue("cadet_version") if "cadet_version" in request.fixturenames else 6
+    require_cadet(version)
+    return functools.partial(run_file, version=version)

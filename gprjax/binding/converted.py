@@ -1,17 +1,20 @@
 """An isotherm in a process's order of components and its units."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings, Wrapper
 from gprjax.binding.measurements import Measurements, owners
 from gprjax.core.checks import array_module, on_device
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
+
+
+def states_in_order(nbound: tuple[int, ...], order: tuple[int, ...]) -> np.ndarray:
+    """The numbers of a model's states, once its components are put in `order`."""
+    return np.concatenate([np.flatnonzero(owners(nbound) == component) for component in order])
 
 
 class Converted(Wrapper):
@@ -26,14 +29,25 @@ class Converted(Wrapper):
     q_scale: Float[Array, " components"] = fixed()
 
     def __init__(
-        self, isotherm: AbstractIsotherm, c_scale: Any, q_scale: Any, order: tuple[int, ...], labels: Labels | None
+        self,
+        isotherm: AbstractIsotherm,
+        c_scale: ArrayLike,
+        q_scale: ArrayLike,
+        order: tuple[int, ...],
+        labels: Labels | None,
     ) -> None:
+        if isinstance(isotherm, Converted):  # two conversions are one, so that a plain GP stays recognisable
+            inner, known = list(order), np.array(order) >= 0
+            c_scale = np.where(known, np.asarray(isotherm.c_scale)[inner], 1) * c_scale
+            q_scale = np.where(known, np.asarray(isotherm.q_scale)[inner], 1) * q_scale
+            order = tuple(isotherm.order[i] if i >= 0 else -1 for i in order)
+            isotherm = isotherm.isotherm
         self.isotherm, self.order, self.labels = isotherm, order, labels
         self.c_scale, self.q_scale = (on_device(np.broadcast_to(each, len(order))) for each in (c_scale, q_scale))
 
-    def times(self, c: Any, q: Any) -> "Converted":
+    def times(self, c: ArrayLike, q: ArrayLike) -> "Converted":
         """This isotherm with both scales multiplied further."""
-        scales = np.asarray(self.c_scale) * c, np.asarray(self.q_scale) * q
+        scales = np.multiply(self.c_scale, c), np.multiply(self.q_scale, q)
         return Converted(self.isotherm, *scales, self.order, self.labels)
 
     @property
@@ -47,7 +61,7 @@ class Converted(Wrapper):
     @property
     def states(self) -> np.ndarray:
         """The model's state behind each state here."""
-        return np.concatenate([np.flatnonzero(owners(self.isotherm.nbound) == i) for i in self.order])
+        return states_in_order(self.isotherm.nbound, self.order)
 
     @property
     def gains(self) -> Float[Array, " states"]:

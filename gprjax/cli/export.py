@@ -1,7 +1,8 @@
 """Write an isotherm into a copy of a CADET file, in place of its binding. The rest of the file stays as it is.
 
 A model whose kernel CADET has is written exactly. Any other is approximated on CADET's kernels, to an error that is
-measured and reported. The summary states the units and the basis of the loadings that were taken.
+measured and reported. The summary states the units and the basis of the loadings that were taken, and which version
+of CADET runs the result.
 
 examples:
   gprjax export model.gprjax --into column.json -o ready.json --kkin 10
@@ -13,6 +14,7 @@ import argparse
 
 from gprjax.cli import progress, say
 from gprjax.cli.options import (
+    add_force_option,
     add_level_option,
     add_unit_options,
     assignment,
@@ -29,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model file, or a CADET file with a GP binding")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write: .json or .h5")
     parser.add_argument("--into", metavar="CADET_FILE", help="the simulation (without it: the binding's group alone)")
+    add_force_option(parser)
     add = parser.add_argument_group("rates").add_argument
     add("--kkin", type=numbers, nargs="+", metavar="RATE", help="1/s, one or one per component (default: the file's)")
     add("--equilibrium", action="store_true", help="rapid equilibrium instead of a rate")
@@ -59,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.io.files import check_outputs
 
     check_outputs([args.output], [args.model])
-    same = ["into", "follow", "components", "tolerance", "slope_tolerance", "unit", "particle_type", "upgrade"]
+    same = ["into", "follow", "components", "tolerance", "slope_tolerance", "unit", "particle_type", "upgrade", "force"]
     with progress("Exporting"):
         report = export(
             model_from(args.model, binding=True),

@@ -15,13 +15,22 @@ import re
 from contextlib import suppress
 
 from gprjax.cli import progress, say
-from gprjax.cli.options import add_table_options, assignment, check_output_and_plot, save_with_plot, table_from
+from gprjax.cli.options import (
+    add_force_option,
+    add_table_options,
+    assignment,
+    check_output_and_plot,
+    save_with_plot,
+    table_from,
+)
+from gprjax.io.file_kinds import FileKind
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tables", nargs="+", metavar="TABLE", help="CSV, TSV, .xlsx, or ISODB or pyGAPS JSON")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL.gprjax", help="where to save the model")
     parser.add_argument("--plot", metavar="PICTURE", help="draw data, curve, band and residuals (.png, .svg, .pdf)")
+    add_force_option(parser)
     parser.add_argument(
         "--kernel",
         metavar="NAME",
@@ -63,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.core.errors import ConvergenceError
     from gprjax.io.tables.batch import read_batch
 
-    check_output_and_plot(args, args.tables)
+    check_output_and_plot(args, args.tables, FileKind.MODEL)
     columns = {
         name: getattr(args, name) for name in ("c", "q", "std", "initial", "volume", "resin", "ignore", "nbound")
     }

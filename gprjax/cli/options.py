@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gprjax.cli import say
 from gprjax.core.errors import InputError
+from gprjax.io.file_kinds import FileKind, check_kind
 from gprjax.io.files import check_outputs, replacing
 
 if TYPE_CHECKING:
@@ -27,13 +28,20 @@ def table_from(args: argparse.Namespace, path: Any) -> "Table":
     return read_table(path, decimal=args.decimal, sheet=args.sheet, encoding=args.encoding)
 
 
-def check_output_and_plot(args: argparse.Namespace, inputs: list[Any]) -> None:
-    """Refuse, before any slow work, an `--output` or a `--plot` that cannot be written."""
-    check_outputs([args.output, args.plot], inputs)
-    if args.plot:
+def add_force_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace an existing file even if it is of another kind")
+
+
+def check_output_and_plot(args: argparse.Namespace, inputs: list[str | None], kind: FileKind) -> None:
+    """Refuse, before any slow work, an `--output` of this `kind` or a `--plot` that cannot or must not be written."""
+    plot = getattr(args, "plot", None)
+    check_outputs([args.output, plot], inputs)
+    check_kind(args.output, kind, args.force)
+    if plot:
         from gprjax.plot.canvas import check_picture_path
 
-        check_picture_path(args.plot)
+        check_picture_path(plot)
+        check_kind(plot, FileKind.PICTURE, args.force)
 
 
 def save_with_plot(args: argparse.Namespace, model: Any, topic: str) -> None:
@@ -86,17 +94,20 @@ def single_values(pairs: list[tuple[str, list[float]]], option: str) -> dict[str
     return {name: values[0] for name, values in pairs}
 
 
-def model_from(path: str, *, binding: bool = False, **place: int | None) -> Any:
-    """The GP or isotherm in a model file or a CADET file. A binding gives its isotherm, unless `binding`."""
+def model_from(path: str, *, binding: bool = False, unit: int | None = None, particle_type: int | None = None) -> Any:
+    """The GP or isotherm in a model file or a CADET file. A binding gives its isotherm, unless `binding`.
+
+    The isotherm of a rescaled CADET file comes in the units that it had before the export.
+    """
     import numpy as np
 
     from gprjax.io.cadet.tree import HDF5_SUFFIXES
     from gprjax.io.models import is_model_file, load
 
     if path.lower().endswith((".json", *HDF5_SUFFIXES)) and not is_model_file(path):
-        from gprjax.io.cadet.particles import load_binding
+        from gprjax.io.cadet.gp_binding import load_binding
 
-        model = load_binding(path, **place)
+        model = load_binding(path, unit=unit, particle_type=particle_type, rescaled=False)
     else:
         model = load(path)
     model = getattr(model, "binding", model)  # of a process
@@ -120,9 +131,10 @@ def add_unit_options(parser: argparse.ArgumentParser) -> None:
     add("--molar-mass", type=numbers, nargs="+", metavar="G_PER_MOL", help="to convert between mass and moles")
     add("--density", type=number, metavar="G_PER_ML", help="adsorbent per volume of the basis, for loadings per mass")
     add("--model-units", nargs=2, metavar=("C_UNIT", "Q_UNIT"), help="where the model states none, or wrong ones")
+    add("--as-is", action="store_true", help="take the model's numbers as they are, even where the units do not match")
 
 
 def unit_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options of `add_unit_options`, as keywords."""
-    same = {name: getattr(args, name) for name in ("loading_basis", "units", "model_units", "density")}
+    same = {name: getattr(args, name) for name in ("loading_basis", "units", "model_units", "density", "as_is")}
     return same | {"molar_mass": flat(args.molar_mass)}

@@ -13,8 +13,9 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from gprjax.cli import progress, say
-from gprjax.cli.options import add_table_options, check_output_and_plot, save_with_plot, table_from
+from gprjax.cli.options import add_force_option, add_table_options, check_output_and_plot, save_with_plot, table_from
 from gprjax.core.errors import InputError
+from gprjax.io.file_kinds import FileKind
 
 if TYPE_CHECKING:
     from gprjax.io.tables.table import Table
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="CSV, TSV or .xlsx, with a row per run")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL.gprjax", help="where to save the model")
     parser.add_argument("--plot", metavar="PICTURE", help="draw slices with bands, and the calibration")
+    add_force_option(parser)
     parser.add_argument(
         "--kernel",
         metavar="NAME",
@@ -59,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.io.tables.table import name_rows
     from gprjax.regression.fitting.fit import fit
 
-    check_output_and_plot(args, [args.table])
+    check_output_and_plot(args, [args.table], FileKind.MODEL)
     table = table_from(args, args.table)
     say(f"Read {table.summary()}")
     inputs, targets, deviations = _roles(table, args)

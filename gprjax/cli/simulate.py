@@ -10,10 +10,11 @@ off than that. Accuracy is the RMS error of the outlet over its peak.
 import argparse
 import sys
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gprjax.cli import progress, say
 from gprjax.cli.options import (
+    add_force_option,
     add_unit_options,
     check_output_and_plot,
     flat,
@@ -22,8 +23,11 @@ from gprjax.cli.options import (
     unit_options,
 )
 from gprjax.core.errors import InputError
+from gprjax.io.file_kinds import FileKind
 
 if TYPE_CHECKING:
+    from gprjax.binding import AbstractIsotherm
+    from gprjax.binding.rate_law import RateLaw
     from gprjax.column import OutletBand, Process, Solution
 
 
@@ -41,28 +45,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--draws", type=int, metavar="N", help="add a 95%% band from N draws of the isotherm")
     parser.add_argument("--seed", type=int, default=0, help="for the draws (default: 0)")
     parser.add_argument("--plot", metavar="PICTURE", help="also draw the outlet (.png, .svg or .pdf)")
+    add_force_option(parser)
     add_unit_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    check_output_and_plot(args, [args.file, args.model])
+    check_output_and_plot(args, [args.file, args.model], FileKind.TABLE)
     from gprjax.io.cadet.reading.process import read
 
-    process = read(args.file, args.model and _binding(args.model), kkin=flat(args.kkin), **unit_options(args))
-    if args.own_grid and process.solver is None:
-        raise InputError(f"The grid of {args.file} cannot be used. Leave out --own-grid.")
+    model = _binding(args.model) if args.model else None
+    process = read(args.file, model, kkin=flat(args.kkin), own_grid=args.own_grid, **unit_options(args))
     with progress("Simulating", first=8):
         result = _solve(process, args)
     say(result.summary())
     _write(result, args)
 
 
-def _binding(path: str) -> Any:
+def _binding(path: str) -> "AbstractIsotherm | RateLaw":
     from gprjax.binding import AbstractIsotherm
+    from gprjax.binding.rate_law import RateLaw
     from gprjax.io.models import load
 
     model = load(path)
-    if not isinstance(model, AbstractIsotherm) and not hasattr(model, "residual"):
+    if not isinstance(model, AbstractIsotherm | RateLaw):
         raise InputError(f'{path} holds a {type(model).__name__}, not an isotherm. Make one with "gprjax fit".')
     return model
 
@@ -71,14 +76,13 @@ def _solve(process: "Process", args: argparse.Namespace) -> "Solution | OutletBa
     from gprjax.column import band, refine, simulate
     from gprjax.column.accuracy.outlet_error import outlet_error
     from gprjax.column.accuracy.refinement import converged
+    from gprjax.column.error_bars import check_error_bars
     from gprjax.column.simulation import warn_of_extrapolation
 
     if args.draws is not None:
-        result = band(
-            process if args.own_grid else refine(process, args.accuracy, time_limit=args.time_limit),
-            args.draws,
-            args.seed,
-        )
+        check_error_bars(process)
+        refined = process if args.own_grid else refine(process, args.accuracy, time_limit=args.time_limit)
+        result = band(refined, args.draws, args.seed)
         solution = result.solution
     elif args.own_grid:
         result = solution = simulate(process)

@@ -64,14 +64,8 @@ class OutletBand(Summarised):
         return f"{self.solution.summary()}\n{self.level:.0%} band from {count} draws{failed}: at most {widths} wide"
 
 
-def band(
-    process: Process, draws: int = 128, key: PRNGKeyArray | int = 0, *, level: float = 0.95, times: Values | None = None
-) -> OutletBand:
-    """The outlet with error bars: one run for each of `draws` posterior draws of the isotherm, under `vmap`.
-
-    Draws that fail on the process's grid run again on one that suits them. It raises `ConvergenceError` if more of
-    them still fail than one tail of the band holds.
-    """
+def check_error_bars(process: Process) -> None:
+    """Refuse a process whose binding has no posterior to draw from."""
     isotherm = process.isotherm
     if isotherm is None or isotherm.data is None:
         raise InputError("Error bars need a Binding whose isotherm was learned from data, such as fit_isotherm's.")
@@ -80,6 +74,18 @@ def band(
             "This isotherm is an approximation for CADET, which has no error bars. Use the model that was exported "
             "(--model in the command)."
         )
+
+
+def band(
+    process: Process, draws: int = 128, key: PRNGKeyArray | int = 0, *, level: float = 0.95, times: Values | None = None
+) -> OutletBand:
+    """The outlet with error bars: one run for each of `draws` posterior draws of the isotherm, under `vmap`.
+
+    Draws that fail on the process's grid run again on one that suits them. It raises `ConvergenceError` if more of
+    them still fail than one tail of the band holds.
+    """
+    check_error_bars(process)
+    isotherm = process.binding.isotherm
     if is_traced(process):
         raise InputError("band runs eagerly. Under jit or grad, vmap simulate over isotherm.draws(key, count).")
     if not (isinstance(draws, int) and 2 <= draws <= _MOST_DRAWS and 0 < level < 1):

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ def parse_json(content: bytes, source: PathLike, *, max_depth: int = MAX_DEPTH) 
         raise InputError(f"{source} holds more than the limit of {MAX_JSON_CONTAINERS:,} lists and objects.")
     too_deep = InputError(f"{source} is nested deeper than the limit of {max_depth} levels. Is it the right file?")
     try:
-        document = json.loads(content)
+        document = json.loads(content, object_pairs_hook=_without_repeats)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -52,6 +52,16 @@ def parse_json(content: bytes, source: PathLike, *, max_depth: int = MAX_DEPTH) 
     return document
 
 
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A JSON object. Of a key that stands twice with different values, one would be dropped unseen."""
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        for key, value in pairs:
+            if value is not entries[key] and value != entries[key]:
+                raise ValueError(f'the key "{key}" stands twice in one object, with different values')
+    return entries
+
+
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse, before any slow work, outputs that cannot be written or that would replace an input or each other."""
     taken = {Path(path).resolve(): "an input" for path in inputs if path is not None}
@@ -59,11 +69,12 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         target = Path(path).resolve()
         if target in taken:
             raise InputError(f"Writing {path} would replace {taken[target]} of this command. Choose another name.")
-        if not target.parent.is_dir():
-            raise InputError(f"Cannot write {path}: the folder {Path(path).parent} does not exist. Create it first.")
+        nearest = next(folder for folder in target.parents if folder.exists())
+        if not nearest.is_dir():
+            raise InputError(f"Cannot write {path}: {nearest} is a file, not a folder. Choose another place.")
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
-        if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        if not os.access(nearest, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
             raise InputError(f"Cannot write {path}: it or its folder is read-only. Choose another place.")
         taken[target] = "another output"
 
@@ -72,12 +83,15 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path with the same suffix, which is renamed to `path` once the block has succeeded.
 
-    Nest these for a command with several outputs: none appears unless all were written.
+    A missing folder is made, and is removed again if the block fails. Nest these for a command with several outputs:
+    none appears unless all were written.
     """
     check_outputs([path])
     target = Path(path).resolve()
     scratch = target.with_name(f".gprjax-{os.urandom(6).hex()}{Path(path).suffix}")
+    missing = [folder for folder in target.parents if not folder.exists()]
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         if target.exists():
             shutil.copymode(target, scratch)
@@ -86,3 +100,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:
         scratch.unlink(missing_ok=True)
+        with suppress(OSError):  # only an empty folder can be removed
+            for folder in missing:
+                folder.rmdir()

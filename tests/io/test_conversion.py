@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import gprjax
 from gprjax import Column, Feed, InputError, Label, Labels, Process
 from gprjax.column import Galerkin, Grid, LinearBinding, Solver
+from gprjax.io.conversion import Conversion
 
 C = np.array([0.1, 0.3, 0.6, 1, 2, 4])
 Q = 10 * C / (1 + C)
@@ -33,7 +34,7 @@ def file(tmp_path):
         (("g/L", "g/L resin"), {"loading_basis": "particle"}, 1, 4),
         (("g/L", "mg/g"), {"density": 1.3}, 1, 1.3),
         (("g/L", "g/L"), {"units": "mM", "molar_mass": 500}, 2, 2),
-        (("bar", "mmol/g"), {}, 1, 1),
+        (("bar", "mmol/g"), {"as_is": True}, 1, 1),
     ],
 )
 def test_reading_and_exporting_convert_alike(file, tmp_path, units, options, on_c, on_q):
@@ -47,7 +48,12 @@ def test_reading_and_exporting_convert_alike(file, tmp_path, units, options, on_
 
 @pytest.mark.parametrize(
     ("units", "remedy"),
-    [(("g/L", "mg/g"), "--density"), (("mM", "mg/mL"), "--molar-mass"), (("g/L", "g/L resin"), "--loading-basis")],
+    [
+        (("bar", "mmol/g"), "--as-is"),
+        (("g/L", "mg/g"), "--density"),
+        (("mM", "mg/mL"), "--molar-mass"),
+        (("g/L", "g/L resin"), "--loading-basis"),
+    ],
 )
 def test_a_missing_fact_is_never_guessed(file, tmp_path, units, remedy):
     with pytest.raises(InputError, match=remedy):
@@ -72,7 +78,38 @@ def test_a_study_converts_its_model_to_its_components_units(file, tmp_path):
     (tmp_path / "run.csv").write_text("time (s),A (mg/L)\n0,0\n100,1\n200,0\n")
     text = 'process = "column.json"\nmodel = "m.gprjax"\nkkin = 1\ncomponents = "A (mg/L)"\nfree = ["porosity"]\n'
     (study := tmp_path / "s.toml").write_text(text + '[[experiment]]\ndata = "run.csv"')
-    with pytest.raises(InputError, match='density in g/mL \\("density"\\)'):
+    with pytest.raises(InputError, match=r"--density.*written as a key"):
         gprjax.read_study(study)
     study.write_text("density = 2\n" + study.read_text())
     assert_allclose(gprjax.read_study(study).experiments[0].process.binding.isotherm(1000 * C), 2000 * isotherm(C))
+
+
+def fed(file, *concentration):
+    process = gprjax.cadet.read(file).replace(feed=Feed.pulse(concentration, 30, 900, 5e-8))
+    gprjax.cadet.write(file, process)
+
+
+@pytest.mark.parametrize(("feed", "unit", "factor"), [(2e-3, "kg/L", 1e-3), (2e3, "mg/L", 1e3)])
+def test_feeds_in_another_unit_stop_until_it_is_stated(file, tmp_path, feed, unit, factor):
+    fed(file, feed)
+    isotherm = model("g/L", "g/L")
+    for convert in (
+        lambda **options: gprjax.cadet.read(file, isotherm, kkin=1, **options),
+        lambda **options: gprjax.cadet.export(isotherm, tmp_path / "out.json", into=file, kkin=1, **options),
+    ):
+        with pytest.raises(InputError, match=r"measured from 0\.1 to 4 g/L, so their units must differ.*--as-is"):
+            convert()
+        assert not (tmp_path / "out.json").exists()
+        assert_allclose(convert(as_is=True).binding.isotherm(C), isotherm(C), rtol=1e-8)
+        assert_allclose(convert(units=unit).binding.isotherm(factor * C), factor * isotherm(C), rtol=1e-6)
+
+
+def test_a_dilute_pulse_and_a_trace_impurity_are_no_mistake():
+    labels = Labels((Label("A", "g/L"), Label("B", "g/L")), (Label("q_A"), Label("q_B")))
+    measured, check = np.stack([C, C], axis=1), Conversion().check_feeds
+    for feed in ([0.05, 0.05], [2, 1e-4], [2, 0], [40, 40]):
+        check(measured, np.array(feed), labels, (1, 1))
+    with pytest.raises(InputError, match="has A up to"):
+        check(measured, np.array([2e-3, 1e-4]), labels, (1, 1))
+    with pytest.raises(InputError, match="has B up to"):  # a salt, in M where it was measured in mM
+        check(measured, np.array([2, 3e-3]), labels, (1, 0))

@@ -22,12 +22,22 @@ def test_a_write_keeps_permissions_and_links(tmp_path):
 
 
 def test_outputs_are_checked_first(tmp_path):
-    a = tmp_path / "a"
+    (a := tmp_path / "a").write_text("input")
     for outputs, message in [
         ([a], "an input"),
         ([tmp_path / "b"] * 2, "another"),
-        ([a / "b"], "not exist"),
+        ([a / "b"], "not a folder"),
         ([tmp_path], "folder"),
     ]:
         with pytest.raises(InputError, match=message):
             check_outputs(outputs, [a])
+
+
+def test_a_missing_folder_is_made_only_for_a_write_that_succeeds(tmp_path):
+    path = tmp_path / "new" / "deeper" / "a.txt"
+    with pytest.raises(ZeroDivisionError), replacing(path):
+        raise ZeroDivisionError
+    assert not list(tmp_path.iterdir())
+    with replacing(path) as scratch:
+        scratch.write_text("new")
+    assert path.read_text() == "new"

@@ -1,5 +1,6 @@
 """Running the real CADET on a process."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -11,19 +12,42 @@ import h5py
 import numpy as np
 
 from gprjax.column import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver, StericMassAction
-from gprjax.io.cadet.tree import write_tree
+from gprjax.io.cadet.tree import Group, write_tree
+from gprjax.io.cadet.versions import file_version
 from gprjax.io.cadet.writing.process import process_tree
 
 
-def run_tree(tree, timeout=120, group="solution", key="SOLUTION_OUTLET"):
-    """The last unit's outlet, or another of its results, and the seconds that CADET spent simulating."""
+@functools.cache
+def find_cadet(version):
+    """The path of CADET 5's or 6's program, or None.
+
+    It is the one that GPRJAX_CADET5 or GPRJAX_CADET6 names, or else a cadet-cli of that version beside Python or on
+    the PATH.
+    """
+    if named := os.environ.get(f"GPRJAX_CADET{version}"):
+        return named
     program = shutil.which("cadet-cli", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    if program is None:
+        return None
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=60).stdout
+    return program if f"version {version}." in said else None
+
+
+def run_file(path, *more, version=None, timeout=120):
+    """Run the real CADET on a file: by default the version whose layout the file has."""
+    program = find_cadet(version or file_version(Group.read(path)) or 6)
+    done = subprocess.run([program, *map(str, (path, *more))], capture_output=True, text=True, timeout=timeout)
+    if done.returncode:
+        raise RuntimeError(f"CADET failed: {(done.stdout + done.stderr)[-500:]}")
+    return done
+
+
+def run_tree(tree, timeout=120, group="solution", key="SOLUTION_OUTLET", version=None):
+    """The last unit's outlet, or another of its results, and the seconds that CADET spent simulating."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "run.h5"
         write_tree(path, tree)
-        done = subprocess.run([program, path], capture_output=True, text=True, timeout=timeout)
-        if done.returncode:
-            raise RuntimeError(f"CADET failed: {(done.stdout + done.stderr)[-500:]}")
+        run_file(path, version=version, timeout=timeout)
         with h5py.File(path) as file:
             units = file[f"output/{group}"]
             last = max(name for name in units if name.startswith("unit_"))
@@ -35,8 +59,8 @@ def on_grid(process, grid, tolerance=1e-6):
     return process.replace(solver=Solver((grid,) * len(process.units), tolerance))
 
 
-def run_cadet(process, **options):
-    return run_tree(process_tree(process), **options)[0]
+def run_cadet(process, version=6, **options):
+    return run_tree(process_tree(process, version), version=version, **options)[0]
 
 
 def error(outlet, reference):

@@ -1,5 +1,7 @@
 """A plain GP that reproduces another isotherm's curve, and says nothing about its uncertainty."""
 
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -7,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings, Wrapper
 from gprjax.binding.measurements import Measurements
 from gprjax.binding.plain.isotherm import Isotherm
+from gprjax.core.checks import on_device
 
 
 class Approximation(Isotherm):
@@ -15,10 +18,14 @@ class Approximation(Isotherm):
     The posterior of such a GP means nothing. So, like a formula, it has a `std` of zero and is its own only draw.
     """
 
+    if TYPE_CHECKING:  # the constructor is inherited, which a type checker does not expect of a dataclass
+
+        def __init__(self, *arguments: object, **options: object) -> None: ...
+
     @property
     def data(self) -> Measurements:
         """The points that carry the curve, which show its range. No loading was measured there, so all are NaN."""
-        return Measurements(self.c, np.full(self.q.shape, np.nan), self.conditions)
+        return Measurements(self.c, on_device(np.full(self.q.shape, np.nan)), self.conditions)
 
     def variance_rows(self, x: Inputs) -> Loadings:
         return jnp.zeros((len(x), sum(self.nbound)))

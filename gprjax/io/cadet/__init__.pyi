@@ -2,6 +2,6 @@
 
 from .exporting.export import Export as Export
 from .exporting.export import export as export
-from .particles import load_binding as load_binding
+from .gp_binding import load_binding as load_binding
 from .reading.process import read as read
 from .writing.process import write as write

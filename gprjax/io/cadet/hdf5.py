@@ -13,7 +13,8 @@ from gprjax.io.files import MAX_DEPTH, MEGABYTE, PathLike
 
 MAX_BYTES = 256 * MEGABYTE
 MAX_ENTRIES = 50_000
-_MAX_STRINGS = 1_000
+_MAX_STRINGS = 1_000  # in one dataset; their lengths are not known before they are read
+_MAX_CHUNKS = 1_000_000  # in one dataset; each takes time and memory, however small it is
 # HDF5 looks for any other filter in plugin libraries, and would run the one it finds.
 _BUILT_IN_FILTERS = {
     h5py.h5z.FILTER_DEFLATE,
@@ -27,7 +28,7 @@ def read_input(path: PathLike) -> dict[str, Any]:
     """The group `input`, or the top level if there is none."""
     try:
         with h5py.File(path, "r") as file:
-            reader = _Reader(path)
+            reader = _LimitedReader(path)
             root = reader.child(file, "input") if "input" in list(file) else file
             if not isinstance(root, h5py.Group):
                 raise InputError(f'{path} is not a CADET file: its "input" is not a group.')
@@ -40,8 +41,13 @@ def read_input(path: PathLike) -> dict[str, Any]:
         ) from None
 
 
-def write_input(path: Path, tree: dict[str, Any], template: PathLike | None, root: str) -> None:
-    """Write `tree` as the group `root`. With a template, copy that file and change only what differs."""
+def write_input(
+    path: Path, tree: dict[str, Any], template: PathLike | None, root: str, dropped: tuple[str, ...]
+) -> None:
+    """Write `tree` as the group `root`.
+
+    With a template, this copies that file, changes only what differs, and removes the top-level groups in `dropped`.
+    """
     old = {}
     if template is not None:
         old = read_input(template)
@@ -50,9 +56,11 @@ def write_input(path: Path, tree: dict[str, Any], template: PathLike | None, roo
         if template is not None:
             root = "input" if "input" in file else ""
         _update(file.require_group(root or "/"), old, tree)
+        for name in set(dropped).intersection(file):
+            del file[name]
 
 
-class _Reader:
+class _LimitedReader:
     """Reads groups until a budget of entries or bytes is spent, which also ends cycles and compression bombs."""
 
     def __init__(self, path: PathLike) -> None:
@@ -89,7 +97,9 @@ class _Reader:
             return np.zeros(0)
         count, chunk = math.prod(item.shape), math.prod(item.chunks or ())
         self.bytes += max(count, chunk) * max(item.dtype.itemsize, 8)
-        if self.bytes > MAX_BYTES or count > (_MAX_STRINGS if is_text else chunk * 1_000_000 if item.chunks else count):
+        too_many_strings = is_text and count > _MAX_STRINGS
+        too_many_chunks = item.chunks is not None and count > chunk * _MAX_CHUNKS
+        if self.bytes > MAX_BYTES or too_many_strings or too_many_chunks:
             raise self.refuse(item.name, f"takes the input past the limit of {MAX_BYTES // MEGABYTE} MB")
         if is_text:
             return np.asarray(item.asstr("utf-8", "replace")[()]).tolist()

@@ -1,106 +1,149 @@
-"""The particles in a CADET file: where a binding goes, and what around it depends on the binding."""
+"""The particles in a CADET file: where a binding sits, and which transport model surrounds it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gprjax.binding import Binding
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.gp_binding import read_adsorption, read_binding
-from gprjax.io.cadet.tree import Group, Tree
-from gprjax.io.files import PathLike
+from gprjax.io.cadet.tree import Group
+from gprjax.io.cadet.versions import Version, file_version, own_name
+
+MAX_COMPONENTS = 100
+MAX_STATES = 100  # of one component
+
+RESCALED = "GPRJAX_RESCALED"
+"""The key in `adsorption` that holds the factor by which `export` multiplied each component. CADET ignores it."""
 
 
 class Particles(NamedTuple):
-    """One type of particle in one unit. In version 5 files, `group` is the unit's own."""
+    """One type of particle in one unit. In a tank and in CADET 5, `group` is the unit's own group.
+
+    `version` is that of the file.
+    """
 
     unit: Group
     group: Group
+    version: Version | None
 
     @property
     def name(self) -> str:
         return self.group.path.removeprefix("model/").rstrip("/")
 
     @property
-    def ncomp(self) -> int:
-        return self.unit.integer("NCOMP")
+    def components(self) -> int:
+        count = self.unit.integer("NCOMP")
+        if not 0 < count <= MAX_COMPONENTS:
+            raise self.unit.error("NCOMP", f"must be from 1 to {MAX_COMPONENTS}.")
+        return count
+
+    @property
+    def in_tank(self) -> bool:
+        return self.unit.text("UNIT_TYPE") == "CSTR"
+
+    @property
+    def has_film(self) -> bool:
+        """Whether the particles have pores behind a film. If not, the unit knows only its total porosity."""
+        kind = self.unit.text("UNIT_TYPE")
+        if "COLUMN_MODEL" in kind:
+            return bool(self.group.integer("HAS_FILM_DIFFUSION", 1))
+        return not self.in_tank and "WITHOUT_PORES" not in kind
+
+    @property
+    def has_pore_diffusion(self) -> bool:
+        kind = self.unit.text("UNIT_TYPE")
+        if "COLUMN_MODEL" in kind:
+            return bool(self.group.integer("HAS_PORE_DIFFUSION", 0))
+        return "GENERAL_RATE_MODEL" in kind
+
+    @property
+    def law(self) -> str:
+        """CADET's name of the binding model."""
+        return self.group.text("ADSORPTION_MODEL", "NONE")
 
     @property
     def binds(self) -> bool:
-        return self.group.text("ADSORPTION_MODEL", "NONE") != "NONE"
+        return self.law != "NONE"
 
     @property
-    def nbound(self) -> np.ndarray:
-        old = "NBOUND" not in self.group and "NBOUND" in self.unit.items.get("discretization", ())
-        counts = (self.unit.group("discretization") if old else self.group).numbers("NBOUND", self.ncomp, 0)
-        if np.any((counts < 0) | (counts > 100) | (counts != counts.round())):
-            raise self.group.error("NBOUND", "must hold whole numbers from 0 to 100.")
-        return counts.astype(int)
+    def nbound(self) -> tuple[int, ...]:
+        """Each component's number of bound states. A column of CADET 5 may keep it with the discretisation."""
+        scheme = self.unit.group("discretization", optional=True)
+        with_scheme = self.version == 5 and not self.in_tank and "NBOUND" in scheme and "NBOUND" not in self.group
+        holder = scheme if with_scheme else self.group
+        if "NBOUND" not in holder:
+            return (0,) * self.components
+        counts = holder.numbers("NBOUND", self.components)
+        if np.any((counts % 1 != 0) | (counts < 0) | (counts > MAX_STATES)):
+            raise holder.error("NBOUND", f"must hold whole numbers from 0 to {MAX_STATES}.")
+        return tuple(map(int, counts))
 
     @property
     def adsorption(self) -> Group:
-        """The old binding's group, which may be empty."""
-        return self.group.group("adsorption") if "adsorption" in self.group else Group({}, self.group.file)
+        """The binding's group, which is empty if there is none. A tank and CADET 5 may also give it a number."""
+        numbered = "adsorption_000" in self.group and self.group is self.unit
+        if numbered and "adsorption" in self.group:
+            # CADET then chooses by the unit's type and by ADSORPTION_MODEL_MULTIPLEX.
+            numbered = self.in_tank or not self.group.integer("ADSORPTION_MODEL_MULTIPLEX", 1)
+            numbered &= self.in_tank or self.has_film
+        return self.group.group("adsorption_000" if numbered else "adsorption", optional=True)
 
-    def solid_fraction(self, basis: str) -> float:
-        """The share of solid in a volume of `basis`."""
+    @property
+    def rescaling(self) -> np.ndarray:
+        """The factor by which an earlier export multiplied each component throughout the file."""
+        factors = self.adsorption.numbers(RESCALED, self.components, 1)
+        if np.any(factors <= 0):
+            raise self.adsorption.error(RESCALED, "must hold positive factors. Export the model again.")
+        return factors
 
-        def solid(group: Group, key: str) -> float:
-            if key not in group:
-                raise group.error(key, f"is missing, but a loading per volume of {basis} needs it. Add it to the file.")
-            if not 0 <= group.number(key) < 1:
-                raise group.error(key, "must be at least 0 and below 1.")
-            return 1 - group.number(key)
+    @property
+    def loading_key(self) -> str:
+        """The name under which CADET reads the initial loadings."""
+        if self.version is None and "INIT_CS" not in self.group and self.group.numbers("INIT_Q", default=0).any():
+            raise self.group.error(
+                "INIT_Q",
+                "is read by CADET 5 and ignored by CADET 6, and this file could be for either. "
+                "Give the same values as INIT_CS too.",
+            )
+        return own_name(self.group, self.version or 6, "INIT_CS")
 
-        if basis == "solid":
-            return 1.0
-        lumped = self.unit.text("UNIT_TYPE").endswith("WITHOUT_PORES") or not self.group.integer(
-            "HAS_FILM_DIFFUSION", 1
-        )
-        if basis == "bed" and lumped and "TOTAL_POROSITY" in self.unit:
-            return solid(self.unit, "TOTAL_POROSITY")
-        share = solid(self.group, "PAR_POROSITY")
-        if core := self.group.number("PAR_CORERADIUS", 0):
-            power = {"SLAB": 1, "CYLINDER": 2}.get(self.group.text("PAR_GEOM", "SPHERE"), 3)
-            if not 0 < core < self.group.number("PAR_RADIUS"):
-                raise self.group.error("PAR_CORERADIUS", "must lie between 0 and PAR_RADIUS.")
-            share *= 1 - (core / self.group.number("PAR_RADIUS")) ** power
-        return share * (solid(self.unit, "COL_POROSITY") if basis == "bed" else 1)
+    def carried_over(self, values: np.ndarray, nbound: tuple[int, ...], *, amounts: bool) -> np.ndarray:
+        """One value for each of these particles' bound states, as one for each state of a binding with `nbound`.
 
-    def put(self, keys: Tree, binds: Sequence[int]) -> list[str]:
-        """Replace the binding, and bring values per bound state in line with it. Returns a note on each change."""
-        old, items, notes = self.nbound, self.group.items, []
-        owners = np.repeat(np.arange(len(old)), old)
-        reshaped = np.any(old != 1)
-        if reshaped and "INIT_STATE" in self.unit:
-            raise self.unit.error("INIT_STATE", "is laid out for the old bound states. Remove it, and use INIT_C.")
-        key = "INIT_CS" if self.group is not self.unit and "INIT_Q" not in items else "INIT_Q"
-        if reshaped or key in items:
-            before = self.group.numbers(key, default=0)[: len(owners)]
-            # A leftover loading of salt, as steric mass action has, would wash out of the new binding.
-            after = np.bincount(owners, np.resize(before, len(owners)), len(old)) * np.asarray(binds, bool)
-            if not np.array_equal(before, after):
-                items[key] = after.astype(float).tolist()
-                notes.append(f"{key} is now {items[key]}, to suit the new bound states.")
-        if reshaped and "SURFACE_DIFFUSION" in items:
-            values = self.group.numbers("SURFACE_DIFFUSION")
-            whole = len(owners) and len(values) and len(values) % len(owners) == 0
-            sections = values.reshape(-1, len(owners)) if whole else np.resize(values, (1, max(len(owners), 1)))
-            first = np.minimum(np.cumsum(old) - old, sections.shape[1] - 1)
-            items["SURFACE_DIFFUSION"] = (sections[:, first] * (old > 0)).ravel().tolist()
-            notes.append("SURFACE_DIFFUSION now has one value per component.")
-        items.update({name: value for name, value in keys.items() if name != "NBOUND" or reshaped or name not in items})
-        return notes
+        A component with as many states as before keeps its values. Otherwise `amounts`, such as loadings, are summed
+        into its first new state, and each new state takes any other value from its first old one.
+        """
+        old = np.split(values, np.cumsum(self.nbound)[:-1])
+        if amounts and "STERIC_MASS_ACTION" in self.law:
+            # This loading is the resin's counter-ions, which would wash out of another binding as a peak of salt.
+            old[0] = np.zeros(0)
+        new = [np.zeros(count) for count in nbound]
+        for before, after in zip(old, new, strict=True):
+            if len(before) == len(after):
+                after[:] = before
+            elif amounts:
+                after[:1] = before.sum()
+            elif len(before):
+                after[:] = before[0]
+        return np.concatenate(new)
+
+
+def particles_in(unit: Group, version: Version | None) -> list[Particles]:
+    """The types of particle that CADET finds in a unit."""
+    kind = unit.text("UNIT_TYPE", "")
+    if kind == "CSTR":
+        if unit.groups("particle_type_"):
+            raise unit.error("particle_type_000", "is ignored in a tank. Move its keys into the tank's own group.")
+        return [Particles(unit, unit, version)] * ("ADSORPTION_MODEL" in unit)
+    if version == 5:
+        return [Particles(unit, unit, version)] * ("RATE_MODEL" in kind)
+    groups = list(unit.groups("particle_type_").values())
+    return [Particles(unit, group, version) for group in groups[: unit.integer("NPARTYPE", len(groups))]]
 
 
 def all_particles(root: Group) -> list[Particles]:
-    found = []
-    for unit in root.group("model").groups("unit_").values():
-        groups = list(unit.groups("particle_type_").values())
-        old_layout = not groups and ("ADSORPTION_MODEL" in unit or "RATE_MODEL" in unit.text("UNIT_TYPE", ""))
-        found += [Particles(unit, group) for group in ([unit] if old_layout else groups)]
-    return found
+    version, units = file_version(root), root.group("model").groups("unit_").values()
+    return [particles for unit in units for particles in particles_in(unit, version)]
 
 
 def choose_particles(root: Group, units: Sequence[int] = (), particle_type: int | None = None) -> list[Particles]:
@@ -113,44 +156,13 @@ def choose_particles(root: Group, units: Sequence[int] = (), particle_type: int 
         found = [each for each in found if each.name.endswith(f"particle_type_{particle_type:03d}")]
     chosen = []
     for unit in dict.fromkeys(units) or [None]:
-        within = [each for each in found if unit is None or each.unit.path == f"model/unit_{unit:03d}/"]
-        within = [each for each in within if len(within) > 1 and each.binds] or within
-        if len(within) != 1:
-            problem = "several places for a binding" if within else "no such particles"
+        candidates = [each for each in found if unit is None or each.unit.path == f"model/unit_{unit:03d}/"]
+        candidates = [each for each in candidates if each.binds] or candidates
+        if len(candidates) != 1:
+            problem = "several places for a binding" if candidates else "no such particles"
             raise InputError(f"{root.file} has {problem}. {listing} Choose with --unit and --particle-type.")
-        chosen += within
+        chosen += candidates
     for particles in chosen:
         if particles.group is particles.unit and particles.unit.integer("NPARTYPE", 1) > 1:
-            raise particles.unit.error("NPARTYPE", "is above 1 in CADET 5's layout. Give each type its own group.")
-        if not 0 < particles.ncomp <= 100:
-            raise particles.unit.error("NCOMP", "must be from 1 to 100.")
+            raise particles.unit.error("NPARTYPE", "is above 1, but its types share one group. Keep one type.")
     return chosen
-
-
-def load_binding(path: PathLike, *, unit: int | None = None, particle_type: int | None = None) -> Binding:
-    """The GP binding in a CADET file, or in a file that holds a binding's group alone."""
-    root = Group.read(path)
-    if "model" not in root and ("adsorption" in root or "CP_VALS" in root):
-        return read_adsorption(root.group("adsorption") if "adsorption" in root else root)
-    (particles,) = choose_particles(root, () if unit is None else [unit], particle_type)
-    return read_binding(particles.group, particles.ncomp)
-
-
-def dialect_notes(root: Group, upgrade: bool) -> list[str]:
-    """What keeps CADET 6.0.0a5 from running the file. With `upgrade`, the keys that it lacks are added."""
-    if any(particles.group is particles.unit for particles in all_particles(root)):
-        return [
-            "Warning: the file has CADET 5's layout, and CADET 5 has no GP binding. For CADET 6, rewrite it with "
-            "gprjax.cadet.write(path, gprjax.cadet.read(path))."
-        ]
-    notes = []
-    for name, unit in root.group("model").groups("unit_").items():
-        if "COL_LENGTH" in unit and "BED_LENGTH" not in unit and not unit.text("UNIT_TYPE").startswith(("RAD", "FRU")):
-            if upgrade:
-                backward = "VELOCITY" in unit and unit.numbers("VELOCITY")[0] < 0
-                new = {"BED_LENGTH": unit.number("COL_LENGTH"), "GEOMETRY": "AXIAL_FLOW_CYLINDER"}
-                unit.items.update(new | {"FORWARD_FLOW": int(not backward)} | unit.items)
-                notes.append(f"Added BED_LENGTH, GEOMETRY and FORWARD_FLOW to {name}, for CADET 6.0.0a5.")
-            else:
-                notes.append(f"Warning: {name} is written for CADET 6.0.0a4. To run it in 6.0.0a5, add --upgrade.")
-    return notes

@@ -1,11 +1,16 @@
-"""The `input` group of a CADET file as nested dicts, from and to JSON or HDF5."""
+"""The `input` group of a CADET file as nested dicts, from and to JSON or HDF5.
+
+Both formats hold the same tree: groups have lower-case names, and keys are in upper case. `Group` reads the values.
+It remembers what was read, so that a reader can tell afterwards whether it has accounted for every key.
+"""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gprjax.core.errors import InputError
 from gprjax.io.files import MAX_JSON_BYTES, PathLike, parse_json, read_bytes, replacing
@@ -14,6 +19,7 @@ Tree = dict[str, Any]
 
 COEFFICIENTS = ("CONST_COEFF", "LIN_COEFF", "QUAD_COEFF", "CUBE_COEFF")  # of a feed in one section
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+RESULT_GROUPS = ("output", "meta")  # what a run of CADET adds beside `input`
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _REQUIRED: Any = object()
 
@@ -39,19 +45,21 @@ def read_tree(path: PathLike) -> Tree:
 def write_tree(path: PathLike, tree: Tree, *, like: PathLike | None = None, root: str = "input") -> None:
     """Write `tree` as the group `root` ("" for the top level). The suffix of `path` chooses JSON or HDF5.
 
-    `like` is the file that the tree came from. If it has the same format, whatever else it holds is kept.
+    `like` is the file that the tree came from. If it has the same format, whatever else it holds is kept, apart from
+    the results of an earlier run, which would not belong to the new input.
     """
     as_hdf5 = check_suffix(path)
     template = like if like is not None and is_hdf5(like) == as_hdf5 else None
+    tree = {key: value for key, value in tree.items() if key not in RESULT_GROUPS}
     with replacing(path) as scratch:
         if as_hdf5:
             from gprjax.io.cadet import hdf5
 
-            hdf5.write_input(scratch, tree, template, root)
+            hdf5.write_input(scratch, tree, template, root, dropped=RESULT_GROUPS)
             return
         document = {root: tree} if root else tree
         if template is not None:
-            old = _read_json(template)
+            old = {key: value for key, value in _read_json(template).items() if key not in RESULT_GROUPS}
             document = {**old, "input": tree} if isinstance(old.get("input"), dict) else tree
         scratch.write_text(json.dumps(document, indent=2, default=_plain) + "\n", encoding="ascii")
 
@@ -74,18 +82,23 @@ def _read_json(path: PathLike) -> Tree:
     return document
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: np.ndarray | np.generic) -> object:
     array = np.asarray(value)
     return array.ravel().tolist() if array.ndim else array.item()
 
 
 @dataclass(frozen=True)
 class Group:
-    """One group of a tree, with getters whose errors name the file and the key."""
+    """One group of a tree, with getters whose errors name the file and the key.
+
+    `path` is the group's place in the file, such as "model/unit_001/". All groups of a file share the set `used`,
+    which holds the path of every key that was read and of everything that was passed to `skip`.
+    """
 
     items: Tree
     file: str
     path: str = ""
+    used: set[str] = field(default_factory=set, repr=False)
 
     @classmethod
     def read(cls, path: PathLike) -> "Group":
@@ -98,22 +111,31 @@ class Group:
         """An error that reads "FILE: PATH/KEY problem"."""
         return InputError(f"{self.file}: {self.path}{key} {problem}")
 
-    def group(self, key: str) -> "Group":
-        if not isinstance(self._get(key), dict):
+    def skip(self, *keys: str) -> None:
+        """Record that these keys or groups have no effect. Without any, that is this whole group."""
+        self.used.update([self.path + key for key in keys] or [self.path.rstrip("/")])
+
+    def group(self, key: str, *, optional: bool = False) -> "Group":
+        """A group within this one. An `optional` one that is absent is empty."""
+        items = self._find(key, {} if optional else _REQUIRED)
+        if not isinstance(items, dict):
             raise self.error(key, "must be a group.")
-        return Group(self.items[key], self.file, f"{self.path}{key}/")
+        return Group(items, self.file, f"{self.path}{key}/", self.used)
 
     def groups(self, prefix: str) -> dict[str, "Group"]:
         """The groups named like `unit_000` for the prefix "unit_", in order."""
         keys = (key for key in sorted(self.items) if key.startswith(prefix) and key[len(prefix) :].isdigit())
         return {key: self.group(key) for key in keys}
 
-    def numbers(self, key: str, size: int | None = None, default: Any = _REQUIRED) -> np.ndarray:
+    def series(self, prefix: str) -> list["Group"]:
+        """The groups numbered from 000 without a gap, of which there must be at least one."""
+        return [self.group(f"{prefix}{number:03d}") for number in range(max(len(self.groups(prefix)), 1))]
+
+    def numbers(self, key: str, size: int | None = None, default: ArrayLike = _REQUIRED) -> np.ndarray:
         """Finite numbers as a flat array. With `size`, there must be that many, or one that stands for all."""
+        given = self._use(key, default)
         try:
-            values = np.asarray(self._get(key, default))
-        except InputError:
-            raise
+            values = np.asarray(given)
         except ValueError:
             raise self.error(key, "must be a flat list of numbers.") from None
         if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
@@ -123,25 +145,35 @@ class Group:
         values = values.astype(float).ravel()
         return values if size is None else np.broadcast_to(values, (size,))
 
-    def number(self, key: str, default: Any = _REQUIRED) -> float:
+    def leading(self, key: str, size: int, default: ArrayLike = _REQUIRED) -> np.ndarray:
+        """As `numbers`, for the lists of which CADET reads the first `size` values and ignores the rest."""
+        values = self.numbers(key, default=default)
+        return values[:size] if values.size > size else self.numbers(key, size, default)
+
+    def number(self, key: str, default: float = _REQUIRED) -> float:
         return float(self.numbers(key, 1, default)[0])
 
-    def integer(self, key: str, default: Any = _REQUIRED) -> int:
+    def integer(self, key: str, default: int = _REQUIRED) -> int:
         """A count or a flag: a whole number from 0 to a million."""
         value = self.number(key, default)
         if not (value.is_integer() and 0 <= value <= 1_000_000):
             raise self.error(key, f"is {value:g}, but must be a whole number from 0 to 1,000,000.")
         return int(value)
 
-    def text(self, key: str, default: Any = _REQUIRED) -> str:
-        value = self._get(key, default)
+    def text(self, key: str, default: str = _REQUIRED) -> str:
+        value = self._use(key, default)
         if isinstance(value, list | np.ndarray) and len(value) == 1:
             value = value[0]
         if not isinstance(value, str):
             raise self.error(key, "must be one string.")
         return str(value)
 
-    def _get(self, key: str, default: Any = _REQUIRED) -> Any:
+    def _use(self, key: str, default: object) -> object:
+        value = self._find(key, default)
+        self.used.add(self.path + key)
+        return value
+
+    def _find(self, key: str, default: object) -> object:
         value = self.items.get(key, default)
         if value is _REQUIRED:
             spelled = next((other for other in self.items if other.lower() == key.lower()), None)

@@ -1,8 +1,8 @@
 """The tables of a study file, with every key checked by name and by type."""
 
 import tomllib
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
 from typing import Any
 
 from gprjax.core.errors import InputError, suggestion
@@ -10,98 +10,134 @@ from gprjax.io.files import MEGABYTE, PathLike, read_bytes
 
 MAX_BYTES = MEGABYTE
 
-_TEXT, _NUMBER, _WHOLE = "text in quotes", "a number", "a whole number"
-_NUMBERS, _NAMES, _TABLE = "a number or a list of numbers", "a name or a list of names", "a table"
-_READING = {"decimal": _TEXT, "sheet": _TEXT, "encoding": _TEXT}
+TomlTable = dict[str, Any]
 
-STUDY = {
-    "process": _TEXT,
-    "components": _NAMES,
-    "model": _TEXT,
-    "kkin": _NUMBERS,
-    "loading_basis": _TEXT,
-    "model_units": _NAMES,
-    "molar_mass": _NUMBERS,
-    "density": _NUMBER,
-    "set": _TABLE,
-    "free": None,
-    "isotherm": _TABLE,
-    "experiment": None,
-    "accuracy": _NUMBER,
-    "max_iterations": _WHOLE,
+
+class Holds(StrEnum):
+    """What a key may hold, in the words of an error message."""
+
+    TEXT = "text in quotes"
+    FLAG = "true or false"
+    WHOLE = "a whole number"
+    NUMBER = "a number"
+    NUMBERS = "a number or a list of numbers"
+    NAMES = "a name or a list of names"
+    TABLE = "a table"
+    SEVERAL_FORMS = "one of several forms, which its reader checks"
+
+
+READING = {"decimal": Holds.TEXT, "sheet": Holds.TEXT, "encoding": Holds.TEXT}
+CONVERSION = {
+    "loading_basis": Holds.TEXT,
+    "model_units": Holds.NAMES,
+    "molar_mass": Holds.NUMBERS,
+    "density": Holds.NUMBER,
+    "as_is": Holds.FLAG,
 }
-ISOTHERM = {"kernel": _TEXT, "nbound": _NUMBERS, "batch": _NAMES, "loading_basis": _TEXT} | _READING
-FEED = {"steps": _NUMBERS, "flow": _NUMBERS}
+STUDY = {
+    "process": Holds.TEXT,
+    "version": Holds.WHOLE,
+    "components": Holds.NAMES,
+    "model": Holds.TEXT,
+    "kkin": Holds.NUMBERS,
+    **CONVERSION,
+    "set": Holds.TABLE,
+    "free": Holds.SEVERAL_FORMS,
+    "isotherm": Holds.TABLE,
+    "experiment": Holds.SEVERAL_FORMS,
+    "accuracy": Holds.NUMBER,
+    "max_iterations": Holds.WHOLE,
+}
+ISOTHERM = {"kernel": Holds.TEXT, "nbound": Holds.NUMBERS, "batch": Holds.NAMES, **CONVERSION, **READING}
+FEED = {"steps": Holds.NUMBERS, "flow": Holds.NUMBERS}
 FREE = {
-    "start": _NUMBERS,
-    "lower": _NUMBERS,
-    "upper": _NUMBERS,
-    "prior": _NUMBERS,
-    "per_experiment": "true or false",
-    "experiments": _NAMES,
+    "start": Holds.NUMBERS,
+    "lower": Holds.NUMBERS,
+    "upper": Holds.NUMBERS,
+    "prior": Holds.NUMBERS,
+    "per_experiment": Holds.FLAG,
+    "experiments": Holds.NAMES,
 }
 EXPERIMENT = {
-    "name": _TEXT,
-    "process": _TEXT,
-    "feed": _TABLE,
-    "set": _TABLE,
-    "data": _TEXT,
-    "curves": _NAMES,
-    "axis": _TEXT,
-    "axis_unit": _TEXT,
-    "injection": _NUMBER,
-    "window": _NUMBERS,
-    "detector": None,
-    "gain": _NUMBERS,
-    "baseline": _NUMBERS,
-    "std": _NUMBERS,
-} | _READING
+    "name": Holds.TEXT,
+    "process": Holds.TEXT,
+    "feed": Holds.TABLE,
+    "set": Holds.TABLE,
+    "data": Holds.TEXT,
+    "curves": Holds.NAMES,
+    "axis": Holds.TEXT,
+    "axis_unit": Holds.TEXT,
+    "injection": Holds.NUMBER,
+    "window": Holds.NUMBERS,
+    "detector": Holds.SEVERAL_FORMS,
+    "gain": Holds.NUMBERS,
+    "baseline": Holds.NUMBERS,
+    "std": Holds.NUMBERS,
+    **READING,
+}
+
+_TYPES = {
+    Holds.TEXT: (str,),
+    Holds.FLAG: (bool,),
+    Holds.WHOLE: (int,),
+    Holds.NUMBER: (int, float),
+    Holds.NUMBERS: (int, float),
+    Holds.NAMES: (str,),
+    Holds.TABLE: (dict,),
+}
 
 
-def _is(kind: str, value: Any) -> bool:
-    if kind in (_NUMBERS, _NAMES) and isinstance(value, list):
-        return bool(value) and all(_is(kind, each) and (kind == _NUMBERS or isinstance(each, str)) for each in value)
-    types = {_TEXT: (str,), _NAMES: (str,), _WHOLE: (int,), _TABLE: (dict,), "true or false": (bool,)}
-    return type(value) in types.get(kind, (int, float))
+def _fits(value: object, holds: Holds) -> bool:
+    if holds is Holds.SEVERAL_FORMS:
+        return True
+    if holds is Holds.NUMBERS and isinstance(value, list):  # lists of numbers may be nested, as a feed's steps are
+        return bool(value) and all(_fits(each, holds) for each in value)
+    if holds is Holds.NAMES and isinstance(value, list):
+        return bool(value) and all(isinstance(each, str) for each in value)
+    return type(value) in _TYPES[holds]
 
 
-def checked_table(table: Any, keys: dict[str, Any], place: str) -> dict[str, Any]:
+def checked_table(table: object, keys: Mapping[str, Holds], place: str) -> TomlTable:
     """The table, if it has only these keys and each holds the right kind of value."""
     if not isinstance(table, dict):
         raise InputError(f"{place} must be a table with the keys {', '.join(keys)}.")
     for key, value in table.items():
         if key not in keys:
-            # TOML gives every key to the last header above it.
-            misplaced = key in STUDY and keys is not STUDY
-            hint = (
-                "Move it to the top of the file, above the first [table]."
-                if misplaced
-                else suggestion(key.lower(), keys)
-            )
+            hint = suggestion(key.lower(), keys)
+            if key in STUDY and keys is not STUDY:  # TOML gives every key to the last header above it
+                hint = "Move it to the top of the file, above the first [table]."
             raise InputError(f'{place} has an unknown key "{key}". {hint}')
-        if keys[key] and not _is(keys[key], value):
+        if not _fits(value, keys[key]):
             raise InputError(f'{place}: "{key}" must be {keys[key]}, not {value!r:.60}.')
     return table
 
 
-def paths(table: dict[str, Any], options: bool) -> Iterator[tuple[str, Any]]:
-    """The entries under their dotted paths, which TOML nests. With `options`, each entry is itself a table."""
+def picked(table: TomlTable, *keys: str) -> TomlTable:
+    """Those of `keys` that the table has, with their values."""
+    return {key: table[key] for key in keys if key in table}
+
+
+def dotted_entries(table: TomlTable, *, are_tables: bool) -> Iterator[tuple[str, Any]]:
+    """The entries under their dotted paths, such as `column.porosity`, which TOML turns into nested tables.
+
+    If the entries themselves `are_tables`, a table is part of a path only if it holds nothing but tables.
+    """
     for key, value in table.items():
-        if (
-            isinstance(value, dict)
-            and value
-            and (not options or all(isinstance(each, dict) for each in value.values()))
-        ):
-            yield from ((f"{key}.{path}", each) for path, each in paths(value, options))
+        is_nested = isinstance(value, dict) and bool(value)
+        if is_nested and are_tables:
+            is_nested = all(isinstance(each, dict) for each in value.values())
+        if is_nested:
+            yield from ((f"{key}.{path}", each) for path, each in dotted_entries(value, are_tables=are_tables))
         else:
             yield key, value
 
 
 def listed(value: Any) -> list[Any]:
+    """A key that may hold one value or a list, as a list."""
     return value if isinstance(value, list) else [value]
 
 
-def read_toml(path: PathLike) -> dict[str, Any]:
+def read_toml(path: PathLike) -> TomlTable:
     try:
         return tomllib.loads(read_bytes(path, MAX_BYTES).decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -110,5 +146,5 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path} is nested too deeply. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{Path(path)} is not valid TOML: {error}. Put text in straight quotes, and write 0.5 and a/b.csv."
+            f"{path} is not valid TOML: {error}. Put text in straight quotes, and write 0.5 and a/b.csv."
         ) from None

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 
-from examples.make_examples import column
+from examples.make_examples import column, for_cadet_5
 
 
 def saturating(feed, initial=None):
@@ -35,6 +35,10 @@ def saturating(feed, initial=None):
     tree["solver"]["sections"].update(SECTION_TIMES=[0.0, 1e5, 2e5], SECTION_CONTINUITY=[1])
     tree["solver"]["time_integrator"].update(ABSTOL=1e-7, RELTOL=1e-7)
     return tree
+
+
+def in_layout(tree, version):
+    return for_cadet_5(tree) if version == 5 else tree
 
 
 def held(cadet_cli, path):

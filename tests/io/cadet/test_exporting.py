@@ -3,12 +3,15 @@ import pytest
 
 import gprjax
 from gprjax.binding import Binding, Isotherm, Langmuir
+from gprjax.binding.distillation.search import DistillationError
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.io.cadet.exporting.export import export
 from gprjax.io.cadet.tree import read_tree, write_tree
 from gprjax.kernels import MLP, RBF, Linear
-from tests.io.cadet.saturation import held, saturating
+from tests.io.cadet.saturation import held, in_layout, saturating
+from tests.io.cadet.trees import edited, sample
+from tests.support.cadet import error, run_cadet, run_tree
 
 FORMS = {
     "rbf": lambda s: RBF(30 * s, 1.7 * s),
@@ -33,11 +36,12 @@ def plain(n=1, form="mlp", units=("", "")):
 
 
 @pytest.fixture
-def put(tmp_path):
-    """Export into a saturating column. Gives the report and the path."""
+def put(tmp_path, request):
+    """Export into a saturating column, in the layout of the test's `cadet_version`. Gives the report and the path."""
+    version = request.getfixturevalue("cadet_version") if "cadet_version" in request.fixturenames else 6
 
     def run(model, feed=FEED[:1], tree=None, suffix=".json", **options):
-        write_tree(source := tmp_path / f"column{suffix}", tree or saturating(feed))
+        write_tree(source := tmp_path / f"column{suffix}", in_layout(tree or saturating(feed), version))
         options = {"kkin": 1.0} | options
         return export(model, out := tmp_path / f"out{suffix}", into=source, **options), out
 
@@ -45,39 +49,42 @@ def put(tmp_path):
 
 
 def particle(tree):
-    return tree["model"]["unit_001"]["particle_type_000"]
+    return tree["model"]["unit_001"].get("particle_type_000", tree["model"]["unit_001"])
 
 
 @pytest.mark.parametrize("n", [1, 2])
 @pytest.mark.parametrize("form", FORMS)
-def test_cadet_holds_the_predicted_loading(cadet_cli, put, form, n):
+def test_cadet_holds_the_predicted_loading(cadet_cli, cadet_version, put, form, n):
     isotherm = plain(n, form)
     for suffix in (".json", ".h5"):
         report, out = put(isotherm, FEED[:n], suffix=suffix)
         assert report.exact
+        assert f"CADET {cadet_version}." in report.notes[-1]
         np.testing.assert_allclose(held(cadet_cli, out), isotherm(FEED[:n]), rtol=1e-6)
 
 
-def test_gaps_noise_by_row_mixed_sums_and_another_order_stay_exact(cadet_cli, put):
+def test_gaps_noise_by_row_mixed_sums_and_another_order_stay_exact(cadet_cli, cadet_version, put):
     c, q = table(2)
     q[3, 0] = np.nan
     isotherm = Isotherm([Linear(3), MLP(40, 0.8, 0.3)], c, q, np.linspace(0.01, 0.1, 24).reshape(12, 2))
-    report, out = put(isotherm, FEED[::-1], components=["c_2", "c_1"], kinetic=[False, True])
+    report, out = put(isotherm, FEED[::-1], components=["c_2", "c_1"])
     assert report.exact
+    assert not gprjax.cadet.load_binding(out).isotherm.std(FEED).any()  # its targets are no longer the measured ones
     np.testing.assert_allclose(held(cadet_cli, out)[::-1], isotherm(FEED), rtol=1e-6)
 
 
-def test_a_salt_gets_an_empty_state_and_two_sites_become_one(cadet_cli, put):
+def test_a_salt_gets_an_empty_state_and_two_sites_become_one(cadet_cli, cadet_version, put):
     c, q = table(2)
     isotherm, tree = Isotherm(MLP(40, 0.8, 0.3), c, q[:, 1], 0.01, [0, 1]), saturating(FEED)
     particle(tree).update(NBOUND=[1, 2], INIT_CS=[1200.0, 0.25, 0.5], SURFACE_DIFFUSION=[0, 1e-12, 2e-12])
     _, out = put(isotherm, tree=tree)
     written = particle(read_tree(out))
-    assert (written["NBOUND"], written["INIT_CS"], written["SURFACE_DIFFUSION"]) == ([1, 1], [0, 0.75], [0, 1e-12])
+    keys = ("INIT_Q", "PAR_SURFDIFFUSION") if cadet_version == 5 else ("INIT_CS", "SURFACE_DIFFUSION")
+    assert [written[key] for key in ("NBOUND", *keys)] == [[1, 1], [0, 0.75], [0, 1e-12]]
     np.testing.assert_allclose(held(cadet_cli, out), [0, isotherm(FEED)[0]], rtol=1e-6, atol=1e-9)
 
 
-def test_particles_that_did_not_bind_before(cadet_cli, put):
+def test_particles_that_did_not_bind_before(cadet_cli, cadet_version, put):
     tree = saturating(FEED)
     for key in ("adsorption", "NBOUND", "INIT_CS"):
         del particle(tree)[key]
@@ -122,9 +129,9 @@ def test_basis_and_units(put, form, units, options, c_factor, q_factor):
 
 def test_rates_come_from_the_argument_the_model_or_the_file(put):
     tree = saturating(FEED)
-    particle(tree)["adsorption"] = {"GPR_KKIN": [7, 8], "IS_KINETIC": [1, 0], "MLP_VARIANCE": 3}
+    particle(tree)["adsorption"] = {"GPR_KKIN": [7, 8], "IS_KINETIC": 0, "MLP_VARIANCE": 3}
     for model, kkin, rates, modes in [
-        (plain(2), None, [7, 8], [1, 0]),
+        (plain(2), None, [7, 8], 0),
         (Binding(plain(2), [2, 3]), None, [2, 3], 1),
         (Binding(plain(2), [2, 3]), 5, [5, 5], 1),
     ]:
@@ -144,7 +151,7 @@ def test_an_older_file_runs_once_upgraded(cadet_cli, put):
     bed = tree["model"]["unit_001"]
     bed["COL_LENGTH"] = bed.pop("BED_LENGTH")
     del bed["GEOMETRY"], bed["FORWARD_FLOW"]
-    assert "--upgrade" in put(plain(), tree=tree)[0].summary()
+    assert "CADET 6.0.0a4 runs this file. For 6.0.0a5, add --upgrade" in put(plain(), tree=tree)[0].summary()
     np.testing.assert_allclose(held(cadet_cli, put(plain(), tree=tree, upgrade=True)[1]), plain()(FEED[:1]), rtol=1e-6)
 
 
@@ -180,7 +187,7 @@ def test_refusals_name_the_remedy(put, tmp_path, model, options, message):
 IMPURE = Langmuir([30.0, 0.25], [1.0, 200.0]), FEED * [1, 0.01]
 
 
-def test_an_impuritys_unit_is_changed_throughout_and_cadet_holds_the_reported_error(cadet_cli, put):
+def test_an_impuritys_unit_is_changed_throughout_and_cadet_holds_the_reported_error(cadet_cli, cadet_version, put):
     isotherm, feed = IMPURE
     report, out = put(isotherm, tree=saturating(feed, initial=feed / 2), rescale=True)
     assert (report.exact, report.error <= 1e-3) == (False, True)
@@ -193,11 +200,17 @@ def test_an_impuritys_unit_is_changed_throughout_and_cadet_holds_the_reported_er
     again = export(isotherm, out, into=out)
     np.testing.assert_allclose(again.binding.isotherm(FEED), report.binding.isotherm(FEED), rtol=1e-3)
     assert read_tree(out)["model"]["unit_000"] == written["model"]["unit_000"]
+    # So does a model that takes the binding's place, and the binding can be had in the original units.
+    replaced = gprjax.cadet.read(out, isotherm)
+    np.testing.assert_allclose(replaced.binding.isotherm(FEED), factors * isotherm(feed), rtol=1e-9)
+    assert replaced.names == ("c_1", "c_2 (0.01)")
+    original = gprjax.cadet.load_binding(out, rescaled=False).isotherm
+    assert np.all(np.abs(original(feed) - isotherm(feed)) <= again.error * largest)
 
 
 def test_a_failed_approximation_names_the_option_to_rescale(put, monkeypatch):
     def fail(*args, **options):
-        raise ConvergenceError("It came no closer than 0.2. Narrow the range.")
+        raise DistillationError("It came no closer than 0.2.")
 
     monkeypatch.setattr("gprjax.io.cadet.exporting.export.distil", fail)
     with pytest.raises(ConvergenceError, match=r"no closer than 0\.2\. Nothing was written.*--rescale"):
@@ -209,3 +222,60 @@ def test_reactions_prevent_rescaling(put):
     tree["model"]["unit_001"]["NREAC_LIQUID"] = 1
     with pytest.raises(InputError, match="NREAC_LIQUID depends on the units"):
         put(IMPURE[0], tree=tree, rescale=True)
+
+
+def test_states_of_both_kinds_are_written_only_where_cadet_reads_them_rightly(cadet_version, put):
+    binding = Binding(plain(2), [0.01, 0.02], kinetic=[False, True])
+    tree = sample("extra_coeff")
+    if cadet_version == 6:
+        with pytest.raises(InputError, match="opposite ways"):
+            put(binding, tree=tree, kkin=None)
+    else:
+        out = put(binding, tree=tree, kkin=None)[1]
+        assert error(gprjax.simulate(gprjax.cadet.read(out)).outlet, run_tree(read_tree(out))[0]) < 1e-4
+
+
+POROSITY = {"SENS_NAME": ["COL_POROSITY"], "SENS_COMP": [-1], "SENS_BOUNDPHASE": [-1]}
+LEFTOVERS = {
+    "a numbered group": ("export_numbered_group", {}),
+    "surface diffusion": ("export_surface_diffusion", {}),
+    "surface diffusion by section": ("export_surface_diffusion", {"unit/PAR_SURFDIFFUSION": [1e-11] * 4}),
+    "no binding": (
+        "export_surface_diffusion",
+        {"unit/ADSORPTION_MODEL": "NONE", "unit/NBOUND": [0, 0], "unit/INIT_Q": None, "unit/PAR_SURFDIFFUSION": [0.0]},
+    ),
+    "states with the grid": ("export_surface_diffusion", {"unit/NBOUND": None, "unit/discretization/NBOUND": [0, 1]}),
+    "sensitivities": ("export_sensitivities", {}),
+    "a tank": ("cstr_liquid_porosity", {"unit/NBOUND": [0, 1], "unit/adsorption_000": {"IS_KINETIC": 1}}),
+    "from CADET-Process": ("two_pump_gradient", {}),
+}
+
+
+@pytest.mark.parametrize("case", LEFTOVERS)
+def test_whatever_the_old_binding_left_behind_cadet_runs_the_export(cadet_version, tmp_path, case):
+    tree = edited(sample(LEFTOVERS[case][0]), LEFTOVERS[case][1])
+    write_tree(tmp_path / "old.json", tree)
+    report = export(plain(2), tmp_path / "new.json", into=tmp_path / "old.json", kkin=0.5)
+    if f"CADET {cadet_version}." not in report.notes[-1]:
+        with pytest.raises(RuntimeError, match="CADET failed"):
+            run_tree(read_tree(tmp_path / "new.json"), version=cadet_version)
+        return
+    outlet = run_tree(read_tree(tmp_path / "new.json"), version=cadet_version)[0]
+    replaced = gprjax.cadet.read(tmp_path / "old.json", plain(2), kkin=0.5)
+    assert error(run_cadet(replaced, cadet_version), outlet) < 1e-4
+
+
+def test_only_the_old_bindings_sensitivities_are_removed(cadet_cli, cadet_version, put):
+    tree = sample("export_sensitivities")
+    tree["sensitivity"] |= {"NSENS": 2, "param_001": tree["sensitivity"]["param_000"] | POROSITY}
+    report, out = put(plain(2), tree=tree, suffix=".h5")
+    assert "Removed the sensitivities by MCL_KA" in report.summary()
+    written = read_tree(out)["sensitivity"]
+    assert (written["NSENS"], written["param_000"]["SENS_NAME"], "param_001" in written) == (1, ["COL_POROSITY"], False)
+    cadet_cli(out)
+
+
+@pytest.mark.parametrize("key", ["unit/INIT_STATE", "model/INIT_STATE_Y", "particle/NREAC_SOLID"])
+def test_what_cannot_follow_new_bound_states_is_refused(put, key):
+    with pytest.raises(InputError, match=f"{key.partition('/')[2]} .* old bound states"):
+        put(plain(2), tree=edited(saturating(FEED), {"particle/NBOUND": [0, 1], key: 1}))

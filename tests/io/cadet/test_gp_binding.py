@@ -5,7 +5,7 @@ import pytest
 
 import gprjax
 from gprjax.core.errors import InputError
-from gprjax.io.cadet.gp_binding import binding_keys, read_adsorption
+from gprjax.io.cadet.gp_binding import gp_binding_keys, read_adsorption
 from gprjax.io.cadet.tree import Group, read_tree
 
 GROUP = {
@@ -25,9 +25,9 @@ GROUP = {
 
 
 def test_suffixes_and_the_squared_lengthscale():
-    binding = read_adsorption(Group(GROUP, "f"))
+    binding = read_adsorption(Group(GROUP, "f"), 6)
     assert [(float(k.variance), float(k.lengthscale)) for k in binding.isotherm.kernels] == [(5, 2), (5, 3)]
-    written = binding_keys(binding)["adsorption"]
+    written = gp_binding_keys(binding, 6)["adsorption"]
     assert (written["RBF_LENGTHSCALE_BND_001"], written["RBF_VARIANCE_BND_001"]) == (9, 5)
     assert "RBF_VARIANCE" not in written
 
@@ -45,7 +45,7 @@ def test_suffixes_and_the_squared_lengthscale():
 )
 def test_broken_groups(change, message):
     with pytest.raises(InputError, match=message):
-        read_adsorption(Group(GROUP | change, "f"))
+        read_adsorption(Group(GROUP | change, "f"), 6)
 
 
 @pytest.mark.parametrize(("case", "offset"), [("MLP_7", 0.82364437), ("RBF_15", 24.7369), ("2comp*", 0)])
@@ -60,3 +60,10 @@ def test_cadets_own_bindings_read_and_write_back(shared, tmp_path, case, offset)
         old, new = (tree["model"]["unit_001"]["particle_type_000"].pop("adsorption") for tree in trees)
         np.testing.assert_array_equal(np.ravel(old["CS_VALS"]), new["CS_VALS"])
         assert len({json.dumps(tree, default=np.ndarray.tolist) for tree in trees}) == 1
+
+
+def test_an_approximation_from_before_the_marker_is_known_by_its_noise():
+    mlp = {"KERNEL": "MLP", "MLP_VARIANCE": 1, "MLP_WEIGHT_VARIANCE": 9, "MLP_BIAS_VARIANCE": 1}
+    assert read_adsorption(Group(GROUP | mlp, "f"), 6).isotherm.std([1, 1]).all()
+    distilled = read_adsorption(Group(GROUP | mlp | {"GAUSSIAN_NOISE_VARIANCE": 1}, "f"), 6)
+    assert not distilled.isotherm.std([1, 1]).any()

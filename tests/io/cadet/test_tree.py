@@ -18,16 +18,21 @@ def test_json_to_hdf5_and_back(tmp_path):
     assert json.loads((tmp_path / "a.json").read_text()) == {"input": TREE}
 
 
-def test_rewriting_keeps_what_the_tree_does_not_hold(tmp_path):
+def test_rewriting_keeps_what_the_tree_does_not_hold_except_old_results(tmp_path):
     with h5py.File(path := tmp_path / "a.h5", "w") as file:
         file.create_dataset("input/A", data=np.arange(4, dtype="i4"), compression="gzip").attrs["note"] = "kept"
-        file["input/B"], file["input/GONE"], file["output/C"] = 1.0, 1, 2.0
+        file["input/B"], file["input/GONE"], file["notes/C"] = 1.0, 1, 2.0
+        file["output/solution/X"], file["meta/TIME_SIM"] = 3.0, 4.0
     tree = read_tree(path)
     del tree["GONE"]
     write_tree(path, tree | {"B": 5.0}, like=path)
     with h5py.File(path) as file:
-        assert (file["input/A"].attrs["note"], file["input/A"].dtype, file["output/C"][()]) == ("kept", "i4", 2.0)
+        assert (file["input/A"].attrs["note"], file["input/A"].dtype, file["notes/C"][()]) == ("kept", "i4", 2.0)
         assert (list(file["input"]), file["input/B"][()]) == (["A", "B"], 5.0)
+        assert list(file) == ["input", "notes"]
+    (path := tmp_path / "a.json").write_text('{"input": {"A": 1}, "output": {"X": 3}, "notes": "kept"}')
+    write_tree(path, {"A": 2}, like=path)
+    assert json.loads(path.read_text()) == {"input": {"A": 2}, "notes": "kept"}
 
 
 def _virtual(group, other):
@@ -68,8 +73,9 @@ def test_an_hdf5_file_leads_nowhere_else(tmp_path, build, message):
         (b'{"a": 1,}', "line 1"),
         (b"\x89HDF\r\n\x1a\n cut", "damaged"),
         (b"[" * 99 + b"]" * 99, "nested"),
+        (b'{"A": 1, "A": 2}', '"A" stands twice'),
     ],
-    ids=["list", "comma", "cut", "deep"],
+    ids=["list", "comma", "cut", "deep", "repeated"],
 )
 def test_broken_files(tmp_path, content, message):
     (path := tmp_path / "a.json").write_bytes(content)

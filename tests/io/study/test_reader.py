@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import gprjax
+from gprjax.io.cadet.tree import write_tree
 from gprjax.io.study.results import stems
+from tests.io.cadet.trees import edited, sample
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "study"
 HEAD = 'process = "column.json"\nfree = ["porosity"]\n'
@@ -89,6 +91,8 @@ def test_a_unicorn_export_is_named_directly(read, shared):
         (HEAD + '[[experiment]]\ndata = "absent.csv"', "Cannot read"),
         ('process = "column.json"\n' + RUN, "nothing is to be estimated"),
         (HEAD, "needs from 1"),
+        (HEAD + "version = 4\n" + RUN, "version must be 5"),
+        (HEAD + "[isotherm]\ndensity = 1.2\n" + RUN, '"density" is for "batch"'),
         ("process = column.json", "not valid TOML"),
         pytest.param("a = " + "[" * 100_000, "nested too deeply|not valid TOML", id="nested"),
     ],
@@ -101,3 +105,21 @@ def test_a_mistake_is_named(read, text, message):
 def test_experiments_names_become_distinct_plain_file_names(read):
     study = read(HEAD + "".join(f'{RUN}name = "{name}"\n' for name in ("../a", "A", "=1+1")))
     assert stems(study.experiments) == ["1_a", "2_A", "3_1_1"]
+
+
+def test_a_model_and_batch_data_take_the_order_of_the_components_names(read, tmp_path):
+    write_tree(tmp_path / "column.json", sample("extra_coeff"))
+    labels = gprjax.Labels(*(tuple(gprjax.Label(f"{x}_{name}") for name in "BA") for x in "cq"))
+    gprjax.save(tmp_path / "m.gprjax", gprjax.Binding(gprjax.LinearIsotherm([2.0, 3.0], labels=labels), [0.2, 0.3]))
+    (tmp_path / "batch.csv").write_text("c_B,c_A,q_B,q_A\n1,0.5,2,1.5\n2,0.1,4,0.3\n0.2,1,0.4,3\n")
+    text = HEAD + 'components = ["A", "B"]\nmodel = "m.gprjax"\n[isotherm]\nbatch = "batch.csv"\n' + RUN
+    study = read(text, "t,A,B\n1,0,0\n2,1,1\n")
+    binding, batch = study.experiments[0].process.binding, study.isotherm["batch"]
+    np.testing.assert_allclose([binding.isotherm([1, 1]), binding.kkin], [[3, 2], [0.3, 0.2]])
+    np.testing.assert_allclose(batch.q, batch.c * [3, 2])
+
+
+def test_a_rescaled_file_is_no_process_for_measurements(read, tmp_path):
+    write_tree(tmp_path / "column.json", edited(sample("extra_coeff"), {"adsorption/GPRJAX_RESCALED": [1, 100]}))
+    with pytest.raises(gprjax.InputError, match="no longer matches the measurements"):
+        read(HEAD + RUN)

@@ -1,12 +1,11 @@
 """A plain GP in other units is a plain GP again, as long as all its concentrations change alike."""
 
-from typing import Any
-
-import jax
 import numpy as np
+from jaxtyping import Array
 
 from gprjax.binding import Isotherm
 from gprjax.binding.converted import Converted
+from gprjax.core.checks import on_device
 from gprjax.io.cadet.gp_binding import obstacle
 from gprjax.kernels import MLP, RBF, Kernel, Linear, Sum
 
@@ -22,20 +21,28 @@ def why_inexact(target: Converted) -> str | None:
 
 def as_plain(target: Converted) -> Isotherm:
     """The same function as a plain GP, where nothing makes that inexact."""
-    inner: Any = target.isotherm
-    data: Any = target.data
+    inner, data = target.isotherm, target.data
+    assert isinstance(inner, Isotherm) and data is not None
     stretch, gains = float(np.asarray(target.c_scale)[0]), np.asarray(target.gains)
     kernels = [_scaled(inner.kernels[state], stretch, gain) for state, gain in zip(target.states, gains, strict=True)]
     noise = np.asarray(inner.noise_variance)[..., target.states] * gains**2
-    return Isotherm(kernels, data.c, data.q, noise, target.nbound, labels=target.labels)
+    targets = np.asarray(inner.q)[:, target.states] * gains
+    return type(inner)(kernels, data.c, targets, noise, target.nbound, labels=target.labels)
 
 
-def _scaled(kernel: Any, stretch: float, gain: float) -> Kernel:
+def _scaled(kernel: Kernel, stretch: float, gain: float) -> Kernel:
     """The kernel of `gain * f(x / stretch)`."""
     if isinstance(kernel, Sum):
         return Sum(_scaled(kernel.left, stretch, gain), _scaled(kernel.right, stretch, gain))
-    host: Any = jax.device_get(kernel)
-    variance = host.variance * gain**2
+    assert isinstance(kernel, MLP | RBF | Linear)
+    variance = _times(kernel.variance, gain**2)
     if isinstance(kernel, MLP):
-        return MLP(variance, host.weight_variance / stretch**2, host.bias_variance)
-    return RBF(variance, host.lengthscale * stretch) if isinstance(kernel, RBF) else Linear(variance / stretch**2)
+        return MLP(variance, _times(kernel.weight_variance, stretch**-2), kernel.bias_variance)
+    if isinstance(kernel, RBF):
+        return RBF(variance, _times(kernel.lengthscale, stretch))
+    return Linear(_times(variance, stretch**-2))
+
+
+def _times(value: Array, factor: float) -> Array:
+    """The product, taken in NumPy, since JAX would compile it first."""
+    return on_device(np.asarray(value) * factor)

@@ -1,79 +1,94 @@
-"""A process as a file that CADET 6 runs."""
+"""A process as a file that CADET 5 or CADET 6 runs."""
 
 import logging
-from typing import Any
 
 import numpy as np
+from jaxtyping import Array
 
 from gprjax.binding import Binding, distil
-from gprjax.column import Column, Grid, Process, Tank, Tubing, refine, simulate
-from gprjax.column.model.units import Unit
+from gprjax.column import Column, Feed, Grid, Process, Solver, Tank, Tubing, simulate
 from gprjax.column.space.initial import starting_values
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.gp_binding import check_states, obstacle
-from gprjax.io.cadet.grids import LINEAR_SOLVER, axial_keys, radial_keys
-from gprjax.io.cadet.laws import as_law, law_keys
+from gprjax.io.cadet.laws import as_cadet_law, law_keys
 from gprjax.io.cadet.tree import COEFFICIENTS, Tree, check_suffix, write_tree
+from gprjax.io.cadet.versions import Version, checked_version, name_in
+from gprjax.io.cadet.writing.grids import LINEAR_SOLVER, axial_keys, on_cadets_schemes, radial_keys
 from gprjax.io.files import PathLike, check_outputs
 
+# An approximation covers this much more than the run reaches, and a salt down to this share of its lowest value.
+_ABOVE_THE_RUN, _BELOW_THE_RUN = 1.2, 0.9
+# CADET's integrator gets at most this tolerance, which keeps its error far below that of any grid.
+_LOOSEST_TOLERANCE = 1e-6
 
-def write(path: PathLike, process: Process) -> None:
+InitialState = tuple[Array, Array, Array | None]  # c, c in the pores, and q
+
+
+def write(path: PathLike, process: Process, version: int | None = None) -> None:
     """Write `process` as JSON or HDF5, by the suffix of `path`. The outlet is that of the last unit in the file.
 
-    The grid is the process's own, or else one that `refine` finds for an accuracy of 1e-4. Finite volumes give the
-    same result in CADET. Its Galerkin schemes use other nodes, and need a somewhat finer grid for the same error.
-    An isotherm that CADET cannot hold exactly is distilled over the concentrations that the run reaches.
+    `version` is 5, for CADET 5.2, or 6. By default it is that of the file that the process came from, or else 6.
+
+    The grid is one on which CADET is as accurate as the process's own solver. A process without a solver gets an
+    accuracy of 1e-4. An isotherm that CADET cannot hold exactly is distilled over the concentrations that the run
+    reaches.
     """
     if not isinstance(process, Process):
         raise InputError(f"write(path, process) needs a Process, not {type(process).__name__}.")
+    version = version_for(process, version)
     check_outputs([path])
     as_hdf5 = check_suffix(path)
-    write_tree(path, process_tree(_within_reach(process)), root="input" if as_hdf5 else "")
+    process = _with_writable_binding(process)
+    _laws(process, version)  # a binding that cannot be written is refused before the search for a grid
+    process = on_cadets_schemes(process, version)
+    write_tree(path, process_tree(process, version, margin=True), root="input" if as_hdf5 else "")
 
 
-def _within_reach(process: Process) -> Process:
-    """The process with a binding that CADET can hold."""
-    binding = process.binding and as_law(process.binding)
+def version_for(process: Process, version: int | None) -> Version:
+    """The version given, or else that of the file that the process came from, or else 6."""
+    return checked_version((process.cadet_version or 6) if version is None else version)
+
+
+def _with_writable_binding(process: Process) -> Process:
+    binding = None if process.binding is None else as_cadet_law(process.binding)
     if not isinstance(binding, Binding) or obstacle(binding.isotherm) is None:
         return process
     check_states(binding.nbound)
     lowest, highest = np.asarray(simulate(process).reached)
-    lower = np.where(binding.nbound, 0, 0.9 * lowest.clip(0))
-    distilled = distil(binding.isotherm, 1.2 * np.where(highest > 0, highest, highest.max()), lower)
+    lower = np.where(binding.nbound, 0, _BELOW_THE_RUN * lowest.clip(0))
+    upper = _ABOVE_THE_RUN * np.where(highest > 0, highest, highest.max())
+    distilled = distil(binding.isotherm, upper, lower)
     logging.getLogger("gprjax").warning("CADET gets an approximation of the isotherm. %s", distilled.summary())
     return process.with_binding(Binding(distilled.isotherm, binding.kkin, kinetic=binding.kinetic))
 
 
-def process_tree(process: Process) -> Tree:
-    """CADET's `input` group: the inlet, the units in order, and an outlet."""
-    laws = [binding and law_keys(as_law(binding)) for binding in (getattr(u, "binding", None) for u in process.units)]
-    solver = process.solver or refine(process, 1e-4).solver
+def _laws(process: Process, version: Version) -> list[Tree | None]:
+    bindings = [getattr(unit, "binding", None) for unit in process.units]
+    return [None if binding is None else law_keys(binding, version) for binding in bindings]
+
+
+def process_tree(process: Process, version: Version = 6, *, margin: bool = False) -> Tree:
+    """CADET's `input` group: the inlet, the units in order, and an outlet.
+
+    Without a `margin`, Galerkin grids keep their number of points, and are then less accurate in CADET.
+    """
+    process = on_cadets_schemes(process, version) if process.solver is None else process
+    solver, feed = process.solver, process.feed
     assert solver is not None
-    feed, components = process.feed, process.feed.components
-    polynomials = np.pad(feed.coefficients, ((0, 0), (0, 4 - feed.coefficients.shape[1]), (0, 0)))
-    inlet = {f"sec_{i:03d}": dict(zip(COEFFICIENTS, rows, strict=True)) for i, rows in enumerate(polynomials)}
-    units = [
-        {"UNIT_TYPE": "INLET", "INLET_TYPE": "PIECEWISE_CUBIC_POLY", **inlet},
-        *map(_unit, process.units, solver.grids, laws, starting_values(process)),
-        {"UNIT_TYPE": "OUTLET"},
-    ]
-    flows = np.asarray(feed.flow).reshape(-1)
-    switches = {
-        f"switch_{section:03d}": {
-            "SECTION": section,
-            "CONNECTIONS": np.array([[i, i + 1, -1, -1, flow] for i in range(len(units) - 1)]).ravel(),
-        }
-        for section, flow in enumerate(flows)
-    }
-    switch_times, times = feed.switch_times.copy(), np.asarray(process.times)
-    switch_times[-1] = max(switch_times[-1], times[-1])
-    tolerance, levels = min(float(solver.tolerance), 1e-6), np.abs(polynomials[:, 0]).max(axis=0)
-    smallest = levels[levels > 0].min(initial=1.0)
+    units = [_inlet(feed)]
+    parts = zip(process.units, solver.grids, _laws(process, version), starting_values(process), strict=True)
+    for unit, grid, law, start in parts:
+        if isinstance(unit, Tank):
+            units.append(_tank(unit, law, start, version))
+        else:
+            assert grid is not None
+            units.append(_column(unit, grid, law, start, version, margin))
+    units.append({"UNIT_TYPE": "OUTLET"})
     return {
         "model": {
             "NUNITS": len(units),
-            **{f"unit_{i:03d}": {"NCOMP": components, **unit} for i, unit in enumerate(units)},
-            "connections": {"NSWITCHES": len(switches), "CONNECTIONS_INCLUDE_PORTS": 0, **switches},
+            **{f"unit_{i:03d}": {"NCOMP": feed.components, **unit} for i, unit in enumerate(units)},
+            "connections": _connections(feed, len(units)),
             "solver": dict(LINEAR_SOLVER),
         },
         "return": {
@@ -82,76 +97,127 @@ def process_tree(process: Process) -> Tree:
             "WRITE_SOLUTION_TIMES": 1,
             **{f"unit_{i:03d}": {"WRITE_SOLUTION_OUTLET": 1} for i in range(1, len(units))},
         },
-        "solver": {
-            "NTHREADS": 1,
-            "USER_SOLUTION_TIMES": times,
-            "sections": {
-                "NSEC": len(polynomials),
-                "SECTION_TIMES": switch_times,
-                "SECTION_CONTINUITY": [0] * max(len(polynomials) - 1, 1),
-            },
-            "time_integrator": {
-                "ABSTOL": tolerance * smallest / 100,
-                "RELTOL": tolerance,
-                "ALGTOL": 1e-10,
-                "INIT_STEP_SIZE": 1e-8,
-                "MAX_STEPS": 1_000_000,
-            },
+        "solver": _time_stepping(process, solver),
+    }
+
+
+def _inlet(feed: Feed) -> Tree:
+    given = np.asarray(feed.coefficients)
+    cubics = np.pad(given, ((0, 0), (0, len(COEFFICIENTS) - given.shape[1]), (0, 0)))
+    sections = {f"sec_{i:03d}": dict(zip(COEFFICIENTS, rows, strict=True)) for i, rows in enumerate(cubics)}
+    return {"UNIT_TYPE": "INLET", "INLET_TYPE": "PIECEWISE_CUBIC_POLY", **sections}
+
+
+def _connections(feed: Feed, units: int) -> Tree:
+    """One switch for all sections, or one for each: the only two forms that CADET runs as its manual says."""
+    switches = {
+        f"switch_{section:03d}": {
+            "SECTION": section,
+            "CONNECTIONS": np.array([[i, i + 1, -1, -1, flow] for i in range(units - 1)]).ravel(),
+        }
+        for section, flow in enumerate(np.asarray(feed.flow).reshape(-1))
+    }
+    return {"NSWITCHES": len(switches), "CONNECTIONS_INCLUDE_PORTS": 0, **switches}
+
+
+def _time_stepping(process: Process, solver: Solver) -> Tree:
+    switch_times, times = np.array(process.feed.switch_times), np.asarray(process.times)
+    switch_times[-1] = max(switch_times[-1], times[-1])  # CADET crashes on a time that rounding put past the end
+    sections = len(switch_times) - 1
+    tolerance = min(float(solver.tolerance), _LOOSEST_TOLERANCE)
+    levels = np.abs(np.asarray(process.feed.concentrations)).max(axis=0)
+    most_dilute = levels[levels > 0].min(initial=1.0)
+    return {
+        "NTHREADS": 1,
+        "USER_SOLUTION_TIMES": times,
+        "sections": {"NSEC": sections, "SECTION_TIMES": switch_times, "SECTION_CONTINUITY": [0] * max(sections - 1, 1)},
+        "time_integrator": {
+            "ABSTOL": tolerance * most_dilute / 100,
+            "RELTOL": tolerance,
+            "ALGTOL": 1e-10,
+            "INIT_STEP_SIZE": 1e-8,
+            "MAX_STEPS": 1_000_000,
         },
     }
 
 
-def _unit(unit: Unit, grid: Grid | None, law: Tree | None, start: tuple[Any, Any, Any]) -> Tree:
-    c, cp, q = (None if values is None else np.asarray(values) for values in start)
-    components = len(start[0])
+def _per_written_state(values: Array | None, unit: Column | Tank, law: Tree) -> np.ndarray:
+    """CADET's GP binding has a state for every component, also for one that does not bind. That one gets zero."""
+    assert unit.binding is not None
+    written = np.zeros(sum(law["NBOUND"]))
+    written[np.repeat(np.array(unit.binding.nbound) > 0, law["NBOUND"])] = values
+    return written
 
-    def each(values: Any, count: int = components) -> np.ndarray:
-        return np.broadcast_to(values, count).astype(float)
 
-    def per_state(values: Any) -> np.ndarray:
-        """CADET's GP binding has a state for every component, also for one that does not bind."""
-        own = np.array(unit.binding.nbound)  # pyright: ignore
-        written = np.zeros(sum(law["NBOUND"]))  # pyright: ignore
-        written[np.repeat(own > 0, law["NBOUND"])] = values  # pyright: ignore
-        return written
-
-    particle = {**law, "INIT_CS": per_state(q)} if law else {"ADSORPTION_MODEL": "NONE", "NBOUND": [0] * components}
-    if isinstance(unit, Tank):
-        tank = {"UNIT_TYPE": "CSTR", "INIT_LIQUID_VOLUME": float(unit.volume), "INIT_C": c, "USE_ANALYTIC_JACOBIAN": 1}
-        solid = {"NPARTYPE": 1, **particle} if law else {"NPARTYPE": 0}
-        return {**tank, "CONST_SOLID_VOLUME": 0.0 if unit.solid_volume is None else float(unit.solid_volume), **solid}
-
-    assert grid is not None
+def _tank(tank: Tank, law: Tree | None, start: InitialState, version: Version) -> Tree:
+    c, _, q = start
     keys = {
+        "UNIT_TYPE": "CSTR",
+        "INIT_LIQUID_VOLUME": float(tank.volume),
+        "CONST_SOLID_VOLUME": 0.0 if tank.solid_volume is None else float(tank.solid_volume),
+        "INIT_C": np.asarray(c),
+        "USE_ANALYTIC_JACOBIAN": 1,
+        "NPARTYPE": int(law is not None),
+    }
+    if law is not None:
+        # Either program runs a file with tanks only, so the loadings stand under both of their names.
+        loadings = _per_written_state(q, tank, law)
+        keys |= {**law, "INIT_CS": loadings, "INIT_Q": loadings}
+    if version == 5:  # as CADET-Process writes it, which tells such a file's version
+        keys["discretization"] = {"NBOUND": law["NBOUND"] if law else [0] * len(c)}
+    return keys
+
+
+def _column(
+    unit: Column | Tubing, grid: Grid, law: Tree | None, start: InitialState, version: Version, margin: bool
+) -> Tree:
+    """A column or a pipe. CADET 5 has a type of unit for each model, and CADET 6 has flags in the particle's group."""
+    components = len(start[0])
+    particle = _particle(unit, law, start)
+    has_film, has_pore_diffusion = "FILM_DIFFUSION" in particle, "PORE_DIFFUSION" in particle
+    keys: Tree = {
+        "COL_LENGTH": float(unit.length),  # 6.0.0a4 still reads this name
+        "CROSS_SECTION_AREA": float(unit.area),
+        "COL_POROSITY" if has_film else "TOTAL_POROSITY": float(unit.porosity) if isinstance(unit, Column) else 1.0,
+        "COL_DISPERSION": np.broadcast_to(unit.dispersion, components),
+        "COL_DISPERSION_MULTIPLEX": 1,
+        "INIT_C": np.asarray(start[0]),
+        "discretization": axial_keys(grid.axial, margin),
+    }
+    across = radial_keys(grid.radial, version, margin) if has_pore_diffusion and grid.radial else {}
+    if version == 5:
+        lumped = "LUMPED_RATE_MODEL_WITH_PORES" if has_film else "LUMPED_RATE_MODEL_WITHOUT_PORES"
+        keys["discretization"] |= across
+        renamed = {name_in(5, key): value for key, value in particle.items()}
+        return {"UNIT_TYPE": "GENERAL_RATE_MODEL" if has_pore_diffusion else lumped, **keys, **renamed}
+    flags = {f"HAS_{key}": int(key in particle) for key in ("FILM_DIFFUSION", "PORE_DIFFUSION", "SURFACE_DIFFUSION")}
+    return {
         "UNIT_TYPE": "COLUMN_MODEL_1D",
         "GEOMETRY": "AXIAL_FLOW_CYLINDER",
         "FORWARD_FLOW": 1,
-        # 6.0.0a5 reads the first, and earlier versions the second.
         "BED_LENGTH": float(unit.length),
-        "COL_LENGTH": float(unit.length),
-        "CROSS_SECTION_AREA": float(unit.area),
-        "COL_DISPERSION": each(unit.dispersion),
-        "COL_DISPERSION_MULTIPLEX": 1,
-        "INIT_C": c,
+        **keys,
         "NPARTYPE": 1,
-        "discretization": axial_keys(grid.axial),
+        "particle_type_000": flags | particle | ({"discretization": across} if across else {}),
     }
-    if isinstance(unit, Tubing) or unit.film_diffusion is None:
-        porosity = float(unit.porosity) if isinstance(unit, Column) else 1.0
-        return {**keys, "TOTAL_POROSITY": porosity, "particle_type_000": {**particle, "HAS_FILM_DIFFUSION": 0}}
-    particle |= {
-        "HAS_FILM_DIFFUSION": 1,
-        "HAS_PORE_DIFFUSION": int(unit.pore_diffusion is not None),
-        "HAS_SURFACE_DIFFUSION": int(unit.surface_diffusion is not None and law is not None),
-        "PAR_RADIUS": each(unit.particle_radius, 1).item(),
-        "PAR_POROSITY": each(unit.particle_porosity, 1).item(),
-        "FILM_DIFFUSION": each(unit.film_diffusion),
-        "INIT_CP": cp,
+
+
+def _particle(unit: Column | Tubing, law: Tree | None, start: InitialState) -> Tree:
+    """The keys of the particle and its binding, under CADET 6's names."""
+    c, in_pores, q = start
+    keys: Tree = {"ADSORPTION_MODEL": "NONE", "NBOUND": [0] * len(c)}
+    if isinstance(unit, Tubing):
+        return keys
+    if law is not None:
+        keys = {**law, "INIT_CS": _per_written_state(q, unit, law)}
+        if unit.surface_diffusion is not None:
+            keys["SURFACE_DIFFUSION"] = _per_written_state(unit.surface_diffusion, unit, law)
+    if unit.particle_radius is not None and unit.particle_porosity is not None:
+        keys["PAR_RADIUS"], keys["PAR_POROSITY"] = float(unit.particle_radius), float(unit.particle_porosity)
+        keys["INIT_CP"] = np.asarray(in_pores)
+    per_component = {
+        "FILM_DIFFUSION": unit.film_diffusion,
+        "PORE_DIFFUSION": unit.pore_diffusion,
+        "PORE_ACCESSIBILITY": unit.pore_accessibility,
     }
-    if unit.pore_accessibility is not None:
-        particle["PORE_ACCESSIBILITY"] = each(unit.pore_accessibility)
-    if unit.pore_diffusion is not None and grid.radial is not None:
-        particle |= {"PORE_DIFFUSION": each(unit.pore_diffusion), "discretization": radial_keys(grid.radial)}
-    if particle["HAS_SURFACE_DIFFUSION"]:
-        particle["SURFACE_DIFFUSION"] = per_state(unit.surface_diffusion)
-    return {**keys, "COL_POROSITY": float(unit.porosity), "particle_type_000": particle}
+    return keys | {key: np.broadcast_to(value, len(c)) for key, value in per_component.items() if value is not None}

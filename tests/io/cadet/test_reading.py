@@ -1,30 +1,23 @@
 import copy
 import json
 
-import jax
 import numpy as np
 import pytest
 
 import gprjax
-from gprjax.binding import Binding, Langmuir, LinearIsotherm
+from gprjax.binding import Langmuir
 from gprjax.column import (
-    Feed,
     FiniteVolumes,
-    Galerkin,
     Grid,
     LinearBinding,
-    Process,
-    Radau,
     Shells,
-    Solver,
-    Tank,
-    Tubing,
 )
 from gprjax.core.errors import InputError
-from gprjax.io.cadet import read, write
+from gprjax.io.cadet import read
 from gprjax.io.cadet.tree import write_tree
 from gprjax.io.cadet.writing.process import process_tree
-from tests.support.cadet import error, on_grid, run_cadet, run_tree
+from tests.io.cadet.trees import assert_same, edit
+from tests.support.cadet import error, on_grid, run_tree
 from tests.support.processes import gp_binding, random_process
 
 CELLS = Grid(FiniteVolumes(8), Shells(3))
@@ -50,54 +43,6 @@ def load(tmp_path):
     return through_a_file
 
 
-def assert_same(one, other):
-    assert jax.tree.structure(one) == jax.tree.structure(other)
-    for a, b in zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True):
-        np.testing.assert_allclose(a, b, rtol=1e-13)
-
-
-def edit(tree, path, value):
-    *groups, key = path.split("/")
-    for group in groups:
-        tree = tree.setdefault(group, {})
-    tree[key] = value
-
-
-@pytest.mark.parametrize("suffix", [".json", ".h5"])
-def test_a_written_file_reads_back_and_runs_in_cadet(tmp_path, cadet_cli, suffix):
-    process = on_grid(random_process("general rate", "steric mass action", True, seed=0), Grid(Galerkin(3), Radau(4)))
-    write(tmp_path / f"case{suffix}", process)
-    again = read(tmp_path / f"case{suffix}")
-    assert [type(unit) for unit in again.units] == [Tank, type(process.column), Tubing]
-    assert_same((again.feed, again.binding, again.times), (process.feed, process.binding, process.times))
-    assert again.solver.grids[1] == process.solver.grids[1]
-    np.testing.assert_allclose(again.upstream[0].initial_c, [80, 0, 0])
-    np.testing.assert_allclose(again.column.initial_q, [600, 0, 0])
-    cadet_cli(tmp_path / f"case{suffix}", tmp_path / "out.h5")
-
-
-@pytest.mark.usefixtures("cadet_cli")
-@pytest.mark.parametrize(
-    "binding",
-    [
-        lambda: Binding(Langmuir([3.0, 2.0], [0.5, 1.0]), 1.0, kinetic=False),
-        lambda: Binding(LinearIsotherm([2.0], nbound=[0, 1]), 0.05),
-    ],
-)
-def test_formula_isotherms_are_written_exactly(binding):
-    process = on_grid(random_process("tank", "none", True, seed=0, extras=False), None, 1e-8).with_binding(binding())
-    assert error(gprjax.simulate(process).outlet, run_cadet(process)) < 1e-5
-
-
-def test_an_isotherm_that_cadet_lacks_is_distilled(tmp_path, caplog):
-    isotherm = Langmuir(3.0, 0.5)
-    tank = Tank(1e-6, solid_volume=1e-6, binding=Binding(isotherm, 0.1), initial_c=2.0)
-    write(tmp_path / "case.json", Process(tank, Feed.closed(50), solver=Solver(None)))
-    c = np.linspace(0, 2, 50)
-    np.testing.assert_allclose(read(tmp_path / "case.json").binding.isotherm(c), isotherm(c), atol=2e-3)
-    assert "approximation" in caplog.text
-
-
 def test_the_three_dialects_agree(tree, load):
     expected, unit = load(tree), tree["model"]["unit_001"]
     unit["COL_LENGTH"] = 99.0
@@ -113,11 +58,10 @@ def test_the_three_dialects_agree(tree, load):
     unit |= {old.get(key, key): value for key, value in particle.items() if not key.startswith("HAS_")}
     unit |= {"UNIT_TYPE": "GENERAL_RATE_MODEL", "REACTION_MODEL": "NONE"}
     del unit["NPARTYPE"], unit["discretization"]["SPATIAL_METHOD"]
-    assert_same(load(tree), expected)
+    assert_same(load(tree), expected.replace(cadet_version=5))
 
 
-@pytest.mark.usefixtures("cadet_cli")
-def test_mixed_inlets_and_cycling_switches_as_in_cadet(load):
+def test_mixed_inlets_and_cycling_switches_as_in_cadet(load, cadet_version):
     tree = process_tree(on_grid(random_process("tank", "none", True, seed=0, extras=False), None, 1e-8))
     model = tree["model"]
     model["NUNITS"], model["unit_003"] = 4, copy.deepcopy(model["unit_000"])
@@ -125,7 +69,7 @@ def test_mixed_inlets_and_cycling_switches_as_in_cadet(load):
     del model["unit_003"]["sec_002"], model["connections"]["switch_002"]
     model["connections"]["NSWITCHES"] = 2
     model["connections"]["switch_000"]["CONNECTIONS"] = [0, 1, -1, -1, 1e-8, 3, 1, -1, -1, 3e-8, 1, 2, -1, -1, 4e-8]
-    assert error(gprjax.simulate(load(tree)).outlet, run_tree(tree)[0]) < 1e-4
+    assert error(gprjax.simulate(load(tree)).outlet, run_tree(tree, version=cadet_version)[0]) < 1e-4
 
 
 def test_a_velocity_stands_in_for_the_area(tree, load):
@@ -177,6 +121,8 @@ def test_what_would_change_the_result_is_refused_by_name(tree, load, path, value
 def test_another_scheme_drops_the_grid_and_says_so(tree, load, caplog):
     edit(tree, f"{UNIT}/discretization/RECONSTRUCTION", "KOREN")
     assert load(tree).solver is None and "KOREN" in caplog.text
+    with pytest.raises(InputError, match=r"RECONSTRUCTION.*--own-grid"):
+        load(tree, own_grid=True)
 
 
 def test_the_users_binding_replaces_an_unsupported_one(tree, load):
