@@ -1,12 +1,14 @@
 """Fit an isotherm to batch data, print a summary, and save the model.
 
-Columns named c, c_A or "C (g/L)" are concentrations; q, q_A or q_A_2 are loadings; q_std is a measured standard
-deviation. Of two columns with other names, the first is the concentration. Columns c0, c, volume and resin give the
-loadings by mass balance. An empty loading is skipped.
+Columns named c, c_A or "C (g/L)" are concentrations; q and q_A are loadings; q_A_2 is a second bound state; q1, q2
+and q3 are replicates; q_std is a measured standard deviation. Of two columns with other names, the first is the
+concentration. Columns c0, c, volume and resin give the loadings by mass balance. An empty loading is skipped. Any other
+column that divides the rows into different curves stops the fit.
 
 examples:
   gprjax fit batch.csv -o model.gprjax --plot fit.png
   gprjax fit plate.xlsx --condition salt -o model.gprjax
+  gprjax fit screen.csv --where "resin=Capto Q" -o model.gprjax
   gprjax fit low.json high.json --condition "salt (M)=0.1,0.5" -o model.gprjax
 """
 
@@ -16,6 +18,7 @@ from contextlib import suppress
 
 from gprjax.cli import progress, say
 from gprjax.cli.options import (
+    add_column_options,
     add_force_option,
     add_table_options,
     assignment,
@@ -25,9 +28,19 @@ from gprjax.cli.options import (
 )
 from gprjax.io.file_kinds import FileKind
 
+_COLUMNS = {
+    "c": "a concentration",
+    "q": "a loading",
+    "std": "a loading's measured standard deviation",
+    "initial": "an initial concentration, for a mass balance",
+    "volume": "the liquid's volume, for a mass balance",
+    "resin": "the resin's mass or volume, for a mass balance",
+    "ignore": "a column to leave out, even if it divides the rows into different curves",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tables", nargs="+", metavar="TABLE", help="CSV, TSV, .xlsx, or ISODB or pyGAPS JSON")
+    parser.add_argument("tables", nargs="+", metavar="TABLE", help="CSV, TSV, Excel, AIF, or ISODB or pyGAPS JSON")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL.gprjax", help="where to save the model")
     parser.add_argument("--plot", metavar="PICTURE", help="draw data, curve, band and residuals (.png, .svg, .pdf)")
     add_force_option(parser)
@@ -46,18 +59,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a column such as salt, pH or temperature to use as a further input; or a name and one level per file",
     )
     parser.add_argument("--no-origin", action="store_true", help="do not add the row c = 0, q = 0 for a plain GP")
-    group = parser.add_argument_group("naming columns", "Give a name or a position from 1. Repeat for several columns.")
-    for option, text in {
-        "c": "a concentration",
-        "q": "a loading",
-        "std": "a loading's measured standard deviation",
-        "initial": "an initial concentration, for a mass balance",
-        "volume": "the liquid's volume, for a mass balance",
-        "resin": "the resin's mass or volume, for a mass balance",
-        "ignore": "a column to leave out",
-    }.items():
-        group.add_argument(f"--{option}", action="extend", nargs="+", default=[], metavar="COLUMN", help=text)
-    group.add_argument("--nbound", type=int, nargs="+", default=[], metavar="N", help="bound states of each component")
+    parser.add_argument(
+        "--nbound",
+        type=int,
+        nargs="+",
+        default=[],
+        metavar="N",
+        help="the number of bound states of each component; any further columns of loadings are replicates",
+    )
+    parser.add_argument(
+        "--component",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="the component of each file, where files hold the pure isotherms of different components",
+    )
+    add_column_options(parser, _COLUMNS)
     add_table_options(parser)
 
 
@@ -73,14 +91,13 @@ def run(args: argparse.Namespace) -> None:
     from gprjax.io.tables.batch import read_batch
 
     check_output_and_plot(args, args.tables, FileKind.MODEL)
-    columns = {
-        name: getattr(args, name) for name in ("c", "q", "std", "initial", "volume", "resin", "ignore", "nbound")
-    }
     batch = read_batch(
         *(table_from(args, path) for path in args.tables),
         conditions=[name for name, levels in args.condition if not levels],
         levels={name: levels for name, levels in args.condition if levels},
-        **columns,
+        components=args.component,
+        nbound=args.nbound,
+        **{option: getattr(args, option) for option in _COLUMNS},
     )
     say(batch.summary())
     with progress("Fitting"):

@@ -19,13 +19,38 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", metavar="MARK", help='"point" or "comma", for tables where 1,234 could be either')
     group.add_argument("--sheet", metavar="NAME", help="a workbook's sheet (default: the first with numbers)")
     group.add_argument("--encoding", metavar="NAME", help="for text other than UTF-8, UTF-16 and Western Windows")
+    group.add_argument(
+        "--where",
+        type=_column_and_value,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="use only the rows with this value; repeat it for further columns, or for further values of one",
+    )
 
 
-def table_from(args: argparse.Namespace, path: Any) -> "Table":
+def _column_and_value(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f'"{text}" must have the form COLUMN=VALUE')
+    return name.strip(), value.strip()
+
+
+def add_column_options(parser: argparse.ArgumentParser, meanings: dict[str, str]) -> None:
+    """One option for each key of `meanings`, which takes any number of columns."""
+    group = parser.add_argument_group("naming columns", "Give a name or a position from 1. Repeat for several columns.")
+    for option, text in meanings.items():
+        group.add_argument(f"--{option}", action="extend", nargs="+", default=[], metavar="COLUMN", help=text)
+
+
+def table_from(args: argparse.Namespace, path: str) -> "Table":
     """The table at `path`, read with the options of `add_table_options`."""
     from gprjax.io.tables.reader import read_table
 
-    return read_table(path, decimal=args.decimal, sheet=args.sheet, encoding=args.encoding)
+    where: dict[str, list[str]] = {}
+    for name, value in args.where:
+        where.setdefault(name, []).append(value)
+    return read_table(path, decimal=args.decimal, sheet=args.sheet, encoding=args.encoding, where=where)
 
 
 def add_force_option(parser: argparse.ArgumentParser) -> None:

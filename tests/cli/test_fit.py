@@ -103,3 +103,17 @@ def test_a_failed_plot_leaves_the_old_model(run, monkeypatch):
     Path("m.gprjax").write_text("old")
     assert "No space" in run("fit", EXAMPLES / "batch.csv", "-o", "m.gprjax", "--plot", "fit.png", status=1).err
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m.gprjax", "old")]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "point", "loadings"),
+    [
+        ("triplicates.csv", [], [1], [69]),
+        ("two_resins.csv", ["--where", "resin=Capto Q"], [1], [66.7]),
+        ("mix_pure_A.json mix_pure_B.json mix_binary.json", [], [1, 1], [10, 30]),
+    ],
+)
+def test_lab_files_give_the_right_model(run, names, options, point, loadings):
+    folder = Path(__file__).parents[1] / "io/tables/inputs/tables"
+    run("fit", *(folder / name for name in names.split()), "-o", "m.gprjax", *options)
+    np.testing.assert_allclose(gprjax.load("m.gprjax")(np.array([point], float))[0], loadings, rtol=0.02)

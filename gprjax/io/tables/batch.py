@@ -1,115 +1,172 @@
-"""Batch measurements, from one table or several, as the arrays that an isotherm is fitted to."""
+"""Reading batch data, under one rule: every row and column is used, is known to have no effect, or stops the run.
 
-import re
+A table passes through these steps, each in a module of its own:
+
+1. `claims` gives each column the role that the user or its name suggests.
+2. `replicates` turns columns that repeat one measurement into rows.
+3. `batch_columns` checks the roles against the numbers, and arrives at one reading.
+4. `mass_balance` gives the loadings, and keeps the initial concentrations.
+5. `batch_rows` leaves out desorption, and makes sure that no other column hides several isotherms.
+6. `batch_joining` puts several files together.
+"""
+
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.io.tables import units
-from gprjax.io.tables.batch_columns import BatchColumns, Choice, find_layout
-from gprjax.io.tables.cells import is_gap
+from gprjax.io.tables import batch_rows
+from gprjax.io.tables.batch_columns import BatchColumns, find_columns
+from gprjax.io.tables.batch_data import Batch
+from gprjax.io.tables.batch_joining import join
+from gprjax.io.tables.claims import ColumnChoice, claims_of
 from gprjax.io.tables.header import parse_label
-from gprjax.io.tables.reader import read_table
-from gprjax.io.tables.roles import condition_step, role_of
-from gprjax.io.tables.table import Table, fold, name_rows
+from gprjax.io.tables.mass_balance import Loadings, loadings_of
+from gprjax.io.tables.reader import TableSource, Where, read_table
+from gprjax.io.tables.replicates import with_replicates_as_rows
+from gprjax.io.tables.roles import allowed_scatter, is_pressure, role_of
+from gprjax.io.tables.table import Table, fold, name_values
+
+__all__ = ["Batch", "complete_fractions", "read_batch"]
 
 Names = str | Sequence[str]
 
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Batch:
-    """Concentrations `c` (rows, components), loadings `q` (rows, states) and `conditions` (rows, conditions).
-
-    `q` is NaN where it was not measured. `std` holds measured standard deviations of `q`, if there are any.
-    """
-
-    c: np.ndarray
-    q: np.ndarray
-    conditions: np.ndarray
-    std: np.ndarray | None
-    nbound: tuple[int, ...]
-    labels: Labels
-    notes: tuple[str, ...]
-
-    def summary(self) -> str:
-        """How the tables were read."""
-        return "\n".join(self.notes)
-
-    __repr__ = summary
-
-    def fit(self, kernel: Any = None, **options: Any) -> Any:
-        """`fit_isotherm` on these data, with their names and units."""
-        from gprjax.binding import fit_isotherm
-
-        conditions = self.conditions if self.conditions.size else None
-        own: Any = {"conditions": conditions, "std": self.std, "labels": self.labels}
-        return fit_isotherm(self.c, self.q, kernel, self.nbound, **(own | options))
+_FILE = "file"
+"""What `ignore` takes to pool files that lie on different curves."""
+_SAME_TEMPERATURE = 0.5
+"""Published temperatures within this many kelvins, such as 298 and 298.15, are the same."""
 
 
 def read_batch(
-    *sources: Any,
+    *sources: TableSource,
     c: Names = (),
     q: Names = (),
     std: Names = (),
     conditions: Names = (),
     levels: Mapping[str, Sequence[float]] | None = None,
+    components: Sequence[str] = (),
     nbound: Sequence[int] = (),
     initial: Names = (),
     volume: Names = (),
     resin: Names = (),
     ignore: Names = (),
-    **reading: str | None,
+    where: Where | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Batch:
-    """Read the batch data in one or more files, frames or `Table`s. `reading` goes to `read_table`.
+    """Read the batch data in one or more files, frames or `Table`s.
 
-    Columns are found by their names unless `c`, `q`, `std`, `initial`, `volume` or `resin` name them. Without loadings,
-    q = (initial - c) volume / resin. `conditions` names columns such as salt or pH, and `levels` gives a condition one
-    value per source, as in {"salt (M)": [0, 0.1]}. Published isotherms at several temperatures get that condition.
+    Columns are found by their names and numbers unless `c`, `q`, `std`, `initial`, `volume` or `resin` name them, and
+    `ignore` leaves some out. Without loadings, q = (initial - c) volume / resin. `nbound` is each component's number of
+    bound states; any further loadings are replicates.
+
+    `conditions` names columns such as salt or pH. `levels` gives a condition one value per source, as in
+    {"salt (M)": [0, 0.1]}, and published isotherms at several temperatures get that condition by themselves.
+    `components` names the component of each source that holds a pure isotherm. The last four options are those of
+    `read_table`.
     """
     if not sources:
         raise InputError("No table was given. Name at least one file.")
-    tables = [read_table(source, **reading) for source in sources]
-    named = (c, q, std, initial, volume, resin, conditions, ignore)
-    fields: list[Any] = [[value] if isinstance(value, str) else list(value) for value in named]
-    choice = Choice(*fields, list(nbound))  # pyright: ignore[reportCallIssue]
+    tables = [read_table(source, decimal=decimal, sheet=sheet, encoding=encoding, where=where) for source in sources]
+    choice = ColumnChoice(
+        c=_listed(c),
+        q=_listed(q),
+        std=_listed(std),
+        initial=_listed(initial),
+        volume=_listed(volume),
+        resin=_listed(resin),
+        conditions=_listed(conditions),
+        ignore=_listed(ignore),
+        nbound=list(nbound),
+    )
     for name, values in (levels or {}).items():
         if len(values) != len(tables):
             raise InputError(f'"{name}" has {len(values)} levels for {len(tables)} files. Give one for each file.')
-        tables = [_with_column(table, parse_label(name), value) for table, value in zip(tables, values, strict=True)]
+        tables = [table.with_column(parse_label(name), value) for table, value in zip(tables, values, strict=True)]
         choice = choice._replace(conditions=[*choice.conditions, name])
-    if len(tables) > 1 and all(table.facts for table in tables):
-        choice = _compare_published(tables, choice, bool(levels))
-    first, *others = (_read_one(table, choice) for table in tables)
-    for batch, table in zip(others, tables[1:], strict=True):
-        first = _join(first, batch, table.source)
-    return first
+    if components and len(components) != len(tables):
+        raise InputError(f"--component has {len(components)} names for {len(tables)} files. Give one for each file.")
+    if len(tables) == 1:
+        return _named(_read_one(tables[0], choice), components[0] if components else "")
+    return _read_several(tables, choice, components, has_levels=bool(levels))
 
 
-def _with_column(table: Table, label: Label, values: Any) -> Table:
-    """`table` with a column added, in place of any of the same name."""
-    kept = [column for column in range(len(table.labels)) if column not in table.matches(label.name)]
-    return replace(
-        table,
-        labels=(*(table.labels[column] for column in kept), label),
-        columns=[*(table.columns[column] for column in kept), np.full(len(table), values, dtype=float)],
-    )
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
-def _compare_published(tables: list[Table], choice: Choice, has_levels: bool) -> Choice:
-    for fact in ("adsorbate",) if has_levels else ("adsorbate", "adsorbent"):
-        kinds = dict.fromkeys(table.facts[fact] for table in tables)
-        if len({fold(kind) for kind in kinds}) > 1:
-            remedy = 'Give each file\'s level, as in --condition "salt (M)=0,0.1".' * (fact == "adsorbent")
-            raise InputError(f"The files differ in their {fact} ({'; '.join(kinds)}). {remedy or 'Fit them apart.'}")
+def _read_several(tables: list[Table], choice: ColumnChoice, components: Sequence[str], has_levels: bool) -> Batch:
+    pools_files = _FILE in choice.ignore
+    if not any(table.matches(_FILE) for table in tables):
+        choice = choice._replace(ignore=[name for name in choice.ignore if name != _FILE])
+    if all(table.facts for table in tables):
+        if not has_levels and not pools_files:
+            _refuse_several_adsorbents(tables)
+        if _need_temperature(tables, choice):
+            choice = choice._replace(conditions=[*choice.conditions, "temperature"])
+        adsorbates = [table.facts["adsorbate"] for table in tables]
+        if not components and len(set(map(fold, adsorbates))) > 1:
+            components = adsorbates
+    names = components or [""] * len(tables)
+    batches = [_named(_read_one(table, choice), name) for table, name in zip(tables, names, strict=True)]
+    batch = join(batches)
+    if not pools_files:
+        _refuse_conditions_between(tables, choice)
+        files = np.repeat(np.arange(len(batches)).astype(str), [len(each.c) for each in batches])
+        if batch_rows.are_several_isotherms(np.hstack([batch.c, batch.conditions]), batch.q, files, len(batch.nbound)):
+            raise InputError(
+                f"The files ({', '.join(table.source for table in tables)}) lie on different curves. Give each one's "
+                'level of a condition, as in --condition "salt (M)=0,0.1", or its component with --component, or pool '
+                f"them with --ignore {_FILE}."
+            )
+    return batch
+
+
+def _refuse_several_adsorbents(tables: list[Table]) -> None:
+    adsorbents = {fold(table.facts["adsorbent"]): table.facts["adsorbent"] for table in tables}
+    if len(adsorbents) > 1:
+        raise InputError(
+            f"The files differ in their adsorbent ({name_values(list(adsorbents.values()))}). Give each file's level, "
+            f'as in --condition "salt (M)=0,0.1", or pool them with --ignore {_FILE}.'
+        )
+
+
+def _need_temperature(tables: list[Table], choice: ColumnChoice) -> bool:
+    """Whether published isotherms differ in temperature, and the user has not said what to do about it."""
     if any(fold(parse_label(name).name) == "temperature" for name in (*choice.conditions, *choice.ignore)):
-        return choice
+        return False
     kelvins = [table.numbers("temperature", unit="K")[0] for table in tables if table.matches("temperature")]
-    varies = len(kelvins) == len(tables) and np.ptp(kelvins) > 0.5
-    return choice._replace(conditions=[*choice.conditions, *["temperature"] * bool(varies)])
+    return len(kelvins) == len(tables) and bool(np.ptp(kelvins) > _SAME_TEMPERATURE)
+
+
+def _refuse_conditions_between(tables: list[Table], choice: ColumnChoice) -> None:
+    """Refuse a condition that has one level in each file, but not the same in all."""
+    first = tables[0]
+    settled = first.find_all([*choice.c, *choice.conditions, *choice.ignore])
+    for column, (name, unit) in enumerate(first.labels):
+        if column in settled or allowed_scatter(name) is None or role_of(name).kind != "other":
+            continue
+        having = [table for table in tables if len(table.matches(name)) == 1]
+        if all(table.numbers_or_none(table.find(name)) is not None for table in having):
+            cells = [value for table in having for value in table.numbers(name, missing=True, unit=unit).tolist()]
+        else:
+            cells = [text for table in having for text in table.texts(table.find(name))]
+        batch_rows.refuse_varying_condition(Table("The files", (Label(name),), [cells], range(len(cells))), 0)
+
+
+def _named(batch: Batch, component: str) -> Batch:
+    """A pure isotherm with its columns named after its `component`. That of a mixture has its own names."""
+    if not component or len(batch.nbound) > 1:
+        return batch
+    (name, unit), *conditions = batch.labels.inputs
+    concentration = Label(f"{'p' if is_pressure(name) else 'c'}_{component}", unit)
+    outputs = [Label(f"q_{component}_{state}", own.unit) for state, own in enumerate(batch.labels.outputs, 1)]
+    if len(outputs) == 1:
+        outputs = [Label(f"q_{component}", outputs[0].unit)]
+    return replace(batch, labels=Labels((concentration, *conditions), tuple(outputs)))
 
 
 def complete_fractions(table: Table, names: Sequence[str]) -> Table:
@@ -120,147 +177,92 @@ def complete_fractions(table: Table, names: Sequence[str]) -> Table:
     share, other = table.numbers(present[0], missing=True), names[1 - names.index(present[0])]
     if np.any((share < 0) | (share > 1)):
         return table
-    return _with_column(replace(table, notes=[*table.notes, f"{other} = 1 - {present[0]}"]), Label(other), 1 - share)
+    return replace(table, notes=[*table.notes, f"{other} = 1 - {present[0]}"]).with_column(Label(other), 1 - share)
 
 
-def _as_mixture(table: Table) -> Table:
-    roles = [(role_of(label.name), label.name) for label in table.labels]
-    fractions = [(role, name) for role, name in roles if role.kind in ("fraction", "concentration")]
-    loaded = {role.tag for role, _ in roles if role.kind == "loading"}
-    if len(fractions) != 1 or len(loaded) != 2 or fractions[0][0].tag not in loaded:
+def _as_binary_mixture(table: Table) -> Table:
+    """A table with two loadings and the fraction of one of their components, with the other's fraction added."""
+    roles = {label.name: role_of(label.name) for label in table.labels}
+    inputs = [name for name, role in roles.items() if role.kind in ("fraction", "concentration")]
+    loaded = {role.tag for role in roles.values() if role.kind == "loading"}
+    if len(inputs) != 1 or len(loaded) != 2 or roles[inputs[0]].tag not in loaded:
         return table
-    ((role, name),) = fractions
-    return complete_fractions(table, [name, "_".join([name[0], *(loaded - {role.tag}).pop()])])
+    (other,) = loaded - {roles[inputs[0]].tag}
+    return complete_fractions(table, [inputs[0], "_".join([inputs[0][0], *other])])
 
 
-def _read_one(table: Table, choice: Choice) -> Batch:
-    table = table if choice.c else _as_mixture(table)
-    layout = find_layout(table, choice)
-    inputs = layout.c + layout.conditions
+def _read_one(table: Table, choice: ColumnChoice) -> Batch:
+    table = table if choice.c else _as_binary_mixture(table)
+    branch = batch_rows.branch_column(table)
+    keeps_desorption = branch in table.find_all([*choice.ignore, *choice.conditions])
+    if branch is not None and not keeps_desorption:
+        table = batch_rows.without_marked_desorption(table, branch)
+    claims = with_replicates_as_rows(claims_of(table, choice))
+    table, columns = claims.table, find_columns(claims)
+    unused = [column for column in range(len(table.labels)) if column not in columns.used() + claims.absorbed]
+    unused = [column for column in unused if table.labels[column].name or table.sample(column)]
+    unexplained = [column for column in unused if column not in claims.chosen["ignore"]]
+    loadings = loadings_of(table, columns)
+    if not keeps_desorption:
+        others = [column for column in unexplained if column != branch]
+        falling = batch_rows.unmarked_desorption(table, columns, loadings.q, others)
+        if falling.any():
+            table = batch_rows.without_desorption(table, falling, f", since {table.name(columns.c[0])} falls again")
+            loadings = loadings_of(table, columns)
+    batch = _as_batch(table, columns, loadings, unused)
+    batch_rows.refuse_hidden_curves(table, columns, loadings.q, unexplained)
+    if not claims.chosen["q"]:
+        batch_rows.refuse_falling_loading(table, columns, loadings.q)
+    return batch
 
-    def stack(columns: list[int], missing: Any = True) -> np.ndarray:
-        return np.stack([table.numbers(column, missing=missing) for column in columns], axis=1)
 
-    if layout.amounts:
-        q, outputs, how = _mass_balance(table, layout)
-    else:
-        q, outputs, how = stack(layout.q), [table.labels[column] for column in layout.q], ""
-    measured = ~np.isnan(q)
-    for state in np.flatnonzero(~measured.any(axis=0))[:1]:
-        raise InputError(
-            f'{table.source}: "{outputs[state]}" has no values. Fill it in, or leave it out with --ignore.'
-        )
+def _as_batch(table: Table, columns: BatchColumns, loadings: Loadings, unused: list[int]) -> Batch:
+    """The rows that have a loading."""
+    measured = ~np.isnan(loadings.q)
+    for label, has_values in zip(loadings.labels, measured.any(axis=0), strict=True):
+        if not has_values:
+            raise InputError(f'{table.source}: "{label}" has no values. Fill it in, or leave it out with --ignore.')
     kept = measured.any(axis=1)
-    X = stack(inputs, ~kept)
     std = None
-    if layout.std:
-        pairs = zip(layout.std, outputs, strict=True)
-        std = np.stack([table.numbers(column, missing=True, unit=label.unit) for column, label in pairs], axis=1)
-        for row, state in np.argwhere(measured & ~(std >= 0))[:1]:
-            remedy = "Fill it in, or leave the column out with --ignore."
-            raise table.error(layout.std[state], row, f"must hold a standard deviation of zero or more. {remedy}")
-    labels = Labels(tuple(table.labels[column] for column in inputs), tuple(outputs))
-    if not table.has_header and len(layout.c) == len(outputs) == 1:
+    if columns.std:
+        deviations = zip(columns.std, loadings.q.T, loadings.labels, strict=True)
+        std = np.stack([table.deviations(column, q, label.unit) for column, q, label in deviations], axis=1)[kept]
+    labels = Labels(tuple(table.labels[column] for column in columns.c + columns.conditions), tuple(loadings.labels))
+    if not table.has_header and len(columns.c) == len(labels.outputs) == 1:
         labels = Labels((Label("c"), *labels.inputs[1:]), (Label("q"),))
-    notes = _describe(table, layout, outputs, _unused(table, layout, choice))
-    notes += [f"  {how}"] * bool(how)
-    for state in np.flatnonzero(~measured.all(axis=0)):
-        gaps = [table.rows[row] for row in np.flatnonzero(~measured[:, state]).tolist()]
-        notes.append(f"  skipped, with no value of {outputs[state].name}: {name_rows(gaps)}")
-    c, conditions = np.split(X[kept], [len(layout.c)], axis=1)
-    return Batch(c, q[kept], conditions, None if std is None else std[kept], layout.nbound, labels, tuple(notes))
+    return Batch(
+        c=table.matrix(columns.c, missing=~kept)[kept],
+        q=loadings.q[kept],
+        conditions=table.matrix(columns.conditions, missing=~kept)[kept],
+        std=std,
+        nbound=columns.nbound,
+        labels=labels,
+        notes=tuple(_describe(table, columns, loadings, unused)),
+        initial=None if loadings.initial is None else loadings.initial[kept],
+        phase_ratio=None if loadings.phase_ratio is None else loadings.phase_ratio[kept],
+        rows=np.asarray(table.rows)[kept],
+        sources=(table.source,) * int(kept.sum()),
+    )
 
 
-def _mass_balance(table: Table, layout: BatchColumns) -> tuple[np.ndarray, list[Label], str]:
-    """The loadings (initial - final) volume / resin, their labels, and a note."""
-    if max(layout.nbound) > 1:
-        raise InputError(f"{table.source}: each initial concentration needs its own final one. Give --initial and --c.")
-    volume, resin = (table.labels[column] for column in layout.amounts)
-    if bool(volume.unit) != bool(resin.unit):
-        raise InputError(f'{table.source}: give units for both "{volume}" and "{resin}", as in "volume (mL)".')
-    parsed = units.parse(resin.unit)
-    by_mass = parsed is not None and parsed.above == {"mass": 1}
-    finals = [column for column, count in zip(layout.c, layout.nbound, strict=True) if count]
-    liquid = table.numbers(layout.amounts[0], missing=True, unit="mL")
-    solid = table.numbers(layout.amounts[1], missing=True, unit="g" if by_mass else "mL")
-    loadings, labels = [], []
-    for initial, final in zip(layout.q, finals, strict=True):
-        name, unit = table.labels[final].name, table.labels[final].unit or table.labels[initial].unit
-        taken = table.numbers(initial, missing=True, unit=unit) - table.numbers(final, missing=True)
-        for column, amount in zip(layout.amounts, (liquid, solid), strict=True):
-            for row in np.flatnonzero(~(amount > 0) & ~np.isnan(taken))[:1]:
-                raise table.error(column, row, "must be above zero for a mass balance. Correct it, or remove the row.")
-        meaning = units.parse(unit)
-        if by_mass and meaning:
-            part = "mg" if "mass" in meaning.above else "mmol"
-            taken, unit = units.convert(taken, unit, f"{part}/mL"), f"{part}/g"
-        else:
-            unit = (f"{unit} mL/g" if by_mass else f"{unit} resin") if unit and resin.unit else ""
-        loadings.append(taken * liquid / solid)
-        tag = [word for word in re.findall(r"[^\W_]+", name) if word.casefold() in role_of(name, raw=True).tag]
-        labels.append(Label("_".join(["q", *(tag or [name] * (len(finals) > 1))]), unit))
-    initials = ", ".join(table.labels[column].name for column in layout.q)
-    return np.stack(loadings, axis=1), labels, f"by mass balance from {initials}, {volume} and {resin}"
-
-
-def _unused(table: Table, layout: BatchColumns, choice: Choice) -> list[int]:
-    """The columns that take no part. One that looks like a condition and varies would spoil the fit unseen."""
-    used = {*layout.c, *layout.q, *layout.std, *layout.conditions, *layout.amounts}
-    unused = [i for i, label in enumerate(table.labels) if i not in used and (label.name or table.is_numeric(i))]
-    for column in set(unused) - {table.find(name) for name in choice.ignore}:
-        name = table.labels[column].name
-        step = condition_step(name)
-        if step is None:
-            continue
-        if table.is_numeric(column):
-            values = table.numbers(column, missing=True)
-            low, high = np.nanmin(values), np.nanmax(values)
-            varies = f"runs from {low:g} to {high:g}" * bool(high - low > step)
-        else:
-            kinds = list({fold(str(cell)): cell for cell in table.columns[column] if not is_gap(cell)}.values())
-            varies = f'holds both "{kinds[0]}" and "{kinds[1]}"' if len(kinds) > 1 else ""
-        if varies:
-            raise InputError(
-                f'{table.source}: "{name}" {varies}, so the rows are not one isotherm. Make a column of numbers an '
-                f'input with --condition "{name}", or give --ignore "{name}".'
-            )
-    return unused
-
-
-def _describe(table: Table, layout: BatchColumns, outputs: list[Label], unused: list[int]) -> list[str]:
-    def listed(columns: list[int]) -> str:
-        return ", ".join(str(table.labels[column]) or f"column {column + 1}" for column in columns)
-
-    notes, states = [f"Read {table.summary()}"], iter(outputs)
-    for column, count in zip(layout.c, layout.nbound, strict=True):
-        loadings = ", ".join(str(next(states)) for _ in range(count))
-        what = f"loading{'s' * (count > 1)} {loadings}" if count else "no loading, so it does not bind"
+def _describe(table: Table, columns: BatchColumns, loadings: Loadings, unused: list[int]) -> list[str]:
+    """The lines of the summary, which account for every column and row."""
+    notes, states = [f"Read {table.summary()}"], iter(loadings.labels)
+    for column, count in zip(columns.c, columns.nbound, strict=True):
+        own = ", ".join(str(next(states)) for _ in range(count))
+        what = f"loading{'s' * (count > 1)} {own}" if count else "no loading, so it does not bind"
         notes.append(f"  concentration {table.labels[column]}: {what}")
-    extras = {"conditions": layout.conditions, "measured standard deviations": layout.std, "not used": unused}
-    return notes + [f"  {title}: {listed(columns)}" for title, columns in extras.items() if columns]
-
-
-def _join(first: Batch, second: Batch, source: str) -> Batch:
-    """The rows of both, in the first one's order of components and its units."""
-
-    def aligned(values: np.ndarray, own: Sequence[Label], wanted: Sequence[Label]) -> np.ndarray:
-        table = Table(source, tuple(own), list(values.T), range(len(values)))
-        if len(own) != len(wanted):
-            names = ", ".join(map(str, wanted))
-            raise InputError(f"{source} does not have the columns of the first file ({names}). Fit them apart.")
-        columns = [table.numbers(0 if len(own) == 1 else name, missing=True, unit=unit) for name, unit in wanted]
-        return np.stack(columns, axis=1) if columns else values
-
-    if (first.std is None) != (second.std is None):
-        raise InputError(f"Only some files have standard deviations (see {source}). Add them to all, or to none.")
-    split, own_split = first.c.shape[1], second.c.shape[1]
-    ours, theirs = first.labels, second.labels
-    parts = {
-        "c": aligned(second.c, theirs.inputs[:own_split], ours.inputs[:split]),
-        "conditions": aligned(second.conditions, theirs.inputs[own_split:], ours.inputs[split:]),
-        "q": aligned(second.q, theirs.outputs, ours.outputs),
+    initial = columns.initial if columns.q and loadings.initial is not None else []
+    extras = {
+        "conditions": columns.conditions,
+        "measured standard deviations": columns.std,
+        "initial concentrations": initial,
+        "not used": [column for column in unused if column not in initial],
     }
-    if second.std is not None:
-        parts["std"] = aligned(second.std, theirs.outputs, ours.outputs)
-    joined = {name: np.concatenate([getattr(first, name), values]) for name, values in parts.items()}
-    return replace(first, **joined, notes=first.notes + tuple(note for note in second.notes if note not in first.notes))
+    notes += [f"  {title}: {table.describe(listed)}" for title, listed in extras.items() if listed]
+    if not columns.q:
+        notes.append(f"  by mass balance from {table.describe(columns.initial + columns.amounts)}")
+    for label, q in zip(loadings.labels, loadings.q.T, strict=True):
+        if np.isnan(q).any():
+            notes.append(f"  skipped, with no value of {label.name}: {table.name_rows(np.isnan(q))}")
+    return notes

@@ -3,14 +3,16 @@
 import csv
 import re
 from collections.abc import Sequence
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gprjax.io.files import PathLike, replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _BLOCK = 20_000
+"""The rows that are turned into text at a time, which bounds the memory for a long table."""
 
 
 def guard(text: str) -> str:
@@ -23,7 +25,7 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
-def print_csv(stream: TextIO, header: Sequence[object], columns: Sequence[Any]) -> None:
+def print_csv(stream: TextIO, header: Sequence[object], columns: Sequence[ArrayLike]) -> None:
     """Write one column of numbers or text under each name (a string or a `Label`). NaN becomes an empty cell."""
     arrays = [np.asarray(column) for column in columns]
     writer = csv.writer(stream, lineterminator="\n")
@@ -37,7 +39,7 @@ def print_csv(stream: TextIO, header: Sequence[object], columns: Sequence[Any]) 
             writer.writerows(rows)
 
 
-def write_csv(path: PathLike, header: Sequence[object], columns: Sequence[Any]) -> None:
+def write_csv(path: PathLike, header: Sequence[object], columns: Sequence[ArrayLike]) -> None:
     """`print_csv` into a UTF-8 file, which appears whole or not at all."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         print_csv(stream, header, columns)

@@ -1,27 +1,42 @@
-"""The one table reader: text files, workbooks, published isotherms and pandas frames."""
+"""The one table reader: text files, workbooks, published isotherms and pandas frames.
 
+`formats` says what a file is. Text and workbooks become a `Sheet`, in which `header` finds the names. Below those,
+every row is data unless it is a comment, a total or a closing remark, and the table's notes list those.
+"""
+
+import os
 import re
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
-from gprjax.io.files import read_bytes
-from gprjax.io.tables.cells import is_number, is_text
+from gprjax.io.files import PathLike, read_bytes
+from gprjax.io.tables.cells import Cell, is_number, is_text
+from gprjax.io.tables.formats import decode, format_of
 from gprjax.io.tables.header import Header, find_header, parse_labels
-from gprjax.io.tables.published import read_published
-from gprjax.io.tables.sheet import MAX_BYTES, SAMPLE_ROWS, Row, Sheet, check_size, read_grid
-from gprjax.io.tables.table import Column, Table, name_rows
+from gprjax.io.tables.published import read_aif, read_json_isotherm
+from gprjax.io.tables.sheet import MAX_BYTES, SAMPLE_ROWS, Sheet, check_size, text_sheet, trimmed
+from gprjax.io.tables.table import Cells, Table, name_rows
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+TableSource: TypeAlias = "PathLike | Table | DataFrame"
+Where = Mapping[str, Cell | Sequence[Cell]]
+"""Columns, each with the value or the values that a row must have in it."""
 
 _COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
 _TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|sd|std|stdev|std\.? dev\.?|min|max", re.I)
-_NO_DATA = re.compile(rf"\n(#|({_TOTAL.pattern})?\n)", re.I)  # in a first column
-_JSON_START = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\[[\s\0]*)?\{[\s\0]*"')
+_MAY_BE_NO_DATA = re.compile(rf"#|$|(?:{_TOTAL.pattern})$", re.IGNORECASE)
+"""What the first cell of an empty row, a comment or a total starts with. Other rows need no closer look."""
 
 
 def decimal_mark(decimal: str | None) -> str | None:
+    """The mark for the option `decimal`."""
     marks = {None: None, ".": ".", "point": ".", ",": ",", "comma": ","}
     if decimal not in marks:
         raise InputError(f'The decimal mark is "{decimal}", but must be "point" (or ".") or "comma" (or ",").')
@@ -29,106 +44,148 @@ def decimal_mark(decimal: str | None) -> str | None:
 
 
 def read_table(
-    source: Any, *, decimal: str | None = None, sheet: str | None = None, encoding: str | None = None
+    source: TableSource,
+    *,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    where: Where | None = None,
 ) -> Table:
-    """Read CSV, TSV, an Excel workbook, an ISODB or pyGAPS isotherm, or a pandas frame.
+    """Read CSV, TSV, an Excel workbook, an AIF, ISODB or pyGAPS isotherm, or a pandas frame.
 
     `decimal` ("." or ",") settles cells like 1,234 where the table itself does not. `sheet` names a workbook's sheet;
     the default is the first with numbers. `encoding` is for text that is not UTF-8, UTF-16 or Western Windows.
+    `where` keeps only the rows with given values, as in {"resin": "Capto Q", "pH": [5, 7]}.
     """
-    decimal = decimal_mark(decimal)
+    mark = decimal_mark(decimal)
+    found = open_source(source, mark, sheet, encoding)
+    table = found if isinstance(found, Table) else table_under(find_header(found.head(), found.source), found, mark)
+    for name, wanted in (where or {}).items():
+        table = table.where(name, [wanted] if isinstance(wanted, str) else np.ravel(wanted).tolist())
+    return table
+
+
+def open_source(source: TableSource, decimal: str | None, sheet: str | None, encoding: str | None) -> Table | Sheet:
+    """A table if the source's format says where its names and numbers are, and otherwise a sheet to be searched."""
     if isinstance(source, Table):
         return source
-    if hasattr(source, "columns") and hasattr(source, "iloc"):
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "iloc") or not hasattr(source, "columns"):
+            raise InputError(f"A table must be a file's name or a pandas frame, not a {type(source).__name__}.")
         return _from_frame(source, decimal)
-    if str(source).lower().endswith(".gprjax"):
-        raise InputError(f"{source} is a model file, where a table is needed. Check the files' order.")
-    content = read_bytes(source, MAX_BYTES)
-    if _JSON_START.match(content) or str(source).lower().endswith(".json"):
-        return read_published(content, str(source))
-    return from_grid(read_grid(content, str(source), sheet=sheet, encoding=encoding, decimal=decimal), decimal)
+    content, name = read_bytes(source, MAX_BYTES), str(source)
+    kind = format_of(content, name)
+    if kind in ("xlsx", "xls"):
+        from gprjax.io.tables.workbook import workbook_sheet
+
+        return workbook_sheet(content, name, sheet)
+    if kind == "json":
+        return read_json_isotherm(content, name)
+    if sheet is not None:
+        raise InputError(f"{name} is not a workbook, so it has no sheets. Leave out --sheet.")
+    text = decode(content, name, encoding)
+    return read_aif(text, name) if kind == "aif" else text_sheet(text, name, decimal)
 
 
-def from_grid(grid: Sheet, decimal: str | None, header: Header | None = None) -> Table:
-    """The table under a grid's header."""
-    labels, first_row, skipped = header or find_header(grid.head(), grid.source)
-    notes = grid.notes + (["no header"] if labels is None else [])
-    columns: Any = _unbroken_columns(grid, first_row, decimal)
-    if columns is not None and (labels is None or len(columns) == len(labels)):
-        rows = range(first_row, first_row + len(columns[0]))
+def table_under(header: Header, sheet: Sheet, decimal: str | None) -> Table:
+    """The table that stands under a sheet's header."""
+    body, width = sheet.part(header.first_row), len(header.labels or ())
+    block = body.as_numbers(decimal)
+    if block is not None and width in (0, block.shape[1]):
+        check_size(sheet.source, columns=block.shape[1], cells=block.size)
+        columns: list[Cells] = list(block.T)
+        rows, remarks = range(header.first_row, header.first_row + len(block)), []
     else:
-        body, remarks = _without_remarks([row for row in grid.rows() if row[0] >= first_row])
-        skipped = skipped + remarks
-        width = _check_widths(grid, body, labels)
-        rows = [number for number, _ in body]
-        columns = [*zip_longest(*(cells for _, cells in body), fillvalue="")]
-        columns += [("",) * len(rows)] * (width - len(columns))
-    if skipped:
-        notes.append(f"left out as titles, remarks or totals: {name_rows(skipped)}")
-    named = labels or [Label(f"column {i + 1}") for i in range(len(columns))]
-    named = named + [Label("")] * (len(columns) - len(named))
-    return Table(grid.source, tuple(named), columns, rows, notes, labels is not None, decimal)
+        columns, rows, remarks = _columns_of_cells(body, width)
+    notes = sheet.notes + (["no header"] if header.labels is None else [])
+    if header.skipped or remarks:
+        notes.append(f"left out as titles, remarks or totals: {name_rows(header.skipped + remarks)}")
+    labels = header.labels or [Label(f"column {column + 1}") for column in range(len(columns))]
+    labels = labels + [Label("")] * (len(columns) - len(labels))
+    has_header = header.labels is not None
+    return Table(sheet.source, tuple(labels), columns, rows, notes, has_header, decimal, blocks=header.blocks)
 
 
-def _unbroken_columns(grid: Sheet, first_row: int, decimal: str | None) -> list[Any] | None:
-    """The columns, where plainly every line is a row of data and so none need be looked at alone."""
-    if (block := grid.plain_numbers(first_row, decimal)) is not None:
-        return list(block.T)
-    columns = grid.plain_cells(first_row)
-    if columns is None or not any(column[-1] for column in columns[1:]) or not any(columns[-1]):
-        return None
-    return None if _NO_DATA.search("\n".join(["", *columns[0], ""])) else columns
+def _columns_of_cells(body: Sheet, named: int) -> tuple[list[Cells], list[int], list[int]]:
+    """The columns of the rows of data, those rows' numbers, and the numbers of the remarks among them.
+
+    `named` is the number of columns in the header, or 0 without one.
+    """
+    numbers, rows = [], []
+    for number, cells in body.raw_rows():
+        numbers.append(number)
+        rows.append(tuple(cells))  # unlike lists, tuples of text do not keep the garbage collector busy
+    empty, remarks = _rows_without_data(rows)
+    remark_numbers = [numbers[position] for position in sorted(remarks)]
+    if left_out := empty | remarks:
+        numbers = [number for position, number in enumerate(numbers) if position not in left_out]
+        rows = [cells for position, cells in enumerate(rows) if position not in left_out]
+    _refuse_slipped_cells(body, numbers, rows, named)
+    check_size(body.source, cells=len(rows) * max([named, *map(len, rows)]))
+    columns: list[Cells] = [_stripped(cells) for cells in zip_longest(*rows, fillvalue="")]
+    while len(columns) > named and all(cell == "" for cell in columns[-1]):
+        columns.pop()
+    check_size(body.source, columns=len(columns))
+    return columns + [[""] * len(rows)] * (named - len(columns)), numbers, remark_numbers
 
 
-def _without_remarks(body: list[Row]) -> tuple[list[Row], list[int]]:
-    """Rows of data, and the numbers of comment lines, of totals, and of lone remarks below the table."""
-    end = len(body)
-    wide = any(len(cells) > 1 for _, cells in body[:SAMPLE_ROWS])
-    while end > 1 and len(body[end - 1][1]) == 1 and is_text(last := body[end - 1][1][0]):
-        if not (wide or last == "```"):
+def _stripped(cells: Sequence[Cell]) -> list[Cell]:
+    return [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+
+
+def _rows_without_data(rows: Sequence[Sequence[Cell]]) -> tuple[set[int], set[int]]:
+    """The positions of the empty rows, and of comment lines, totals, and lone remarks below the table."""
+    empty, remarks, totals = set(), set(), set()
+    for position, cells in enumerate(rows):
+        if cells and not _MAY_BE_NO_DATA.match(str(cells[0]).strip()):
+            continue
+        first = next((str(cell) for cell in trimmed(cells) if cell != ""), None)
+        if first is None:
+            empty.add(position)
+        elif _COMMENT.match(first):
+            remarks.add(position)
+        elif _TOTAL.fullmatch(first):
+            totals.add(position)
+    # In a table of one column, a lone word is more likely a broken number than a remark.
+    is_wide = any(len(trimmed(cells)) > 1 for cells in rows[:SAMPLE_ROWS])
+    for position in range(len(rows) - 1, 0, -1):
+        cells = trimmed(rows[position])
+        if len(cells) == 1 and is_text(cells[0]) and (is_wide or cells[0] == "```"):
+            remarks.add(position)
+        elif cells:
             break
-        end -= 1
-    firsts = {number: next(cell for cell in cells if cell != "") for number, cells in body}
-    texts = {number: cell for number, cell in firsts.items() if isinstance(cell, str) and not cell[0].isdigit()}
-    totals = {number for number, cell in texts.items() if _TOTAL.fullmatch(cell)}
-    remarks = {number for number, cell in texts.items() if _COMMENT.match(cell)} | {number for number, _ in body[end:]}
-    if wide and 2 * len(totals) < len(body):  # in a table of means alone, they are the data
+    if is_wide and 2 * len(totals) < len(rows) - len(empty):  # in a table of means alone, they are the data
         remarks |= totals
-    return [row for row in body if row[0] not in remarks], sorted(remarks)
+    return empty, remarks
 
 
-def _check_widths(grid: Sheet, body: list[Row], labels: list[Label] | None) -> int:
-    """The table's width. Rows whose cells may have slipped into other columns are refused."""
-    width = max([len(labels or ()), *(len(cells) for _, cells in body)])
-    check_size(grid.source, 0, width, width * len(body))
-    if grid.separator not in (",", " "):
-        return width
-    expected = len(labels or body[0][1])
-    for number, cells in body:
-        extra = any(map(is_number, cells[expected:])) and (labels is not None or grid.separator == " ")
-        if extra or (grid.separator == " " and len(cells) < expected):
+def _refuse_slipped_cells(body: Sheet, numbers: list[int], rows: Sequence[Sequence[Cell]], named: int) -> None:
+    """Refuse a row whose cells may have slipped into other columns, as commas and spaces let them."""
+    if not rows or (body.separator != " " and not (body.separator == "," and named)):
+        return
+    expected = named or len(rows[0])
+    for number, cells in zip(numbers, rows, strict=True):
+        if len(cells) == expected:
+            continue
+        if any(map(is_number, trimmed(cells[expected:]))) or (body.separator == " " and len(cells) < expected):
             cause = (
                 "If its numbers have commas in them, save the table with semicolons or tabs between cells."
-                if grid.separator == ","
+                if body.separator == ","
                 else "Spaces cannot show which cell is missing: save the table with commas or tabs between cells."
             )
-            raise InputError(
-                f"{grid.source}, row {number} has {len(cells)} cells, but the table has {expected} columns. {cause}"
-            )
-    return width
+            count = f"has {len(trimmed(cells))} cells, but the table has {expected} columns"
+            raise InputError(f"{body.source}, row {number} {count}. {cause}")
 
 
-def _from_frame(frame: Any, decimal: str | None) -> Table:
-    columns: list[Column] = []
+def _from_frame(frame: "DataFrame", decimal: str | None) -> Table:
+    columns: list[Cells] = []
     for position in range(len(frame.columns)):
         series = frame.iloc[:, position]
         if series.dtype.kind in "fiu":
             columns.append(series.to_numpy(dtype=float, na_value=np.nan))
         else:
-            cells = zip(series, series.isna(), strict=True)
-            columns.append(
-                ["" if gap else cell if isinstance(cell, float) else str(cell).strip() for cell, gap in cells]
-            )
-    named = any(isinstance(name, str) for name in frame.columns)
-    labels = parse_labels([str(name) if named else f"column {i + 1}" for i, name in enumerate(frame.columns)])
-    return Table("the frame", tuple(labels), columns, range(1, len(frame) + 1), [], named, decimal)
+            cells = ["" if is_gap else cell for cell, is_gap in zip(series, series.isna(), strict=True)]
+            columns.append([cell if isinstance(cell, float) else str(cell).strip() for cell in cells])
+    has_header = any(isinstance(name, str) for name in frame.columns)
+    names = [str(name) if has_header else f"column {column + 1}" for column, name in enumerate(frame.columns)]
+    return Table("the frame", tuple(parse_labels(names)), columns, range(1, len(frame) + 1), [], has_header, decimal)

@@ -1,14 +1,19 @@
-"""What a column of batch data holds, and for which component, going by its name."""
+"""What a column's name says about its contents: the kind of quantity, and which component it is for.
+
+Names are only half of the evidence. `relations` supplies the other half, from the numbers.
+"""
 
 import re
 import unicodedata
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-_WORDS = {
+RoleKind = Literal["concentration", "initial", "fraction", "loading", "std", "volume", "resin", "other", ""]
+
+_WORDS: dict[RoleKind, set[str]] = {
     "loading": {"loading", "loadings", "uptake", "adsorbed", "adsorption", "bound"},
     "concentration": {"conc", "concentration", "concentrations", "pressure"},
 }
-_LETTERS = {
+_SYMBOLS: dict[str, RoleKind] = {
     "q": "loading",
     "c": "concentration",
     "cp": "concentration",
@@ -16,22 +21,49 @@ _LETTERS = {
     "x": "fraction",
     "y": "fraction",
 }
-_SPREAD = {"std", "sd", "stdev", "stddev", "sigma", "err", "error", "se", "sem", "uncertainty", "deviation"}
+SPREAD_WORDS = {"std", "sd", "stdev", "stddev", "sigma", "err", "error", "se", "sem", "uncertainty", "deviation"}
+SPREAD_WORDS |= {"dev"}
+MEAN_WORDS = {"mean", "avg", "average"}
+REPLICATE_WORDS = {"rep", "repl", "replicate", "repeat", "run", "trial"}
 _INITIAL = {"initial", "init", "start", "starting", "feed", "before"}
-_FILLER = {"eq", "equil", "equilibrium", "final", "free", "liquid", "supernatant", "after", "of", "the", "in"}
-_FILLER |= {"mean", "avg", "average", "standard", "amount", "protein", "partial", "phase"}
+_FILLER = {"eq", "equil", "equilibrium", "final", "free", "liquid", "supernatant", "after", "ads", "of", "the", "in"}
+_FILLER |= MEAN_WORDS | {"standard", "amount", "protein", "partial", "phase"}
 _RESIN = {"resin", "adsorbent", "sorbent", "solid", "solids", "gel", "bed", "beads", "media", "medium", "ads"}
 _LIQUID = {"liquid", "liq", "l", "solution", "sol", "sample", "buffer", "of"}
 _VOLUME = {"v", "vol", "volume"}
 
+_FUNCTION = re.compile(r"(?<![^\W_])(ln|lg|log|sqrt|inv|inverse|reciprocal)(?![^\W\d_])|^(ln|log)[cpq]e?$|√", re.I)
+_OPERATOR = re.compile(
+    r"""^1\ ?/
+      | /\ ?\(?([cpq](eq?|[0otm]|max|_\w+)?\b|conc|loading|pressure)   # a quotient of quantities, unlike "c/ppm"
+      | [\w)]\ ?[*×^]\ ?[\w(] | [cpq]e?[²³]
+      | ^c_?\w?\ ?-\ ?c_?\w?$
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_RELATIVE_PRESSURE = re.compile(r"pe? ?/ ?p_?([0o°]|s|sat)", re.IGNORECASE)
+_IDENTIFIER = re.compile(
+    r"(run|sample|exp(eriment)?|row|shot|trial|well|tube|point)?[ _]*(id|no\.?|nr\.?|number|index|#)?"
+    r"|date|unnamed: \d+",
+    re.IGNORECASE,
+)
+
+# Named conditions, and how far their values may scatter about one level: a thermostat's swing, a pH meter's drift.
+_CONDITIONS = (
+    ({"temperature", "temp"}, 2.0),
+    ({"ph"}, 0.2),
+    ({"salt", "nacl", "kcl", "ionic", "modifier"}, 0.0),
+)
+
 
 class Role(NamedTuple):
-    """A kind of column, and the rest of its name, which tells components and states apart.
+    """A kind of column, and the rest of its name (`tag`), which tells components and bound states apart.
 
-    The kinds are concentration, initial, fraction, loading, std, volume, resin, and "" for anything else.
+    The kind is "" where the name says nothing. It is "other" where the name rules out every part in an isotherm, as
+    "Ce/qe", "time" and "Run No." do.
     """
 
-    kind: str
+    kind: RoleKind
     tag: tuple[str, ...] = ()
 
 
@@ -42,46 +74,79 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", text)
 
 
-def role_of(name: str, *, raw: bool = False) -> Role:
-    """The role of the column `name`. In `raw` data, c0 and ci are initial concentrations, and cf a final one."""
-    parts = words(name)
-    if parts and (joined := re.fullmatch(r"([cq])(eq|init|[a-z])", parts[0])) and parts[0] not in ("cp", "cv"):
-        parts[:1] = joined.groups()
-    spread = bool(_SPREAD & set(parts))
-    parts = [part for part in parts if part not in _SPREAD]
-    kind = next((kind for kind, names in _WORDS.items() if names & set(parts)), "")
-    if parts and parts[0] in _LETTERS and (not kind or len(parts[0]) == 1):
-        kind = _LETTERS[parts.pop(0)]
-    if not kind:
-        return Role("std") if spread and set(parts) <= _FILLER else Role("" if spread else _amount(set(parts)))
-    tag = [part for part in parts if not any(part in names for names in (_FILLER, *_WORDS.values()))]
-    if spread:
-        return Role("std" if kind == "loading" else "", tuple(tag))
-    if kind == "concentration":
-        initial = _INITIAL | ({"0", "o", "i"} if raw else set())
-        if initial & set(tag):
-            kind = "initial"
-        tag = [part for part in tag if part not in initial | ({"e", "f"} if raw else set())]
-    return Role(kind if tag or kind != "fraction" else "", tuple(tag))
+def role_of(name: str) -> Role:
+    """The role that the column `name` claims in a table of batch data."""
+    if _RELATIVE_PRESSURE.fullmatch(name):
+        return Role("concentration")
+    if is_formula(name) or is_identifier(name):
+        return Role("other")
+    parts = _with_symbol_apart(words(name))
+    is_spread = bool(SPREAD_WORDS & set(parts))
+    parts = [part for part in parts if part not in SPREAD_WORDS]
+    kind: RoleKind = next((kind for kind, names in _WORDS.items() if names & set(parts)), "")
+    if parts and parts[0] in _SYMBOLS and (not kind or len(parts[0]) == 1):
+        kind = _SYMBOLS[parts.pop(0)]
+        if parts[:1] == ["e"]:  # as in Ce and qe
+            del parts[0]
+    tag = tuple(part for part in parts if not any(part in names for names in (_FILLER, *_WORDS.values())))
+    if is_spread:
+        return Role("std", tag) if kind == "loading" or not kind else Role("other")
+    if is_pressure(name) and {"sat", "saturation"} & set(tag):
+        return Role("other")
+    if kind == "concentration" and _INITIAL & set(tag):
+        return Role("initial", tuple(part for part in tag if part not in _INITIAL))
+    if kind and (tag or kind != "fraction"):
+        return Role(kind, tag)
+    return Role(_kind_of_remainder(name))
 
 
-def _amount(parts: set[str]) -> str:
-    size = _VOLUME | {"m", "mass", "weight", "w", "amount", "of", "dry", "wet"}
-    if parts & _RESIN and parts <= _RESIN | size:
-        return "resin"
-    if parts in ({"m"}, {"mass"}, {"weight"}, {"vr"}, {"v", "r"}):
-        return "resin"
-    return "volume" if parts == {"vl"} or (parts & (_VOLUME | {"liquid"}) and parts <= _VOLUME | _LIQUID) else ""
+def _with_symbol_apart(parts: list[str]) -> list[str]:
+    """Words with the symbol split from a first word such as "cA", "Ce" or "qeq"."""
+    joined = re.fullmatch(r"([cq])(eq|init|[a-z])|(p)(eq?|o|sat)", parts[0]) if parts else None
+    if joined is None or parts[0] in ("cp", "cv"):
+        return parts
+    return [*filter(None, joined.groups()), *parts[1:]]
 
 
-def condition_step(name: str) -> float | None:
-    """For a column named like a condition, the spread above which it is more than scatter about one level."""
+def _kind_of_remainder(name: str) -> RoleKind:
+    """The kind of a column that is no concentration or loading by its name."""
     parts = set(words(name))
-    for names, step in (
-        ({"temperature", "temp"}, 2.0),
-        ({"ph"}, 0.2),
-        ({"salt", "nacl", "kcl", "ionic", "modifier"}, 0.0),
-    ):
-        if parts & names:
-            return step
-    return 2.0 if name == "T" else None
+    size = _VOLUME | {"m", "mass", "weight", "w", "amount", "of", "dry", "wet"}
+    if (parts & _RESIN and parts <= _RESIN | size) or parts in ({"m"}, {"mass"}, {"weight"}, {"vr"}, {"v", "r"}):
+        return "resin"
+    if parts == {"vl"} or (parts & (_VOLUME | {"liquid"}) and parts <= _VOLUME | _LIQUID):
+        return "volume"
+    return "other" if "time" in parts or parts == {"t"} or allowed_scatter(name) is not None else ""
+
+
+def is_formula(name: str) -> bool:
+    """Whether a name is an expression, such as "Ce/qe", "1/T" or "ln Ce"."""
+    return bool(_FUNCTION.search(name) or _OPERATOR.search(name))
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a name is one for a column that numbers or names the rows, such as "Run No." or "id"."""
+    return _IDENTIFIER.fullmatch(name) is not None
+
+
+def is_pressure(name: str) -> bool:
+    """Whether a concentration's name makes it the pressure of a gas."""
+    parts = _with_symbol_apart(words(name))
+    return "pressure" in parts or parts[:1] == ["p"]
+
+
+def is_desorption(text: str) -> bool:
+    """Whether a name or a cell has a word for desorption."""
+    return any(word == "des" or word.startswith(("desorp", "desorb")) for word in words(text))
+
+
+def allowed_scatter(name: str) -> float | None:
+    """For a column named like a condition, the spread above which its values are more than one level."""
+    parts = {"temperature"} if name == "T" else set(words(name))
+    return next((scatter for names, scatter in _CONDITIONS if parts & names), None)
+
+
+def is_bare_spread(name: str) -> bool:
+    """Whether a name, such as "SD" or "standard error", is that of a spread and does not say of what."""
+    parts = set(words(name))
+    return bool(parts & SPREAD_WORDS) and all(part in SPREAD_WORDS | _FILLER or part.isdecimal() for part in parts)

@@ -36,7 +36,7 @@ def frame(header, *rows):
         ("c_salt,c_protein,q_protein", [1, 2], [3], (0, 1)),
         ("c_A,c_B,q_A_1,q_A_2,q_B", [1, 2], [3, 4, 5], (2, 1)),
         ("c,q,Stock concentration", [1], [2], (1,)),
-        ("c,q_2,q_1", [1], [3, 2], (2,)),
+        ("c,q_A_2,q_A_1", [1], [3, 2], (2,)),
     ],
 )
 def test_columns_are_found_by_name(header, c, q, nbound):

@@ -71,3 +71,30 @@ def test_broken_files(tmp_path, text, message):
     (path := tmp_path / "a.json").write_text(text)
     with pytest.raises(InputError, match=message):
         read_batch(path)
+
+
+def test_an_isodb_file_whose_pressure_falls_again(tmp_path):
+    pairs = [(0.1, 1), (0.3, 1.8), (0.6, 2.6), (0.9, 8), (0.6, 7.4), (0.3, 1.9)]
+    points = [{"pressure": p, "species_data": [{"InChIKey": "N", "composition": 1, "adsorption": q}]} for p, q in pairs]
+    (path := tmp_path / "a.json").write_text(json.dumps({"isotherm_data": points}))
+    batch = read_batch(path)
+    assert batch.q[:, 0].tolist() == [1, 1.8, 2.6, 8]
+    assert "desorption, since pressure falls again: rows 5, 6" in batch.summary()
+
+
+def test_aif(inputs, written):
+    batch = read_batch(path := inputs / "tables/small.aif")
+    assert (batch.labels.inputs, batch.labels.outputs) == ((("pressure", "kPa"),), (("loading", "mmol/g"),))
+    assert "desorption: 2 points" in batch.summary()
+    warm = path.read_text().replace("298", "323").replace("0.667", "?").replace("0.364", "0.36(2)")
+    both = read_batch(path, written(warm, "warm.txt"))
+    assert np.c_[both.c, both.conditions, both.q][7:9].tolist() == [[1, 323, 0.36], [5, 323, 1.333]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("0.667", "", "not a valid AIF"), ("0.667", "high", 'row 2.*"high"'), ("sorp_pressure", "sorp_x", "no loop")],
+)
+def test_a_broken_aif(inputs, written, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read_batch(written((inputs / "tables/small.aif").read_text().replace(old, new), "a.aif"))

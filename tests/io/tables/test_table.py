@@ -227,5 +227,5 @@ def test_the_fast_ways_agree_with_reading_row_by_row(tmp_path, monkeypatch):
         path.write_text("\n".join(map(random.choice([",", ";", "\t"]).join, [list("abc"), *table])))
         fast = outcome()
         with monkeypatch.context() as patch:
-            patch.setattr("gprjax.io.tables.reader._unbroken_columns", lambda *_: None)
+            patch.setattr(sheets.Sheet, "as_numbers", lambda *_: None)
             assert outcome() == fast, path.read_text()
