@@ -7,6 +7,7 @@ caller's `jit` or `vmap` nothing is padded, since that program has its own shape
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -29,8 +30,8 @@ from gprjax.column.time.rosenbrock import STAGES
 from gprjax.column.time.stepping import STEPS_PER_SECTION, TapeSize, interpolate
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.checks import array_module, on_device
-from gprjax.core.compiled import is_eager
-from gprjax.core.pointwise import compiled_query
+from gprjax.core.compiled import Flattened, compiled, is_eager
+from gprjax.core.pointwise import prepare
 
 # The sizes that are compiled. Larger counts go to the next power of two.
 _TIME_COUNTS = (2048, 16384)
@@ -64,24 +65,18 @@ def evaluate(
     `padded_to` gives each unit a larger grid of the same schemes. All grids that fit in these share one compiled
     program, and give the same results as without padding.
     """
-    solver = process.solver
-    assert solver is not None
-    meshes = None if padded_to is None else tuple(map(mesh, process.units, solver.grids, padded_to))
-    setup = _Setup(
-        units=process.units,
-        main=len(process.upstream),
-        meshes=meshes,
-        grids=solver.grids if meshes is None else None,
-        tolerance=solver.tolerance,
-        max_steps=np.asarray(solver.max_steps),
-        taped_steps=0 if is_eager() else solver.max_steps,
-        memory=solver.memory,
-        known=data_range(process),
-        profiles=bool(profiles),
-    )
-    schedule = Schedule.of(process.feed, times)
-    run = _evaluate_padded if is_eager() else _evaluate
-    return Solution(times=on_device(times), names=process.names, **run(setup, schedule, times))
+    if not is_eager():
+        results = _evaluate(*_arguments(process, times, bool(profiles), padded_to))
+        return Solution(times=on_device(times), names=process.names, **results)
+
+    leaves = jax.tree.leaves(process)
+    can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
+    if times is process.times and padded_to is None and not can_change:
+        arguments = _own_arguments(process, bool(profiles), tuple(map(id, leaves)))
+    else:
+        arguments = _arguments(process, times, bool(profiles), padded_to)
+    results = _without_padding(_evaluate(*arguments), len(times))
+    return Solution(times=on_device(times), names=process.names, **results)
 
 
 def data_range(process: Process) -> Float[Array, "2 components"] | None:
@@ -103,18 +98,52 @@ def _shared_size(count: int, sizes: tuple[int, ...]) -> int:
     return next((size for size in sizes if size >= count), 2 ** (count - 1).bit_length())
 
 
-def _evaluate_padded(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTree]:
-    count = len(times)
-    # Profiles keep the column's whole state for each time, so they are padded far less.
-    size = padded_size(count) if setup.profiles else _shared_size(count, _TIME_COUNTS)
-    sections = _shared_size(len(schedule.flow), _SECTION_COUNTS)
-    results = _evaluate(setup, schedule.padded(sections), pad_rows(np.asarray(times), size))
+def _arguments(
+    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None
+) -> tuple[Flattened, Flattened, Times]:
+    """What `_evaluate` takes. Outside any transformation, the schedule and the times are padded."""
+    solver = process.solver
+    assert solver is not None
+    meshes = None if padded_to is None else tuple(map(mesh, process.units, solver.grids, padded_to))
+    setup = _Setup(
+        units=process.units,
+        main=len(process.upstream),
+        meshes=meshes,
+        grids=solver.grids if meshes is None else None,
+        tolerance=solver.tolerance,
+        max_steps=np.asarray(solver.max_steps),
+        taped_steps=0 if is_eager() else solver.max_steps,
+        memory=solver.memory,
+        known=data_range(process),
+        profiles=profiles,
+    )
+    schedule = Schedule.of(process.feed, times)
+    if is_eager():
+        schedule = schedule.padded(_shared_size(len(schedule.flow), _SECTION_COUNTS))
+        # Profiles keep the column's whole state for each time, so they are padded far less.
+        size = padded_size(len(times)) if profiles else _shared_size(len(times), _TIME_COUNTS)
+        times = pad_rows(np.asarray(times), size)
+    return prepare(setup), Flattened.of(schedule), times
+
+
+@lru_cache(maxsize=4)
+def _own_arguments(process: Process, profiles: bool, _leaves: tuple[int, ...]) -> tuple[Flattened, Flattened, Times]:
+    """`_arguments` at a process's own times, kept because making them takes as long as a small run.
+
+    A process is frozen, but a user's dict of parameters inside it is not, so its leaves' identities are in the key.
+    """
+    return _arguments(process, process.times, profiles, None)
+
+
+def _without_padding(results: dict[str, PyTree], count: int) -> dict[str, PyTree]:
+    """The results at the first `count` times."""
 
     def cut(table: Array) -> Array:
         # JAX would compile the slice for each length.
         return jax.device_put(np.asarray(table)[:count])
 
-    results["outlet"], results["variation"] = cut(results["outlet"]), cut(results["variation"])
+    results["outlet"] = cut(results["outlet"])
+    results["variation"] = np.asarray(results["variation"])[:count]  # only NumPy code reads it
     if inside := results["profiles"]:
         results["profiles"] = Profiles(
             inside.positions, inside.radii, *jax.tree.map(cut, (inside.c, inside.cp, inside.q))
@@ -122,7 +151,7 @@ def _evaluate_padded(setup: _Setup, schedule: Schedule, times: Times) -> dict[st
     return results
 
 
-@compiled_query
+@compiled
 def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTree]:
     """The fields of a `Solution` that come from the run."""
     units, times = setup.units, jnp.asarray(times)

@@ -81,7 +81,7 @@ class Solution(Summarised):
     reached: Float[Array, "2 components"]
     extrapolated: Bool[Array, " components"]
     missed_peak: Bool[Array, " components"]
-    variation: Float[Array, "times components"]
+    variation: Float[Array | np.ndarray, "times components"]
     scale: Float[Array, " components"]
     status: Int[Array, ""]
     steps: Int[Array, ""]

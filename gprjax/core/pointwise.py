@@ -31,14 +31,15 @@ class PointwiseModel(eqx.Module):
         """This model's leaves, and the model prepared from them. None if a leaf could be changed in place."""
         leaves = jax.tree.leaves(self)
         can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
-        return leaves, None if can_change else _prepare(self)
+        return leaves, None if can_change else prepare(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """Copies and pickles prepare themselves anew."""
         return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
 
-def _prepare(tree: Any) -> Flattened:
+def prepare(tree: Any) -> Flattened:
+    """`tree` as an argument for a `compiled` function that only evaluates the models in it."""
     return Flattened.of(without_records(settle(tree)))
 
 
@@ -50,7 +51,7 @@ def _for_evaluation(argument: Any) -> Any:
         if prepared and len(leaves) == len(leaves_then) and all(map(operator.is_, leaves, leaves_then)):
             return prepared
     holds_no_model = argument is None or isinstance(argument, (*NUMBERS, int, str))
-    return argument if holds_no_model else _prepare(argument)
+    return argument if holds_no_model else prepare(argument)
 
 
 def compiled_query(function: Callable[..., Result]) -> Callable[..., Result]:

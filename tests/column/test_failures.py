@@ -91,3 +91,23 @@ def test_refine_gives_finer_grids_for_finer_accuracies(caplog):
         coarse, fine = (gprjax.refine(process, accuracy).solver for accuracy in (1e-2, 1e-5))
     assert coarse.grids[0].axial.points < fine.grids[0].axial.points and coarse.tolerance > fine.tolerance
     assert "steps" in caplog.text
+
+
+@pytest.mark.parametrize("make", [np.array, jnp.array, float])
+def test_a_law_that_was_changed_in_place_is_run_as_it_is_now(make):
+    class Law(eqx.Module):
+        values: dict
+        nbound, kinetic = (1,), False
+
+        def residual(self, c, q):
+            return q - self.values["henry"] * c
+
+    values = {"henry": make(1.0)}
+    tank = Tank(1e-6, solid_volume=1e-6, binding=Law(values), initial_c=1.0)
+    process = Process(tank, Feed.closed(1.0), solver=Solver(None))
+    for henry in (1.0, 3.0, 4.0, 9.0):
+        if make is np.array:
+            values["henry"][()] = henry
+        else:
+            values["henry"] = make(henry)
+        assert gprjax.simulate(process).outlet[-1, 0] == pytest.approx(1 / (1 + henry))

@@ -20,7 +20,7 @@ _TRIAL_STEPS = 50_000
 # A coarser run that takes so many times the attempts of a finer one, plus so many, is following its own ripples.
 _RUNAWAY_FACTOR, _RUNAWAY_MARGIN = 4, 2_000
 _HEADROOM = 5  # the solver that is chosen allows at least this many times the attempts that it took
-_COMPILE_SECONDS = 3.0  # roughly what one more program costs
+_LEAST_COMPILE_SECONDS = 2.0  # for one more program; the first may have been quicker only because it was cached
 
 
 class TrialRuns:
@@ -33,6 +33,7 @@ class TrialRuns:
         self.family, self.times, self.deadline = family, times, deadline
         self.solutions: dict[Levels, Solution] = {}
         self._compiled: list[Levels] = []
+        self._compile_seconds = _LEAST_COMPILE_SECONDS
         self._seconds_per_point = 0.0
 
     def run(self, levels: Levels, max_steps: int = _TRIAL_STEPS) -> Solution:
@@ -85,7 +86,7 @@ class TrialRuns:
         fitting = [sizes for sizes in self._compiled if all(map(int.__le__, own, sizes))]
         for candidate in (*sorted(fitting, key=self._points)[:1], self.family.shared_levels(levels)):
             wasted = (self._points(candidate) - self._points(own)) * self._seconds_per_point
-            if wasted <= _COMPILE_SECONDS:
+            if wasted <= self._compile_seconds:
                 return candidate
         return own
 
@@ -99,7 +100,9 @@ class TrialRuns:
         process, padded_to = self.family.process.replace(solver=solver), self.family.grids(program)
         if program not in self._compiled:
             # A run that ends at once compiles the program, so that the real one can be timed.
+            start = time.monotonic()
             jax.block_until_ready(evaluate(process, np.full(len(times), np.nan), padded_to=padded_to))
+            self._compile_seconds = max(self._compile_seconds, time.monotonic() - start)
             self._compiled.append(program)
         start = time.monotonic()
         solution = jax.block_until_ready(evaluate(process, times, padded_to=padded_to))

@@ -168,7 +168,7 @@ class Bed(eqx.Module):
         if q is None:
             return Phases(c, cp)
         bound = apply(self.owners, q)
-        q = self.kinetic[None, :, None] * q
+        q = q * self.kinetic[None, :, None]
         if self.particle is None or cp is None:
             return Phases(c + self.ratio * bound[0], None, q)
         return Phases(c, cp + self.particle.solid * bound, q)
