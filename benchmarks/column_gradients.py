@@ -10,13 +10,14 @@ from jax.flatten_util import ravel_pytree
 import gprjax
 from benchmarks.harness import SHARED, Row, best, once
 from gprjax.column import Process
+from gprjax.inference.parameters import values
 from tests.support.processes import speed_cases
 
 
 def gradient_time(process, memory):
     """Seconds for the first call and for later ones, and the number of parameters."""
     process = process.replace(solver=dataclasses.replace(process.solver, memory=memory))
-    params, rebuild = gprjax.parameters(process)
+    params, rebuild = gprjax.parameters(process, [value.path for value in values(process)])  # the data too
     gradient = jax.jit(jax.grad(lambda params: jnp.mean(gprjax.simulate(rebuild(params)).outlet ** 2)))
     return once(lambda: gradient(params))[0], best(lambda: gradient(params)), sum(map(np.size, params.values()))
 

@@ -1,8 +1,10 @@
 """`fit` as a scikit-learn estimator, for pipelines and cross-validation. It needs the `sklearn` extra."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -12,7 +14,11 @@ except ImportError as error:
 
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.regression.fitting.fit import fit
+from gprjax.kernels import Kernel
+from gprjax.regression.fitting.fit import Columns, fit
+from gprjax.regression.fitting.objective import LogDensity
+from gprjax.regression.fitting.posing import Interval
+from gprjax.regression.means import Mean
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -20,22 +26,30 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        kernel: Any = None,
-        inducing: Any = None,
+        kernel: Kernel | str | None = None,
+        inducing: ArrayLike | None = None,
         *,
-        noise_variance: Any = None,
-        mean: Any = None,
-        log_inputs: Any = False,
-        log_outputs: Any = False,
-        fixed: Any = (),
-        bounds: Any = None,
-        priors: Any = None,
+        noise_variance: ArrayLike | None = None,
+        mean: Mean | str | float | None = None,
+        log_inputs: Columns = False,
+        log_outputs: Columns = False,
+        fixed: Sequence[str] | str = (),
+        bounds: Mapping[str, Interval] | None = None,
+        priors: Mapping[str, LogDensity] | None = None,
         uncertain: bool | None = None,
         starts: int | None = None,
     ) -> None:
-        self.kernel, self.inducing, self.noise_variance, self.mean = kernel, inducing, noise_variance, mean
-        self.log_inputs, self.log_outputs, self.uncertain, self.starts = log_inputs, log_outputs, uncertain, starts
-        self.fixed, self.bounds, self.priors = fixed, bounds, priors
+        self.kernel = kernel
+        self.inducing = inducing
+        self.noise_variance = noise_variance
+        self.mean = mean
+        self.log_inputs = log_inputs
+        self.log_outputs = log_outputs
+        self.fixed = fixed
+        self.bounds = bounds
+        self.priors = priors
+        self.uncertain = uncertain
+        self.starts = starts
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
@@ -44,7 +58,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.model_ = fit(X, y, labels=labels, **self.get_params(deep=False))
         return self
 
-    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False, noise: bool = True) -> Any:
+    def predict(
+        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False, noise: bool = True
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The mean, with its standard deviation or covariance on request.
 
         These include the noise, as scikit-learn's do with a `WhiteKernel`, unless `noise` is false.
@@ -59,7 +75,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return mean, np.array(self.model_.covariance(X, noise))
         return (mean, np.sqrt(variance)) if return_std else mean
 
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
+    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
         """Joint draws without noise, along the last axis."""
         X = self._checked(X)
         return np.moveaxis(np.array(self.model_.sample(random_state, X, n_samples)), 0, -1)

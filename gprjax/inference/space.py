@@ -35,7 +35,7 @@ RANGES = {"real": (-np.inf, np.inf), "positive": (0.0, np.inf), "fraction": (0.0
 _LARGEST_EXPONENT = 700.0  # a little more overflows double precision
 
 
-def to_levels(values: Numbers, kind: ArrayLike, scale: ArrayLike = 1.0) -> Numbers:
+def to_levels(values: Numbers, kind: int | np.ndarray, scale: float | np.ndarray = 1.0) -> Numbers:
     """The level of each value. It is infinite at the edge of a value's range, such as for a rate of zero."""
     xp = array_module(values, kind, scale)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -44,7 +44,7 @@ def to_levels(values: Numbers, kind: ArrayLike, scale: ArrayLike = 1.0) -> Numbe
     return xp.where(kind == REAL, values / scale, logarithm)
 
 
-def to_values(levels: Numbers, kind: ArrayLike, scale: ArrayLike = 1.0) -> Numbers:
+def to_values(levels: Numbers, kind: int | np.ndarray, scale: float | np.ndarray = 1.0) -> Numbers:
     """The inverse of `to_levels`."""
     xp = array_module(levels, kind, scale)
     exponent = xp.clip(xp.where(kind == REAL, 0.0, levels), -_LARGEST_EXPONENT, _LARGEST_EXPONENT)

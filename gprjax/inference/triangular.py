@@ -13,12 +13,17 @@ from jaxtyping import Array, Float
 Matrix = Float[Array, "n n"]
 
 _MOST_PANELS = 8  # each is compiled on its own
+_PANEL_ROWS = 128
+_ACCELERATOR_PANEL_ROWS = 512
+_FEWEST_PANELS = 3  # for which a factorisation by panels beats LAPACK's own on a CPU
+_ALIGNMENT = 8  # rows, so that panels start on whole vectors
 
 
 def panels(size: int) -> list[tuple[int, int]]:
     """The first row of each panel, and the row after its last."""
-    count = min(_MOST_PANELS, max(1, round(size / (128 if jax.default_backend() == "cpu" else 512))))
-    height = -(-size // (8 * count)) * 8
+    wanted = _PANEL_ROWS if jax.default_backend() == "cpu" else _ACCELERATOR_PANEL_ROWS
+    count = min(_MOST_PANELS, max(1, round(size / wanted)))
+    height = -(-size // (_ALIGNMENT * count)) * _ALIGNMENT
     return [(start, min(size, start + height)) for start in range(0, size, height)]
 
 
@@ -28,7 +33,7 @@ def _invert_whole(lower: Matrix) -> Matrix:
 
 def cholesky(K: Matrix) -> Matrix:
     """The lower factor of K, from its upper triangle as it is. Where there is no factor, the result holds NaN."""
-    if len(panels(len(K))) < 3 or jax.default_backend() != "cpu":
+    if len(panels(len(K))) < _FEWEST_PANELS or jax.default_backend() != "cpu":
         return lax.linalg.cholesky(K.T, symmetrize_input=False)
     upper = K
     for start, end in panels(len(K)):
@@ -42,7 +47,7 @@ def cholesky(K: Matrix) -> Matrix:
 
 @jax.custom_jvp
 def invert(lower: Matrix) -> Matrix:
-    """`lower^-1`."""
+    """`lower^-1`, by forward substitution on whole panels. `pending` is what the rows so far give the rows below."""
     rows, pending = [], lower[:, :0]
     for start, end in panels(len(lower)):
         pivot = _invert_whole(lower[start:end, start:end])

@@ -1,11 +1,11 @@
 """Slices through a surrogate with their bands, and its calibration."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError
@@ -18,6 +18,9 @@ _POINTS = 256
 _MOST_MARKS = 3000
 _MOST_SLICES = 11  # of each output, in a command's picture
 _MOST_OUTPUTS = 6
+_BEYOND = 0.1  # of the data's range, on each side of a slice
+
+HeldAt = ArrayLike | Mapping[int | str, float] | None
 
 
 def plot_slice(
@@ -25,7 +28,7 @@ def plot_slice(
     along: int | str = 0,
     ax: Axes | None = None,
     *,
-    at: Any = None,
+    at: HeldAt = None,
     output: int | str = 0,
     level: float = 0.95,
     limits: tuple[float, float] | None = None,
@@ -39,20 +42,16 @@ def plot_slice(
     along, output = column_of(along, names.inputs, "along"), column_of(output, names.outputs, "output")
     data, log, log_output = model.scaled_data(), scales.log_inputs[along], scales.log_outputs[output]
     X = unscaled(data, scales.log_inputs)
-    base = np.median(X, axis=0)
-    if at is not None and not isinstance(at, Mapping) and np.size(at) != len(base):
-        raise InputError(f"at must hold one value for each of the {len(base)} inputs, or be a dict by name.")
-    for name, value in at.items() if isinstance(at, Mapping) else enumerate(() if at is None else np.ravel(at)):
-        base[column_of(name, names.inputs, "at")] = as_numpy(value, "at")
+    base = _held_inputs(model, X, at)
 
     def on_slice(values: np.ndarray) -> np.ndarray:
         return np.where(np.arange(len(base)) == along, values[:, None], base)
 
-    def column(values: Any) -> np.ndarray:
-        return np.asarray(values).reshape(len(values), -1)[:, output]
+    def column(values: ArrayLike) -> np.ndarray:
+        return np.asarray(values).reshape(-1, len(model.gps))[:, output]
 
     low, high = data[:, along].min(), data[:, along].max()
-    margin = 0.1 * (high - low or abs(low) or 1)
+    margin = _BEYOND * (high - low or abs(low) or 1)
     ends = limits or unscaled(np.array([[low - margin], [high + margin]]), (log,))[:, 0]
     grid = (np.geomspace if log else np.linspace)(ends[0], ends[1], _POINTS)
     lower, median, upper = map(column, model.band(on_slice(grid), level))
@@ -62,23 +61,37 @@ def plot_slice(
     shown = shown[np.asarray(gp.mask)[shown] > 0]
     y = np.exp(np.asarray(gp.y)[shown]) if log_output else np.asarray(gp.y)[shown]
     if len(base) > 1:
-        here, there = column(model(on_slice(X[shown, along]))), column(model(X[shown]))
-        y = y * here / there if log_output else y + here - there
+        on_curve, predicted = column(model(on_slice(X[shown, along]))), column(model(X[shown]))
+        y = y * on_curve / predicted if log_output else y + on_curve - predicted
 
     ax = axes_or_new(ax)
     for start, end in ((grid[0], X[:, along].min()), (X[:, along].max(), grid[-1])):
         if start < end:
             ax.axvspan(start, end, color="0.94", linewidth=0, zorder=0)
     ax.plot(grid, median, color="C0", label="median", zorder=3)
-    style: Any = {"color": "C0", "linewidth": 0}
-    ax.fill_between(grid, lower, upper, alpha=0.3, label=f"{100 * level:g}% band", **style)
-    ax.fill_between(grid, column(noisy.lower), column(noisy.upper), alpha=0.12, label="with noise", **style)
+    ax.fill_between(grid, lower, upper, alpha=0.3, label=f"{100 * level:g}% band", color="C0", linewidth=0)
+    ax.fill_between(
+        grid, column(noisy.lower), column(noisy.upper), alpha=0.12, label="with noise", color="C0", linewidth=0
+    )
     label = "measured" if len(base) == 1 else "measured, moved onto the slice"
     ax.plot(X[shown, along], y, ".", color="black", ms=6 if len(y) < 100 else 2, alpha=0.6, label=label, zorder=2)
     ax.set(xlabel=literal(names.inputs[along]), ylabel=literal(names.outputs[output]))
     ax.set(xscale="log" if log else "linear", yscale="log" if log_output else "linear", xlim=(grid[0], grid[-1]))
     ax.legend(frameon=False, fontsize="small")
     return ax
+
+
+def _held_inputs(model: Regressor, X: np.ndarray, at: HeldAt) -> np.ndarray:
+    """The point that a slice passes through: the medians of the data X, but for what `at` gives."""
+    point = np.median(X, axis=0)
+    if isinstance(at, Mapping):
+        for name, value in at.items():
+            point[column_of(name, model.names.inputs, "at")] = as_numpy(value, "at")
+    elif at is not None:
+        if np.size(at) != len(point):
+            raise InputError(f"at must hold one value for each of the {len(point)} inputs, or be a dict by name.")
+        point = as_numpy(at, "at").ravel()
+    return point
 
 
 def plot_calibration(model: Regressor | Calibration, ax: Axes | None = None, *, output: int | str = 0) -> Axes:

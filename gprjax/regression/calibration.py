@@ -1,7 +1,6 @@
 """Whether error bars hold: predictions beside measurements that they did not see."""
 
 from statistics import NormalDist
-from typing import Any
 
 import equinox as eqx
 import numpy as np
@@ -12,6 +11,9 @@ from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
 
 Table = Float[np.ndarray, "points *outputs"]
+Score = Float[np.ndarray, " *outputs"]
+
+_ROUNDING = 1e-9  # of the data's range; turning the data onto their principal axes moves them by less
 
 
 def normal_quantile(probability: float, name: str) -> float:
@@ -40,18 +42,19 @@ class Calibration(Summarised):
     log_densities: Table
     outputs: tuple[Label, ...] = eqx.field(static=True)
 
-    def coverage(self, level: float = 0.95) -> Any:
+    def coverage(self, level: float = 0.95) -> Score:
         """The share of measurements inside the central band of this level."""
-        inside: Any = np.abs(self.residuals) <= half_width(level)
+        inside = np.abs(self.residuals) <= half_width(level)
         return inside.sum(axis=0) / (~np.isnan(self.measured)).sum(axis=0)
 
     @property
-    def log_score(self) -> Any:
+    def log_score(self) -> Score:
         """The mean log density, in nats per point. Higher is better."""
         return np.nanmean(self.log_densities, axis=0)
 
     @property
-    def rmse(self) -> Any:
+    def rmse(self) -> Score:
+        """The root-mean-square error of the median, in the measurements' units."""
         return np.sqrt(np.nanmean((self.measured - self.predicted) ** 2, axis=0))
 
     def summary(self) -> str:
@@ -62,13 +65,15 @@ class Calibration(Summarised):
         )
 
 
-def compare(y: Any, residual: Any, variance: Any, log: bool) -> tuple[np.ndarray, ...]:
+def compare(y: np.ndarray, residual: np.ndarray, variance: np.ndarray, log: bool) -> tuple[np.ndarray, ...]:
     """One output's columns of a `Calibration`, from targets, residuals and variances on the scale of the GP."""
     with np.errstate(divide="ignore", invalid="ignore"):  # a noiseless model is certain at its own data
-        standard: Any = np.where(residual == 0, 0, residual / np.sqrt(variance))
-        density: Any = -(standard**2 + np.log(2 * np.pi * variance)) / 2
+        standard = np.where(residual == 0, 0, residual / np.sqrt(variance))
+        density = -(standard**2 + np.log(2 * np.pi * variance)) / 2
         density[np.isinf(standard)] = -np.inf
-    return (np.exp(y), np.exp(y - residual), standard, density - y) if log else (y, y - residual, standard, density)
+    if not log:
+        return y, y - residual, standard, density
+    return np.exp(y), np.exp(y - residual), standard, density - y
 
 
 def distance_outside(data: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -81,10 +86,10 @@ def distance_outside(data: np.ndarray, X: np.ndarray) -> np.ndarray:
     span = np.where(span > 0, span, np.where(data[0] != 0, np.abs(data[0]), 1))
     centre = data.mean(axis=0)
     data, X = (data - centre) / span, (X - centre) / span
-    distance: Any = np.zeros(len(X))
+    distance = np.zeros(len(X))
     for axes in (np.eye(len(span)), np.linalg.eigh(data.T @ data)[1]):
-        seen: Any = data @ axes
-        asked: Any = X @ axes
-        beyond: Any = np.maximum(seen.min(axis=0) - asked, asked - seen.max(axis=0))
+        seen = data @ axes
+        asked = X @ axes
+        beyond = np.maximum(seen.min(axis=0) - asked, asked - seen.max(axis=0))
         distance = np.maximum(distance, beyond.max(axis=1))
-    return np.where(distance > 1e-9, distance, 0)
+    return np.where(distance > _ROUNDING, distance, 0)

@@ -7,7 +7,7 @@ With K the covariance of the targets, noise included, and r the targets less the
     variance = k(x, x) - |root k(X, x)|**2,   where root is the inverse of K's Cholesky factor
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
@@ -20,6 +20,12 @@ from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.means import Mean
 from gprjax.regression.posterior import AbstractGP, GPSolution
 from gprjax.regression.regressor import Regressor
+
+
+class Factorised(NamedTuple):
+    factor: Float[Array, "points points"]  # K's lower Cholesky factor; a row that was not measured is the identity's
+    weights: Float[Array, " points"]
+    log_evidence: Float[Array, ""]
 
 
 class GP(AbstractGP, Regressor):
@@ -52,13 +58,18 @@ class GP(AbstractGP, Regressor):
         K = self.data_covariance
         return covariance.log_evidence(K, covariance.factor_as_is(K), self.residuals)
 
-    def condition_on_data(self) -> GPSolution:
+    def factorised(self) -> Factorised:
+        """The solve, before its factor is inverted."""
         K, residuals = self.data_covariance, self.residuals
         factor = covariance.factorise(K)
+        return Factorised(factor, covariance.solve(K, factor, residuals), covariance.log_evidence(K, factor, residuals))
+
+    def condition_on_data(self) -> GPSolution:
+        factor, weights, log_evidence = self.factorised()
         root = triangular.invert(factor)
         if self.measured is not None:
             root = jnp.where(self.measured[None, :] > 0, root, 0)  # so that rows that were not measured explain nothing
-        return GPSolution(root, covariance.solve(K, factor, residuals), covariance.log_evidence(K, factor, residuals))
+        return GPSolution(root, weights, log_evidence)
 
     def newton_step(self, solution: GPSolution) -> Float[Array, " points"]:
         unexplained = self.residuals - self.data_covariance.times(solution.weights)

@@ -1,13 +1,13 @@
 """Mean functions. Any function or Equinox module from X (points, inputs) to (points,) is one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from gprjax.core.checks import as_array, checked
 from gprjax.core.errors import InputError
@@ -34,25 +34,28 @@ class LinearMean(eqx.Module):
     origin: Float[Array, " *inputs"] = fixed(converter=partial(as_array, name="origin"), default=0.0)
 
     def __call__(self, X: Array) -> Array:
-        return self.value + (X - per_input(self.origin, X, "origins")) @ per_input(self.slope, X, "slopes")
+        offsets = X - per_input(self.origin, X, "origins")[None, :]
+        return self.value + offsets @ per_input(self.slope, X, "slopes")
 
 
 class FunctionMean(eqx.Module):
     """A function, or a module that holds functions, with its arrays as the only leaves."""
 
-    arrays: Any
-    rest: Any = eqx.field(static=True)
+    arrays: PyTree
+    rest: tuple[PyTree, tuple[Hashable, ...]] = eqx.field(static=True)  # its structure, and its other leaves
 
     def __call__(self, X: Array) -> Array:
         return eqx.combine(self.arrays, jax.tree.unflatten(*self.rest))(X)
 
 
-def as_mean(mean: Any, X: Any) -> Any:
+def as_mean(mean: Mean | ArrayLike | None, X: Array | np.ndarray) -> Mean | None:
     """A mean that `jit` accepts, from None, a number, a function or a module, checked on the shape of X."""
     if mean is None or (isinstance(mean, ConstantMean) and not mean.value.ndim):
         return mean
     if not callable(mean):
-        return as_mean(ConstantMean(value), X) if not (value := checked(mean, "mean")).ndim else _refuse(value.shape, X)
+        value = checked(mean, "mean")
+        _require_shape(value.shape, (), X)
+        return ConstantMean(value)
     if not all(eqx.is_inexact_array(leaf) or isinstance(leaf, float) for leaf in jax.tree.leaves(mean)):
         arrays, rest = eqx.partition(mean, eqx.is_inexact_array)
         leaves, structure = jax.tree.flatten(rest)
@@ -63,10 +66,13 @@ def as_mean(mean: Any, X: Any) -> Any:
         raise InputError(
             "The mean function is differentiated, so write it with jax.numpy, not numpy or math."
         ) from None
-    return mean if shape == X.shape[:1] else _refuse(shape, X)
+    _require_shape(shape, X.shape[:1], X)
+    return mean
 
 
-def _refuse(shape: tuple[int, ...], X: Any) -> None:
-    raise InputError(
-        f"mean must be a number, or a function from X {X.shape} to one value per row ({len(X)},), but gives {shape}."
-    )
+def _require_shape(shape: tuple[int, ...], wanted: tuple[int, ...], X: Array | np.ndarray) -> None:
+    if shape != wanted:
+        raise InputError(
+            f"mean must be a number, or a function from X {X.shape} to one value per row ({len(X)},), "
+            f"but gives {shape}."
+        )

@@ -25,7 +25,7 @@ from gprjax.core.checks import array_module, as_array, as_columns, checked, is_t
 from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, observed, positive
 from gprjax.core.labels import Labels
-from gprjax.core.solved import Kept, Solved
+from gprjax.core.solved import Solved
 from gprjax.inference.parameters import values
 from gprjax.inference.triangular import squared_norms
 from gprjax.kernels import Kernel
@@ -111,10 +111,6 @@ class AbstractGP(Solved):
     def altered(self, **fields: PyTree) -> Self:
         """An unsolved copy with some fields replaced."""
         return self._with(None, **fields)
-
-    def trusting(self, solution: GPSolution) -> Self:
-        """A copy that takes `solution`, which was found earlier, as its own. It is for evaluating only."""
-        return self._with(Kept(solution, None))
 
     @property
     @abstractmethod

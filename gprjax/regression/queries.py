@@ -49,11 +49,17 @@ def moments(model: OutputGPs, Z: Array, noise: bool) -> tuple[Array, Array]:
 
 
 @compiled
+def scaled_moments(model: OutputGPs, Z: Array) -> list[tuple[Array, Array]]:
+    """By output, the mean and variance of a new measurement on the GP's own scale."""
+    return [gp.moments(Z, noise=True) for gp in model.gps]
+
+
+@compiled
 def band(model: OutputGPs, Z: Array, width: float, noise: bool) -> tuple[Array, Array, Array]:
-    def output(gp: AbstractGP, log: bool) -> tuple[Array, ...]:
+    def output(gp: AbstractGP, log: bool) -> tuple[Array, Array, Array]:
         mean, variance = gp.moments(Z, noise)
         half = width * cholesky.deviation(variance)
-        return tuple(_unscaled(edge, log) for edge in (mean - half, mean, mean + half))
+        return _unscaled(mean - half, log), _unscaled(mean, log), _unscaled(mean + half, log)
 
     return _each_output(model, output)
 

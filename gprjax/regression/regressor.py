@@ -99,8 +99,10 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         Z = self.scaled_inputs(X)
         columns = []
         targets = logarithms(self._targets(y, len(Z), "finite or NaN"), self.scales.log_outputs, self.names.outputs)
-        for gp, log, target in zip(self.gps, self.scales.log_outputs, np.asarray(targets).T, strict=True):
-            mean, variance = map(np.asarray, gp.predict(Z, noise=True))
+        predictions = jax.device_get(at_points(queries.scaled_moments, self, [Z]))
+        for (mean, variance), log, target in zip(
+            predictions, self.scales.log_outputs, np.asarray(targets).T, strict=True
+        ):
             columns.append(compare(target, target - mean, variance, log))
         return self._calibration(columns)
 

@@ -19,6 +19,7 @@ from gprjax.column import (
     Solver,
     Tank,
 )
+from gprjax.inference.parameters import values
 from tests.support import column_checks as checks
 from tests.support.cadet import on_grid
 from tests.support.processes import gp_binding, random_process
@@ -50,7 +51,8 @@ def exchange_process():
 
 @pytest.mark.parametrize("make", [gp_process, exchange_process])
 def test_every_value_against_finite_differences(make):
-    params, rebuild = gprjax.parameters(make())
+    process = make()
+    params, rebuild = gprjax.parameters(process, [value.path for value in values(process)])  # the data too
     start, unravel = ravel_pytree(params)
     function = jax.jit(lambda x: loss(rebuild(unravel(x))))
     gradient, start = np.asarray(jax.jit(jax.grad(function))(start)), np.asarray(start)

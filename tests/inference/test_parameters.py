@@ -4,10 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
-from gprjax import Binding, InputError, Isotherm, Langmuir, parameters
+from gprjax import GP, Binding, InputError, Isotherm, Langmuir, fit, parameters
 from gprjax.core.solved import settle
+from gprjax.inference.descent import minimise
 from gprjax.kernels import MLP, RBF
 
 C = np.linspace(0, 2, 6)
@@ -41,6 +43,24 @@ def test_paths(free, paths):
 def test_bad_paths_are_named(free, words):
     with pytest.raises(InputError, match=words):
         parameters(Binding(isotherm(), 0.0), free)
+
+
+@pytest.mark.parametrize("free", [None, "isotherm", "*", "isotherm.*"])
+def test_an_isotherms_table_is_not_free_unless_it_is_named(free):
+    params, _ = parameters(Binding(isotherm(), 1.0), free)
+    assert {path.split(".")[-1] for path in params} - {"kkin"} == {"variance", "lengthscale", "noise_variance"}
+
+
+def test_a_loop_over_all_parameters_reaches_the_fit_and_leaves_the_data():
+    x = np.linspace(0, 4, 16)
+    y = np.sin(2 * x) + 0.1 * np.random.default_rng(0).normal(size=16)
+    params, rebuild = parameters(GP(RBF(), x, y, 0.1))
+    assert list(params) == ["kernel.variance", "kernel.lengthscale", "noise_variance"]
+    assert list(parameters(rebuild(params), ["y", "X[0]"])[0]) == ["y", "X.0"]
+    start, unravel = ravel_pytree(params)
+    trained = rebuild(unravel(minimise(lambda point: -rebuild(unravel(point)).log_evidence(), start).point))
+    assert_allclose(np.column_stack([trained.X, trained.y]), np.column_stack([x, y]), atol=0, rtol=0)
+    assert trained.log_evidence() == pytest.approx(float(fit(x, y, RBF(), mean="zero").log_evidence()), abs=1e-4)
 
 
 def test_rebuilding_equals_building():

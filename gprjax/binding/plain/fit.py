@@ -3,17 +3,18 @@
 The evidence of these kernels has several peaks, and users expect the one that GPy finds by restarts. So the search
 screens many candidates at one factorisation each, scouts from the best few, and takes two of those to convergence. It
 moves in the logarithms of factors on a kernel of the data's own size, so that the units do not matter. The whole search
-is one pure function, and states with one type of kernel run it together under `vmap`.
+is one pure function, and states with one type of kernel run it together under `vmap`, wherever that is
+faster than one after another.
 """
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.measurements import Measurements
@@ -57,6 +58,8 @@ _LENGTH_RANGE = (-3.5, 3.5)
 _VARIANCE_RANGE = (-8.0, 8.0)
 _NOISE_RANGE = (-17.0, -1.0)  # on the targets' mean square
 
+# Under `vmap` every state takes as many steps as the slowest. A CPU wins that back only while tables are this short.
+_MOST_ROWS_IN_STEP = 24
 _SLOW_ROWS = 200  # beyond these, a fit takes long enough to report its progress
 
 
@@ -91,8 +94,8 @@ def fit_plain(
 
     tries = {}
     for scale in _CONDITION_SCALES if data.conditions.shape[1] else (1.0,):
-        inputs = np.asarray(kernel_inputs(data.inputs, data, scale))
-        tries[scale] = _fit_states(centres, likelihoods, pad_rows(inputs, rows), pad_rows(targets, rows, np.nan))
+        inputs = pad_rows(np.asarray(kernel_inputs(cast(Array, data.inputs), data, scale)), rows)
+        tries[scale] = _fit_states(centres, likelihoods, inputs, pad_rows(targets, rows, np.nan), noise_floor)
     scale = min(tries, key=lambda scale: sum(state.misfit for state in tries[scale]))
     noise = np.column_stack([state.noise_variance[: len(targets)] for state in tries[scale]])
     return Isotherm(
@@ -125,14 +128,15 @@ def _centre(kernel: str | Kernel, concentration: float, loading: float) -> Kerne
 
 
 def _likelihood(loading: float, std: np.ndarray | None, noise_floor: float) -> Likelihood:
-    """The noise of loadings of this size: a floor, and on top of it the measured `std` or else a level to learn."""
-    floor = np.asarray(noise_floor * loading**2)
+    """The noise of loadings of this size: a level to learn, or else the measured `std` on top of the floor."""
     if std is None:
-        return ConstantNoise(known=floor, levels=np.array([loading]))
-    return ConstantNoise(known=floor + np.nan_to_num(std) ** 2, levels=np.zeros(1))
+        return ConstantNoise(known=np.zeros(()), levels=np.array([loading]))
+    return ConstantNoise(known=noise_floor * loading**2 + np.nan_to_num(std) ** 2, levels=np.zeros(1))
 
 
-def _fit_states(centres: list[Kernel], likelihoods: list[Likelihood], x: np.ndarray, q: np.ndarray) -> list[StateFit]:
+def _fit_states(
+    centres: list[Kernel], likelihoods: list[Likelihood], x: np.ndarray, q: np.ndarray, noise_floor: float
+) -> list[StateFit]:
     """Each state's fit to its column of q. NaN there is not measured."""
     fits = [StateFit(centre, np.ones(len(x)), 0.0) for centre in centres]  # which stands for one that never loads
     measured, y = 1.0 - np.isnan(q.T), np.nan_to_num(q.T)
@@ -140,8 +144,8 @@ def _fit_states(centres: list[Kernel], likelihoods: list[Likelihood], x: np.ndar
         if len(x) > _SLOW_ROWS:
             numbers = ", ".join(str(state + 1) for state in dict.fromkeys(batch))
             logging.getLogger("gprjax").info("Fitting bound state %s of %d", numbers, len(centres))
-        priors = [(centres[state], likelihoods[state]) for state in batch]
-        kernels, results = _search_together(priors, x, y[batch], measured[batch])
+        parts = [(centres[state], likelihoods[state]) for state in batch]
+        kernels, results = _search_together(parts, x, y[batch], measured[batch], float(noise_floor))
         noises, misfits, converged = map(np.asarray, results)
         if not converged.all():
             raise ConvergenceError(
@@ -155,7 +159,8 @@ def _fit_states(centres: list[Kernel], likelihoods: list[Likelihood], x: np.ndar
 
 def _batches(centres: list[Kernel], y: Float[np.ndarray, "states points"]) -> list[list[int]]:
     """The states that load, in groups to fit together: of one type of kernel, and few enough to suit the device."""
-    most = block_rows(y.shape[1] ** 2, at_least=1)
+    rows = y.shape[1]
+    most = 1 if jax.default_backend() == "cpu" and rows > _MOST_ROWS_IN_STEP else block_rows(rows**2, at_least=1)
     batches = []
     for states in states_by_type(centres):
         states = [state for state in states if y[state].any()]
@@ -168,9 +173,13 @@ def _batches(centres: list[Kernel], y: Float[np.ndarray, "states points"]) -> li
 
 @compiled
 def _search_together(
-    priors: list[tuple[Kernel, Likelihood]], x: Array, y: Array, measured: Array
+    parts: list[tuple[Kernel, Likelihood]], x: Array, y: Array, measured: Array, noise_floor: ArrayLike
 ) -> tuple[list[Kernel], list[Array]]:
-    kernels, *results = jax.vmap(_search, (0, 0, None, 0, 0))(*stacked(priors), x, y, measured)
+    """`_search` for each state: a list of the kernels, and the other results along a leading axis."""
+    if len(parts) == 1:  # which compiles faster without `vmap`
+        kernel, *results = _search(*parts[0], x, y[0], measured[0], noise_floor)
+        return [kernel], [result[None] for result in results]
+    kernels, *results = jax.vmap(_search, (0, 0, None, 0, 0, None))(*stacked(parts), x, y, measured, noise_floor)
     return [jax.tree.map(lambda leaf, state=state: leaf[state], kernels) for state in range(len(y))], results
 
 
@@ -180,19 +189,20 @@ def _search(
     x: Float[Array, "points inputs"],
     y: Float[Array, " points"],
     measured: Float[Array, " points"],
+    noise_floor: ArrayLike,
 ) -> tuple[Kernel, Array, Array, Array]:
     """One state's kernel and noise variances, with minus their log evidence and whether the search converged.
 
     The search is for a factor on each of the kernel's values, followed by one on the variance of each source of noise.
     """
     middle, positions, ranges = _flat(centre), [value.position for value in values(centre)], _ranges(centre, likelihood)
-    space = Space.of(Free("factors"), np.ones(len(ranges)), "positive").closed(_REACH)
+    space = _space(len(middle), np.size(likelihood.levels), noise_floor)
 
     def gp_at(levels: Coordinates) -> GP:
         on_kernel, on_noise = jnp.split(space.values(levels), [len(middle)])
         kernel = filled(centre, positions, middle * on_kernel)
         noise = likelihood.with_levels(likelihood.levels * jnp.sqrt(on_noise)).variance(y)
-        return GP.unsolved(kernel=kernel, X=x, y=y, noise_variance=noise, measured=measured, mean=None)
+        return GP.unsolved(kernel=kernel, X=x, y=y, noise_variance=noise, measured=measured)
 
     def misfit(point: Coordinates) -> Scalar:
         return -gp_at(space.levels_at(point)).evidence_as_is()
@@ -201,6 +211,7 @@ def _search(
     amplitudes = jnp.append(_flat(centre.amplified(2.0)) > middle, np.ones(np.size(likelihood.levels), bool))
 
     def screen(levels: Coordinates) -> tuple[Scalar, Coordinates]:
+        levels = jnp.maximum(levels, space.lower)
         value, log_gain = _at_best_amplitude(gp_at(levels))
         return value, space.coordinates(levels + jnp.where(amplitudes, log_gain, 0.0))
 
@@ -209,6 +220,15 @@ def _search(
     found = lowest(minimise_from(misfit, best_apart(candidates, misfits, _SCOUTS.descents), [_SCOUTS, _POLISH]))
     gp = gp_at(space.levels_at(found.point))
     return gp.kernel, gp.noise_variance, found.value, found.converged
+
+
+def _space(kernel_values: int, noise_sources: int, noise_floor: ArrayLike) -> Space:
+    """That of the factors. The floor is a bound, on which a table without noise has an ordinary optimum."""
+    space = Space.of(Free("factors"), np.ones(kernel_values + noise_sources), "positive").closed(_REACH)
+    is_noise, least = np.arange(space.size) >= kernel_values, jnp.log(noise_floor)
+    lower = jnp.where(is_noise, least, space.lower)
+    upper = jnp.where(is_noise, jnp.maximum(least, 0) + _REACH, space.upper)
+    return space._replace(lower=lower, upper=upper)
 
 
 def _flat(kernel: Kernel) -> Float[Array, " values"]:

@@ -24,11 +24,10 @@ from gprjax.core.errors import InputError
 from gprjax.core.fields import observed, positive
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
-from gprjax.inference import cholesky
+from gprjax.inference import cholesky, triangular
 from gprjax.inference.starts import spread
 from gprjax.kernels import Kernel
-from gprjax.regression.exact import GP
-from gprjax.regression.posterior import GPSolution
+from gprjax.regression.exact import GP, Factorised
 
 _SUPPORT = 64  # points per input that carry a draw's prior part
 _SUPPORT_NOISE = 1e-11  # as a share of the largest prior variance, since those points lie too close to factorise
@@ -37,7 +36,7 @@ Result = TypeVar("Result")
 
 
 class IsothermSolution(NamedTuple):
-    gps: GPSolution  # with a leading axis of states
+    gps: Factorised  # with a leading axis of states
     offset: Float[Array, " states"]
 
 
@@ -108,25 +107,23 @@ class Isotherm(Expansion, Solved):
     def _inputs(self) -> Inputs:
         return jnp.hstack([self.c, self.conditions])
 
-    def _each_gp(self, function: Callable[..., Result], solutions: GPSolution | None, *arguments: PyTree) -> Result:
-        """`function(gp, *arguments)` for each state's GP, stacked. The GPs have these `solutions`, or are unsolved."""
+    def _each_gp(self, function: Callable[..., Result], *arguments: PyTree) -> Result:
+        """`function(gp, *arguments)` for each state's unsolved GP and its part of the arguments, stacked."""
         x, measured = self._scaled(self._inputs), jnp.where(jnp.isnan(self.q), 0.0, 1.0)
         targets = jnp.where(measured > 0, self.q - self._trend(self._inputs), 0)
         noise = jnp.broadcast_to(self.noise_variance, self.q.shape)
 
-        def state(kernel: Kernel, columns: dict[str, Array], solution: GPSolution | None, *own: PyTree) -> Result:
-            gp = GP.unsolved(kernel=kernel, X=x, **columns)
-            return function(gp if solution is None else gp.trusting(solution), *own)
+        def state(kernel: Kernel, y: Array, noise: Array, measured: Array, *own: PyTree) -> Result:
+            return function(GP.unsolved(kernel=kernel, X=x, y=y, noise_variance=noise, measured=measured), *own)
 
-        columns = {"y": targets.T, "noise_variance": noise.T, "measured": measured.T}
-        return per_state(state, self.kernels, columns, solutions, *arguments)
+        return per_state(state, self.kernels, targets.T, noise.T, measured.T, *arguments)
 
     def solve(self) -> IsothermSolution:
         def state(gp: GP) -> IsothermSolution:
-            solution = gp.solve()
-            return IsothermSolution(solution, gp.kernel.expand(solution.weights, gp.X, jnp.zeros_like(gp.X[:1]))[0])
+            solved = gp.factorised()
+            return IsothermSolution(solved, gp.kernel.expand(solved.weights, gp.X, jnp.zeros_like(gp.X[:1]))[0])
 
-        return self._each_gp(state, None)
+        return self._each_gp(state)
 
     @property
     def weights(self) -> Float[Array, "states points"]:
@@ -150,14 +147,16 @@ class Isotherm(Expansion, Solved):
         """The variance of the difference f(c) - f(0), which is zero at the origin."""
         points, origins = self._scaled(x), self._scaled(self._origins(x))
 
-        def state(gp: GP) -> Array:
+        def state(gp: GP, solved: Factorised) -> Array:
             kernel = gp.kernel
             if self.nconditions:
                 link = jax.vmap(lambda point, origin: kernel.matrix(origin[None], point[None])[0, 0])(points, origins)
             else:
                 link = kernel.matrix(origins, points)[0]
             prior = kernel.diagonal(points) - 2 * link + kernel.diagonal(origins)
-            return prior - gp.explained(gp.cross(points) - gp.cross(origins))
+            cross = gp.mask[:, None] * (kernel.matrix(gp.X, points) - kernel.matrix(gp.X, origins))
+            # A table without noise leaves a tiny difference here. A solve keeps more of it than an inverted factor.
+            return prior - jnp.sum(cholesky.whiten(solved.factor, cross) ** 2, axis=0)
 
         return self._zero_at_origin(x, self._each_gp(state, self.solution.gps).T)
 
@@ -169,13 +168,13 @@ class Isotherm(Expansion, Solved):
         """A prior draw, carried by points out to three times the data's range, corrected to agree with the data."""
         centres, rows = self._scaled(self._support()), len(self.c)
 
-        def state(gp: GP, key: PRNGKeyArray) -> Array:
+        def state(gp: GP, solved: Factorised, key: PRNGKeyArray) -> Array:
             K = gp.kernel.matrix(centres, centres)
             factor = cholesky.factorise(cholesky.plus_diagonal(K, _SUPPORT_NOISE * jnp.max(jnp.diagonal(K))))
             normal = jax.random.normal(key, (len(centres) + rows,))
             prior_weights = cholesky.solve(factor, factor @ normal[rows:])
-            correction = gp.correction(K[:rows] @ prior_weights, normal[:rows])
-            return prior_weights.at[:rows].add(gp.solution.weights + correction)
+            as_measured = gp.mask * (K[:rows] @ prior_weights + jnp.sqrt(gp.noise_variance) * normal[:rows])
+            return prior_weights.at[:rows].add(solved.weights - cholesky.solve(solved.factor, as_measured))
 
         weights = self._each_gp(state, self.solution.gps, jax.random.split(key, len(self.kernels)))
         shared = {field.name: getattr(self, field.name) for field in fields(Expansion)}
@@ -233,10 +232,10 @@ def _leave_one_out(isotherm: Isotherm) -> Array:
     x = isotherm._inputs
     origins = isotherm._scaled(isotherm._origins(x))
 
-    def state(gp: GP) -> Array:
-        precision = gp.solution.root.T @ gp.solution.root
-        residuals, _ = gp.left_out()
-        weights = gp.solution.weights[None, :] - residuals[:, None] * precision  # row i is without measurement i
+    def state(gp: GP, solved: Factorised) -> Array:
+        precision = triangular.inverse(solved.factor)
+        residuals = solved.weights / jnp.diagonal(precision)
+        weights = solved.weights[None, :] - residuals[:, None] * precision  # row i is without measurement i
         return jnp.sum(weights * (gp.cross(gp.X) - gp.cross(origins)), axis=1)
 
     return isotherm.q - isotherm._trend(x) - isotherm._each_gp(state, isotherm.solution.gps).T

@@ -1,6 +1,14 @@
-"""The search for the best point of a surrogate within a box, under chance constraints."""
+"""The search for the best point of a surrogate within a box, under chance constraints.
+
+Many evenly scattered points are assessed at once, and the best few are climbed by L-BFGS. Constraints enter the climb
+through an augmented Lagrangian (Nocedal and Wright, Numerical Optimization, chapter 17): each round climbs with a
+penalty on violations, and then corrects the force with which each constraint pushes back.
+
+Positions are in the unit cube, and outputs are in standard deviations of their data, so the units do not matter.
+"""
 
 from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -8,131 +16,200 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy import special, stats
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
-from gprjax.inference import descent
 from gprjax.inference.cholesky import deviation
+from gprjax.inference.descent import Coordinates, Scalar, minimise
+from gprjax.inference.free import Free
+from gprjax.inference.space import Space
 from gprjax.inference.starts import spread
 from gprjax.regression.columns import unscaled
 from gprjax.regression.fitting.guesses import Spread
-from gprjax.regression.posterior import AbstractGP
+from gprjax.regression.posterior import AbstractGP, AtPoints, Points
 
 _CANDIDATES = 2048
+_MOST_DATA_CANDIDATES = 512  # of those, taken from the data
 _STARTS = 8
+_APART = 0.05  # of the box; starts that are nearer to each other would climb the same hill
+_EVALUATIONS = 200  # per climb
+_TOLERANCE = 1e-12
+
 _ROUNDS = 8  # of the augmented Lagrangian
+_FIRST_PENALTY = 100.0
+_PENALTY_GROWTH = 4.0
 _CLEARANCE = 1e-6  # inside each constraint, in standard deviations of its data
 
+_LEAST_STD = 1e-12  # keeps ratios finite at a noiseless measurement
+_FAR_TAIL = 1e3  # standard deviations, beyond which the expected improvement takes its asymptotic form
+_RESOLVED_TAIL = 6.0  # standard deviations, up to which a probability near 1 keeps enough digits to be inverted
 
-class Output(eqx.Module):
-    """One output as a function of the user's inputs, in units of its data's spread."""
+
+class StandardisedOutput(eqx.Module):
+    """One output as a function of the objective's inputs, in units of its data's spread."""
 
     gp: AbstractGP
-    columns: np.ndarray
-    log: np.ndarray
+    columns: Int[np.ndarray, " own"]  # where this GP's inputs lie among the objective's
+    log: Bool[np.ndarray, " own"]  # which of them it sees as logarithms
     spread: Spread
 
-    def __call__(self, X: Float[Array, "m inputs"]) -> tuple[Array, Array]:
-        X = X[:, self.columns]
-        mean, variance = self.gp.moments(jnp.where(self.log, jnp.log(jnp.where(self.log, X, 1)), X))
-        return (mean - self.spread.centre) / self.spread.scale, deviation(variance) / self.spread.scale + 1e-12
+    def __call__(self, X: Points) -> tuple[AtPoints, AtPoints]:
+        """The mean and the standard deviation at each row of X, which is in the user's units."""
+        X, log = X[:, self.columns], self.log[None, :]
+        mean, variance = self.gp.moments(jnp.where(log, jnp.log(jnp.where(log, X, 1)), X))
+        return (mean - self.spread.centre) / self.spread.scale, deviation(variance) / self.spread.scale + _LEAST_STD
 
 
-class Task(eqx.Module):
+class ChanceConstraint(NamedTuple):
+    """`output` must lie between two standardised limits, with a probability that has the normal quantile `wanted`."""
+
+    output: StandardisedOutput
+    above: float
+    below: float
+    wanted: float
+
+
+class Assessment(NamedTuple):
+    gain: AtPoints  # what the search maximises
+    margins: Float[Array, "m constraints"]  # positive where a constraint holds with its probability
+    quantiles: Float[Array, "m constraints"]  # the normal quantile of the probability that it holds
+
+
+class Acquisition(eqx.Module):
+    """What makes a point good. With m the objective's mean times `sign`, and s its standard deviation, the gain is
+
+    "quantile"      m - level * s
+    "improvement"   log E max(m + s N(0, 1) - level, 0)
+    "variance"      log s
+    """
+
     box: Float[np.ndarray, "2 inputs"]  # of logarithms, where the objective takes them
-    objective: Output
+    objective: StandardisedOutput
+    constraints: tuple[ChanceConstraint, ...]
     sign: float
-    level: float  # standard deviations of caution, or the value to improve on
-    constraints: tuple[Output, ...]
-    limits: Float[np.ndarray, "constraints 3"]  # above, below, and the normal quantile of the probability
-    kind: str = eqx.field(static=True)
+    level: float
+    kind: Literal["quantile", "improvement", "variance"] = eqx.field(static=True)
 
-    def inputs(self, units: Array) -> Array:
-        scaled = self.box[0] + units * (self.box[1] - self.box[0])
-        return jnp.where(self.objective.log, jnp.exp(jnp.where(self.objective.log, scaled, 0)), scaled)
-
-    def assess(self, units: Float[Array, "m inputs"]) -> tuple[Array, Array, Array]:
-        """The gain; and by constraint, the margin (which holds if positive) and its probability's normal quantile."""
-        X = self.inputs(units)
-        mean, std = self.objective(X)
-        if self.kind == "improvement":
-            gain = jnp.log(std) + log_improvement((self.sign * mean - self.level) / std)
-        else:
-            gain = jnp.log(std) if self.kind == "variance" else self.sign * mean - self.level * std
+    def assess(self, positions: Points) -> Assessment:
+        """At positions in the box, from 0 to 1 along each input."""
+        low, high, log = self.box[:1], self.box[1:], self.objective.log[None, :]
+        scaled = low + positions * (high - low)
+        X = jnp.where(log, jnp.exp(jnp.where(log, scaled, 0)), scaled)
         margins, quantiles = jnp.zeros((2, len(X), len(self.constraints)))
-        for index, (output, (above, below, wanted)) in enumerate(zip(self.constraints, self.limits, strict=True)):
+        for index, (output, above, below, wanted) in enumerate(self.constraints):
             mean, std = output(X)
             quantile = _quantile_between((mean - above) / std, (below - mean) / std)
             margins = margins.at[:, index].set(std * (quantile - wanted))
             quantiles = quantiles.at[:, index].set(quantile)
-        return gain, margins, quantiles
+        return Assessment(self._gain(*self.objective(X)), margins, quantiles)
+
+    def _gain(self, mean: AtPoints, std: AtPoints) -> AtPoints:
+        if self.kind == "quantile":
+            return self.sign * mean - self.level * std
+        if self.kind == "improvement":
+            return jnp.log(std) + log_improvement((self.sign * mean - self.level) / std)
+        return jnp.log(std)
 
 
 def log_improvement(z: Array) -> Array:
     """log E max(z + N(0, 1), 0), which keeps a slope where the improvement itself underflows (Ament et al., 2023)."""
-    near, tail = jnp.maximum(z, -1), jnp.clip(-z, 1, 1e3)
+    near = jnp.maximum(z, -1)
     direct = jnp.log(stats.norm.pdf(near) + near * special.ndtr(near))
-    middle = jnp.log1p(-tail * np.sqrt(np.pi / 2) * special.erfcx(tail / np.sqrt(2)))
-    return jnp.where(z > -1, direct, stats.norm.logpdf(z) + middle - 2 * jnp.log(jnp.maximum(-z / 1e3, 1)))
+    # Below -1, the density is taken out as a factor. What remains falls as 1 / z**2.
+    tail = jnp.clip(-z, 1, _FAR_TAIL)
+    remainder = jnp.log1p(-tail * np.sqrt(np.pi / 2) * special.erfcx(tail / np.sqrt(2)))
+    beyond = -2 * jnp.log(jnp.maximum(-z / _FAR_TAIL, 1))
+    return jnp.where(z > -1, direct, stats.norm.logpdf(z) + remainder + beyond)
 
 
 def _quantile_between(left: Array, right: Array) -> Array:
-    """The normal quantile of the probability of lying between two limits, so many deviations away on either side."""
+    """The normal quantile of the probability of lying between two limits, so many deviations away on either side.
+
+    Far out, both limits are shifted to where the probability can be resolved, and the result is shifted back.
+    """
     nearer, further = jnp.minimum(left, right), jnp.maximum(left, right)
-    held = jnp.clip(nearer, -6, 6)
-    missed = special.ndtr(-held) + special.ndtr(-jnp.minimum(further + held - nearer, 30))
-    return nearer - held - special.ndtri(jnp.minimum(missed, 1 - 1e-15))
+    shifted = jnp.clip(nearer, -_RESOLVED_TAIL, _RESOLVED_TAIL)
+    # The two caps keep the derivatives finite for an open limit, and for limits that are almost equal.
+    missed = special.ndtr(-shifted) + special.ndtr(-jnp.minimum(further + shifted - nearer, 30))
+    return nearer - shifted - special.ndtri(jnp.minimum(missed, 1 - 1e-15))
+
+
+def assess(acquisition: Acquisition, positions: np.ndarray) -> Assessment:
+    """`acquisition.assess`, compiled, with its results on the host."""
+    return jax.device_get(_assess(acquisition, positions))
 
 
 @compiled
-def assess(task: Task, units: Array) -> tuple[Array, Array, Array]:
-    return task.assess(units)
+def _assess(acquisition: Acquisition, positions: Points) -> Assessment:
+    return acquisition.assess(positions)
 
 
 @compiled
-def _climb(task: Task, starts: Float[Array, "starts inputs"]) -> Float[Array, "starts inputs"]:
-    def units(angles: Array) -> Array:
-        return (1 + jnp.sin(angles))[None] / 2
+def _climb(acquisition: Acquisition, starts: Points) -> Points:
+    """The local optimum that each start leads to."""
+    # With bounds two levels apart, the coordinates are angles.
+    cube = Space.of(Free("position", lower=0, upper=1), np.full(starts.shape[1], 0.5), "real", scale=0.5)
 
-    def one_round(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        penalty = 100 * 4.0**index
+    def position(point: Coordinates) -> Points:
+        return cube.values(cube.levels_at(point))[None]
 
-        def forces(margins: Array) -> Array:
-            return jnp.maximum(state[1] - penalty * (margins[0] - _CLEARANCE), 0)
+    def one_round(state: tuple[Coordinates, Array], penalty: Scalar) -> tuple[tuple[Coordinates, Array], None]:
+        start, multipliers = state
 
-        def loss(angles: Array) -> Array:
-            gain, margins, _ = task.assess(units(angles))
-            return jnp.sum(forces(margins) ** 2) / (2 * penalty) - gain[0]
+        def forces(assessed: Assessment) -> Float[Array, " constraints"]:
+            return jnp.maximum(multipliers - penalty * (assessed.margins[0] - _CLEARANCE), 0)
 
-        angles = descent.minimise(loss, state[0], 200, 1e-12).point
-        return angles, forces(task.assess(units(angles))[1])
+        def loss(point: Coordinates) -> Scalar:
+            assessed = acquisition.assess(position(point))
+            return jnp.sum(forces(assessed) ** 2) / (2 * penalty) - assessed.gain[0]
 
-    def climb(start: Array) -> Array:
-        state = jnp.arcsin(0.999 * (2 * start - 1)), jnp.zeros(len(task.constraints))
-        return units(lax.fori_loop(0, _ROUNDS if task.constraints else 1, one_round, state)[0])[0]
+        point = minimise(loss, start, _EVALUATIONS, _TOLERANCE).point
+        return (point, forces(acquisition.assess(position(point)))), None
+
+    def climb(start: Float[Array, " inputs"]) -> Float[Array, " inputs"]:
+        penalties = _FIRST_PENALTY * _PENALTY_GROWTH ** np.arange(_ROUNDS if acquisition.constraints else 1)
+        first = cube.coordinates(cube.levels(start)), jnp.zeros(len(acquisition.constraints))
+        (point, _), _ = lax.scan(one_round, first, jnp.asarray(penalties))
+        return position(point)[0]
 
     return lax.map(climb, starts) if jax.default_backend() == "cpu" else jax.vmap(climb)(starts)
 
 
-def best_point(task: Task, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best inputs that meet the constraints, and the probability of each constraint there."""
-    low, high = task.box
+def best_point(acquisition: Acquisition, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best inputs that meet the constraints, and the probability of each constraint there.
+
+    `data` holds the inputs measured so far, as the objective sees them. Some of them are among the candidates.
+    """
+    low, high = acquisition.box
     candidates = spread(_CANDIDATES, len(low))
-    seen = np.clip((data[:: -(-len(data) // 512)] - low) / np.where(high > low, high - low, 1), 0, 1)
-    candidates[-len(seen) :] = seen
-    gain, margins, _ = map(np.asarray, assess(task, candidates))
-    ranked, starts = candidates[np.lexsort((-gain, np.maximum(-margins, 0).sum(axis=1)))], []
-    for _ in range(_STARTS):  # near neighbours would climb the same hill
-        starts.append(ranked[0] if len(ranked) else starts[0])
-        ranked = ranked[np.abs(ranked - starts[-1])[:, high > low].max(axis=1, initial=0) > 0.05]
-    candidates[:_STARTS], candidates[_STARTS : 2 * _STARTS] = starts, _climb(task, np.array(starts))
-    gain, margins, quantiles = map(np.asarray, assess(task, candidates))
-    best = np.lexsort((-gain, np.maximum(-margins, 0).sum(axis=1)))[0]
-    probabilities = np.array([NormalDist().cdf(quantile) for quantile in quantiles[best]])
-    if not np.all(margins[best] >= 0):
+    some = data[:: -(-len(data) // _MOST_DATA_CANDIDATES)]
+    candidates[-len(some) :] = np.clip((some - low) / np.where(high > low, high - low, 1), 0, 1)
+    starts = _first_apart(candidates[_ranking(assess(acquisition, candidates))], moving=high > low)
+    # The climbs' starts and ends take the place of other candidates, so that the second assessment compiles nothing.
+    candidates[: 2 * _STARTS] = np.concatenate([starts, _climb(acquisition, starts)])
+    assessed = assess(acquisition, candidates)
+    best = _ranking(assessed)[0]
+    probabilities = np.array([NormalDist().cdf(quantile) for quantile in assessed.quantiles[best].tolist()])
+    if not np.all(assessed.margins[best] >= 0):
         raise ConvergenceError(
             "No point was found within the bounds that meets the constraints. At the nearest, they hold with "
             f"probability {', '.join(f'{p:.3g}' for p in probabilities)}. Relax them, widen the bounds, or add data."
         )
-    return unscaled(low + candidates[best] * (high - low), tuple(task.objective.log)), probabilities
+    return unscaled(low + candidates[best] * (high - low), tuple(acquisition.objective.log)), probabilities
+
+
+def _ranking(assessed: Assessment) -> np.ndarray:
+    """The points from best to worst: by how far they violate the constraints, and among equals by their gain."""
+    violation = np.maximum(-assessed.margins, 0).sum(axis=1)
+    return np.lexsort((-assessed.gain, violation))
+
+
+def _first_apart(ranked: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """The best positions that are no near neighbours along the `moving` inputs. If too few are, the best repeats."""
+    starts = []
+    for _ in range(_STARTS):
+        starts.append(ranked[0] if len(ranked) else starts[0])
+        distances = np.abs(ranked - starts[-1])[:, moving].max(axis=1, initial=0)
+        ranked = ranked[distances > _APART]
+    return np.array(starts)

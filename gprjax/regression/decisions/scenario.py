@@ -1,13 +1,16 @@
-"""Decisions from surrogates: the best operating point under chance constraints, and the next run to make."""
+"""Decisions from surrogates: the best operating point under chance constraints, and the next run to make.
+
+This module checks the user's question and states it as an `Acquisition`, whose best point `acquisition.py` finds.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
-import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.checks import as_numpy, checked
@@ -17,13 +20,20 @@ from gprjax.core.labels import Label
 from gprjax.core.solved import settle
 from gprjax.regression.calibration import normal_quantile
 from gprjax.regression.columns import column_of, unscaled
-from gprjax.regression.decisions.acquisition import Output, Task, assess, best_point
+from gprjax.regression.decisions.acquisition import (
+    Acquisition,
+    ChanceConstraint,
+    StandardisedOutput,
+    assess,
+    best_point,
+)
 from gprjax.regression.fitting.guesses import Spread
 from gprjax.regression.regressor import Regressor
 
-Bounds = ArrayLike | Mapping[int | str, Any] | None
+Bounds = ArrayLike | Mapping[int | str, ArrayLike] | None
 
 _GOALS = ("maximise", "minimise", "explore")
+_OPEN_LIMIT = 1e100  # in standard deviations; an infinite one would make derivatives NaN
 
 
 class Constraint(NamedTuple):
@@ -50,105 +60,37 @@ class Scenario(Summarised):
         lines = [f"{self.labels[-1]}: {self.value:.6g} at the chosen confidence, median {self.median:.6g}"]
         lines += [f"  {label} = {value:.6g}" for label, value in zip(self.labels, self.x, strict=False)]
         lines += [f"constraint {i + 1} holds with probability {p:.4f}" for i, p in enumerate(self.probabilities)]
-        return "\n".join(lines + [f"outside the data by {self.outside:.3g} of their range"] * (self.outside > 0))
+        if self.outside > 0:
+            lines.append(f"outside the data by {self.outside:.3g} of their range")
+        return "\n".join(lines)
 
 
-def _output(model: Regressor, output: int | str | None, objective: Regressor) -> tuple[Output, int]:
-    if not isinstance(model, Regressor):
-        raise InputError(f"A model from gprjax.fit or GP is needed, but a {type(model).__name__} was given.")
-    if output is None and len(model.gps) > 1:
-        raise InputError(f"The model has {len(model.gps)} outputs. Choose one with `output`.")
-    index = column_of(output or 0, model.names.outputs, "output")
-    columns = list(range(len(objective.names.inputs)))
-    if model is not objective and all(each.labels and each.labels.inputs for each in (model, objective)):
-        columns = [
-            column_of(str(label), objective.names.inputs, "A constraint's model") for label in model.names.inputs
-        ]
-    if len(columns) != len(model.names.inputs):
-        raise InputError(
-            f"A constraint's model has {len(model.names.inputs)} inputs, but the objective has {len(columns)}."
-        )
-    gp = settle(model.gps[index])
-    targets = np.asarray(gp.y) if gp.measured is None else np.asarray(gp.y)[np.asarray(gp.measured) > 0]
-    return Output(gp, np.array(columns), np.array(model.scales.log_inputs), Spread.of(targets)), index
-
-
-def _box(model: Regressor, bounds: Any) -> np.ndarray:
-    data = unscaled(model.scaled_data(), model.scales.log_inputs)
-    box: Any = np.stack([data.min(axis=0), data.max(axis=0)], axis=1)
-    if bounds is not None and not isinstance(bounds, Mapping):
-        pairs = np.atleast_2d(as_numpy(bounds, "bounds"))
-        if pairs.shape != box.shape:
-            raise InputError(
-                f"bounds has the shape {pairs.shape}. Give a pair (low, high) for each of {len(box)} inputs."
-            )
-        bounds = dict(enumerate(pairs))
-    for name, given in (bounds or {}).items():
-        pair: Any = np.ravel(checked(given, f"The bounds on {name}"))
-        if len(pair) not in (1, 2) or pair[0] > pair[-1]:
-            raise InputError(f"The bounds on {name} are {pair}. Give (low, high) in that order, or one value to hold.")
-        box[column_of(name, model.names.inputs, "bounds")] = pair
-    return box.T
-
-
-def _task(model: Regressor, box: np.ndarray, output: Any, constraints: Sequence[Constraint], **goal: Any) -> Task:
-    outputs: list[Output] = []
-    limits: Any = np.zeros((len(constraints), 3))
-    for row, (other, above, below, probability, name) in zip(limits, constraints, strict=True):
-        checks, index = _output(other, name, model)
-        other.scaled_inputs(box[:, checks.columns])  # refuses bounds that have no logarithm
-        edges: Any = as_numpy([-np.inf if above is None else above, np.inf if below is None else below], "A limit")
-        if other.scales.log_outputs[index]:
-            with np.errstate(divide="ignore"):
-                edges = np.log(np.maximum(edges, 0))
-        if (above is None and below is None) or not edges[0] < edges[1]:
-            raise InputError(f"A constraint asks for values above {above} and below {below}. Give a range that exists.")
-        row[:2] = np.clip((edges - checks.spread.centre) / checks.spread.scale, -1e100, 1e100)
-        row[2] = normal_quantile(probability, "probability")
-        outputs.append(checks)
-    objective = _output(model, output, model)[0]
-    return Task(model.scaled_inputs(box), objective, constraints=tuple(outputs), limits=limits, **goal)
-
-
-def _listed(constraints: Constraint | Sequence[Constraint]) -> list[Constraint]:
-    listed = [constraints] if isinstance(constraints, Constraint) else list(constraints)
-    if not all(isinstance(each, Constraint) for each in listed):
-        raise InputError("subject_to must hold constraints, such as [Constraint(model, below=1.0)].")
-    return listed
-
-
-def _extreme(
-    sign: float,
+def maximise(
     model: Regressor,
     bounds: Bounds = None,
+    *,
     confidence: float = 0.5,
     subject_to: Constraint | Sequence[Constraint] = (),
     output: int | str | None = None,
 ) -> Scenario:
-    index = _output(model, output, model)[1]
-    caution = normal_quantile(confidence, "confidence")
-    box = _box(model, bounds)
-    task = _task(model, box, output, _listed(subject_to), sign=sign, level=caution, kind="quantile")
-    x, probabilities = best_point(task, model.scaled_data())
-    x = np.clip(x, *box)
-    band = [np.ravel(edge)[index] for edge in model.band(x[None], max(abs(2 * confidence - 1), 1e-15))]
-    labels = (*model.names.inputs, model.names.outputs[index])
-    value = band[0 if sign * caution > 0 else 2]
-    return Scenario(x, float(value), float(band[1]), probabilities, float(model.outside(x[None])[0]), labels)
-
-
-def maximise(model: Regressor, bounds: Bounds = None, **options: Any) -> Scenario:
-    """The inputs with the highest output that is reached with probability `confidence` (by default 0.5).
+    """The inputs with the highest output that is reached with probability `confidence`.
 
     `bounds` is a pair (low, high) per input, or a dict of pairs by name or number, where one value holds an input.
     The default is the data's range. `subject_to` lists `Constraint`s, and `output` chooses among several.
     """
-    return _extreme(1.0, model, bounds, **options)
+    return _extreme(1.0, model, bounds, confidence, subject_to, output)
 
 
-def minimise(model: Regressor, bounds: Bounds = None, **options: Any) -> Scenario:
+def minimise(
+    model: Regressor,
+    bounds: Bounds = None,
+    *,
+    confidence: float = 0.5,
+    subject_to: Constraint | Sequence[Constraint] = (),
+    output: int | str | None = None,
+) -> Scenario:
     """As `maximise`, for the lowest value that is not exceeded with probability `confidence`."""
-    return _extreme(-1.0, model, bounds, **options)
+    return _extreme(-1.0, model, bounds, confidence, subject_to, output)
 
 
 def suggest(
@@ -170,7 +112,7 @@ def suggest(
         raise InputError(f'There is no goal "{goal}". {suggestion(goal, _GOALS)}')
     if count is not None and (not isinstance(count, int | np.integer) or count < 1):
         raise InputError(f"count must be a whole number of runs, at least 1, but is {count!r}.")
-    index, constraints, box = _output(model, output, model)[1], _listed(subject_to), _box(model, bounds)
+    index, constraints, box = _output_index(model, output), _listed(subject_to), _box(model, bounds)
     runs: list[np.ndarray] = [_next_run(model, box, index, constraints, goal)]
     while len(runs) < (count or 1):
         model = _as_if_run(model, runs[-1], index)
@@ -178,20 +120,123 @@ def suggest(
     return runs[0] if count is None else np.array(runs)
 
 
+def _extreme(
+    sign: float,
+    model: Regressor,
+    bounds: Bounds,
+    confidence: float,
+    subject_to: Constraint | Sequence[Constraint],
+    output: int | str | None,
+) -> Scenario:
+    """`maximise` for a `sign` of 1, and `minimise` for -1."""
+    index = _output_index(model, output)
+    caution = normal_quantile(confidence, "confidence")
+    box = _box(model, bounds)
+    x, probabilities = best_point(_quantile(model, index, box, _listed(subject_to), sign, caution), model.scaled_data())
+    x = np.clip(x, *box)
+    # The value that is reached with this confidence is an edge of a central band, which at 0.5 has no width.
+    band = model.band(x[None], max(abs(2 * confidence - 1), 1e-15))
+    lower, median, upper = (float(np.ravel(edge)[index]) for edge in band)
+    value = lower if sign * caution > 0 else upper
+    labels = (*model.names.inputs, model.names.outputs[index])
+    return Scenario(x, value, median, probabilities, float(model.outside(x[None])[0]), labels)
+
+
 def _next_run(model: Regressor, box: np.ndarray, output: int, constraints: list[Constraint], goal: str) -> np.ndarray:
-    task = _task(model, box, output, constraints, sign=-1.0 if goal == "minimise" else 1.0, level=0.0, kind="quantile")
+    median = _quantile(model, output, box, constraints, sign=-1.0 if goal == "minimise" else 1.0, caution=0.0)
     data = model.scaled_data()
-    everywhere = dataclasses.replace(task, box=np.array([np.zeros(len(box.T)), np.ones(len(box.T))]))
-    gain, _, quantiles = jax.device_get(assess(everywhere, pad_rows(data, padded_size(len(data)))))
-    feasible = (quantiles > 0).all(axis=1)
-    level = float(gain[feasible].max() if feasible.any() else gain.min())
-    task = dataclasses.replace(task, level=level, kind="variance" if goal == "explore" else "improvement")
-    return np.clip(best_point(task, data)[0], box[0], box[1])
+    kind = "variance" if goal == "explore" else "improvement"
+    acquisition = dataclasses.replace(median, level=_best_so_far(median, data), kind=kind)
+    return np.clip(best_point(acquisition, data)[0], *box)
+
+
+def _best_so_far(median: Acquisition, data: np.ndarray) -> float:
+    """The best median at a run that probably meets the constraints. If there is none, it is the worst at any run."""
+    unit_cube = np.array([np.zeros(data.shape[1]), np.ones(data.shape[1])])  # in which the data are their own positions
+    assessed = assess(dataclasses.replace(median, box=unit_cube), pad_rows(data, padded_size(len(data))))
+    feasible = (assessed.quantiles > 0).all(axis=1)
+    return float(assessed.gain[feasible].max() if feasible.any() else assessed.gain.min())
 
 
 def _as_if_run(model: Regressor, x: np.ndarray, output: int) -> Regressor:
     """The model after a run at x that came out at its median."""
-    noise: Any = np.asarray(model.gps[output].noise_variance)
-    median: Any = np.asarray(model(x[None])).reshape(1, -1)
-    given = np.where(model.scales.log_outputs, median, 1) ** 2 * noise.mean() if noise.ndim else None
-    return model.condition(x[None], median, given)
+    median = np.asarray(model(x[None])).reshape(1, -1)
+    noise = np.asarray(model.gps[output].noise_variance)
+    if not noise.ndim:
+        return model.condition(x[None], median)
+    in_units_of_y = noise.mean() * np.where(model.scales.log_outputs, median, 1) ** 2
+    return model.condition(x[None], median, in_units_of_y)
+
+
+def _quantile(
+    model: Regressor, output: int, box: np.ndarray, constraints: list[Constraint], sign: float, caution: float
+) -> Acquisition:
+    """The acquisition whose gain is the output times `sign`, less `caution` standard deviations."""
+    limits = tuple(_standardised_constraint(constraint, model, box) for constraint in constraints)
+    objective = _standardised(model, output, model)
+    return Acquisition(np.asarray(model.scaled_inputs(box)), objective, limits, sign, caution, "quantile")
+
+
+def _standardised_constraint(constraint: Constraint, objective: Regressor, box: np.ndarray) -> ChanceConstraint:
+    model, above, below, probability, name = constraint
+    index = _output_index(model, name)
+    output = _standardised(model, index, objective)
+    model.scaled_inputs(box[:, output.columns])  # refuses bounds that have no logarithm
+    limits = as_numpy([-np.inf if above is None else above, np.inf if below is None else below], "A limit")
+    if model.scales.log_outputs[index]:
+        with np.errstate(divide="ignore"):
+            limits = np.log(np.maximum(limits, 0))
+    if (above is None and below is None) or not limits[0] < limits[1]:
+        raise InputError(f"A constraint asks for values above {above} and below {below}. Give a range that exists.")
+    low, high = np.clip((limits - output.spread.centre) / output.spread.scale, -_OPEN_LIMIT, _OPEN_LIMIT)
+    return ChanceConstraint(output, low, high, normal_quantile(probability, "probability"))
+
+
+def _output_index(model: Regressor, output: int | str | None) -> int:
+    if not isinstance(model, Regressor):
+        raise InputError(f"A model from gprjax.fit or GP is needed, but a {type(model).__name__} was given.")
+    if output is None and len(model.gps) > 1:
+        raise InputError(f"The model has {len(model.gps)} outputs. Choose one with `output`.")
+    return column_of(output or 0, model.names.outputs, "output")
+
+
+def _standardised(model: Regressor, output: int, objective: Regressor) -> StandardisedOutput:
+    """An output of `model` on the inputs of `objective`. They are matched by name if both models have names."""
+    own, known = model.names.inputs, objective.names.inputs
+    if model is not objective and all(each.labels and each.labels.inputs for each in (model, objective)):
+        columns = [column_of(str(label), known, "A constraint's model") for label in own]
+    elif len(own) == len(known):
+        columns = list(range(len(own)))
+    else:
+        raise InputError(f"A constraint's model has {len(own)} inputs, but the objective has {len(known)}.")
+    gp = settle(model.gps[output])
+    targets = np.asarray(gp.y) if gp.measured is None else np.asarray(gp.y)[np.asarray(gp.measured) > 0]
+    return StandardisedOutput(gp, np.array(columns), np.array(model.scales.log_inputs), Spread.of(targets))
+
+
+def _box(model: Regressor, bounds: Bounds) -> Float[np.ndarray, "2 inputs"]:
+    """The lowest and the highest value of each input, in the user's units. The default is the data's range."""
+    data = unscaled(model.scaled_data(), model.scales.log_inputs)
+    box = np.stack([data.min(axis=0), data.max(axis=0)])
+    for name, given in _by_input(bounds, data.shape[1]).items():
+        pair = np.ravel(checked(given, f"The bounds on {name}"))
+        if len(pair) not in (1, 2) or pair[0] > pair[-1]:
+            raise InputError(f"The bounds on {name} are {pair}. Give (low, high) in that order, or one value to hold.")
+        box[:, column_of(name, model.names.inputs, "bounds")] = pair
+    return box
+
+
+def _by_input(bounds: Bounds, inputs: int) -> Mapping[int | str, ArrayLike]:
+    if bounds is None or isinstance(bounds, Mapping):
+        return bounds or {}
+    pairs = np.atleast_2d(as_numpy(bounds, "bounds"))
+    if pairs.shape != (inputs, 2):
+        raise InputError(f"bounds has the shape {pairs.shape}. Give a pair (low, high) for each of {inputs} inputs.")
+    return dict(enumerate(pairs))
+
+
+def _listed(constraints: Constraint | Sequence[Constraint]) -> list[Constraint]:
+    listed = [constraints] if isinstance(constraints, Constraint) else list(constraints)
+    if not all(isinstance(each, Constraint) for each in listed):
+        raise InputError("subject_to must hold constraints, such as [Constraint(model, below=1.0)].")
+    return listed

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -216,4 +216,4 @@ def _checked_prior(name: str, prior: LogDensity) -> LogDensity:
     """The prior as a pytree, which a compiled function can take."""
     if not callable(prior):
         raise InputError(f'The prior on "{name}" must be a function that gives a log density, such as LogNormal(1, 2).')
-    return prior if isinstance(prior, eqx.Module) else jax.tree_util.Partial(prior)
+    return cast(LogDensity, prior) if isinstance(prior, eqx.Module) else jax.tree_util.Partial(prior)

@@ -197,7 +197,7 @@ def _better(found: Minimum, other: Minimum) -> Minimum:
 
 
 def _require_convergence(found: Minimum) -> None:
-    if not np.isfinite(found.value):
+    if not np.isfinite(float(found.value)):
         raise ConvergenceError("The evidence is not finite at any start. Check the kernel, fixed values and priors.")
     if not found.converged:
         raise ConvergenceError(

@@ -10,8 +10,9 @@ from scipy import stats
 
 import gprjax
 from gprjax import ConvergenceError, InputError, LogNormal, fit, fit_many
+from gprjax.inference.likelihoods import Likelihood
 from gprjax.kernels import RBF, Periodic
-from gprjax.regression.fitting import batches, search
+from gprjax.regression.fitting import batches, guesses, search
 from tests.regression.test_exact import mauna_loa_kernel
 
 X = np.sort(np.random.default_rng(0).uniform(size=60))
@@ -192,6 +193,21 @@ def test_priors_a_fitted_mean_and_noise_per_row(quick_compiles):
     np.testing.assert_array_equal(gp.noise_variance, noise)
     weights = np.linalg.solve(np.asarray(gp.kernel(X)) + np.diag(noise), X**2)
     assert gp.mean.height == pytest.approx(weights @ y / (weights @ X**2), rel=1e-5)
+
+
+def test_another_likelihood_learns_noise_that_varies_between_rows(monkeypatch, quick_compiles):
+    class TwoHalves(Likelihood):
+        def patterns(self, predicted, steepness=None):
+            second = 1.0 * (np.arange(len(predicted)) >= 30)
+            return jnp.stack([1 - second, second])
+
+    monkeypatch.setattr(guesses, "choose_likelihood", lambda *_: TwoHalves(np.zeros(()), np.full(2, 0.1)))
+    noise = np.repeat([0.01, 0.3], 30) * NOISE
+    gp = fit(X, np.sin(6 * X) + noise)
+    fitted = np.sqrt(np.asarray(gp.noise_variance))
+    np.testing.assert_allclose(fitted[[0, -1]], [noise[:30].std(), noise[30:].std()], rtol=0.2)
+    _, std = predicted(gp, [X[15], X[45]])
+    assert std[1] > 5 * std[0]
 
 
 def test_a_period_and_a_linear_mean_are_found(quick_compiles):
