@@ -89,7 +89,8 @@ def minimise(
         """Accept the trial, and begin a search in a new direction from it."""
         # A step along which the slope did not flatten would spoil the estimate of the Hessian.
         history = jax.tree.map(lambda kept, blank: jnp.where(flattened, kept, blank), line.history, no_history)
-        ascent, history = lbfgs.update(trial.gradient, history, trial.point)
+        with jax.numpy_dtype_promotion("standard"):  # optax mixes types of integers, which a strict caller would refuse
+            ascent, history = lbfgs.update(trial.gradient, history, trial.point)
         ascent = jnp.asarray(ascent)
         direction = -jnp.where(ascent @ trial.gradient > 0, ascent, trial.gradient)
         stalls = jnp.where(line.origin.value - trial.value > tolerance, 0, line.stalls + 1)

@@ -75,7 +75,8 @@ def test_an_optax_loop_recovers_langmuirs_constants():
 
     def step(carry, _):
         gradient = jax.grad(lambda params: jnp.sum((rebuild(params)(C)[:, 0] - 12 * C / (1 + 3 * C)) ** 2))(carry[0])
-        updates, state = optimiser.update(gradient, carry[1])
+        with jax.numpy_dtype_promotion("standard"):  # which optax's schedules need
+            updates, state = optimiser.update(gradient, carry[1])
         return (optax.apply_updates(carry[0], updates), state), None
 
     found = rebuild(jax.lax.scan(step, (params, optimiser.init(params)), length=1000)[0][0])
