@@ -13,7 +13,7 @@ from gprjax.estimation.approach import approach, leave_plateaus
 from gprjax.estimation.conclusion import FitUncertainty, conclude, deliver, run_search, unless_it_fails
 from gprjax.estimation.experiment import Experiment, checked_experiments
 from gprjax.estimation.fit_state import Callback, FitState
-from gprjax.estimation.gauss_newton import VAGUE_PRECISION, improve
+from gprjax.estimation.gauss_newton import HARMLESS, VAGUE_PRECISION, improve
 from gprjax.estimation.observations import Slopes
 from gprjax.estimation.result import Estimate
 from gprjax.estimation.status import CONVERGED, STALLED, Ending
@@ -23,8 +23,8 @@ from gprjax.inference.free import FreeValues
 from gprjax.inference.laplace import Gaussian, Mixture
 
 _TOLERANCE = 0.01  # nats, which is a move of a seventh of a standard deviation
-# Rough derivatives keep promising a little that no step delivers. That is harmless up to 1 nat, or this much for each
-# unknown, which is half of what the noise itself moves the misfit by.
+# Rough derivatives keep promising a little that no step delivers. With many unknowns, this much for each is harmless:
+# it is half of what the noise itself moves the misfit by.
 _HARMLESS_PER_UNKNOWN = 0.25
 _SETTLED_WEIGHTS = 0.1  # the largest relative change of a weight in a pass
 _PASSES_FOR_WEIGHTS = 9  # after these, weights that still change are alternating, and any of them will do
@@ -70,7 +70,7 @@ def _minimise(fit: FitState) -> Ending:
     space = fit.unknowns.space
     approach(fit, space)
     leave_plateaus(fit, space)
-    harmless = max(1.0, _HARMLESS_PER_UNKNOWN * space.size)
+    harmless = max(HARMLESS, _HARMLESS_PER_UNKNOWN * space.size)
     for passes in range(fit.max_iterations + _PASSES_FOR_WEIGHTS + 1):
         if not fit.grids_suffice:
             fit.check_grids()

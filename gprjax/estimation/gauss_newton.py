@@ -25,7 +25,8 @@ _LONGEST_STEP = 2.0
 _FIRST_STEP = 1.0
 _AFTER_A_LOSS = 0.25  # of the length that lost, at most
 
-_UNRESOLVED = 0.05  # nats: a promise of rough derivatives that is too small to be worth a second trial
+HARMLESS = 1.0  # nats: rough derivatives may go on promising this much at the optimum itself
+_UNRESOLVED = 0.05  # nats: there, a step that lost is not tried again for less, which they cannot resolve
 _FUTILE = 0.1  # of the tolerance: a step that is damped until it promises no more is not tried
 _SMALL_GAINS = 2  # in a row, each below the tolerance, end a descent whatever the slope promises
 
@@ -42,6 +43,16 @@ class _BoundedFit(NamedTuple):
         """The move, and the gain that it promises (nats)."""
         move = self.linear.bounded_step(damping, self.lower, self.upper)
         return move, float(self.linear.gain(move))
+
+
+class _GainingStep(NamedTuple):
+    """A step that lowered the misfit by `gained` nats. It is `trusted` if that was enough to ease the damping."""
+
+    trial: Trial
+    gained: float
+    length: float
+    trusted: bool
+    next_damping: float
 
 
 def by_noise(fit: FitState) -> Weigh:
@@ -83,30 +94,49 @@ def improve(
             damping = min(damping, problem.linear.damping_for(trusted_length))
         damping = max(damping, least_damping)
 
-        present = _misfit(fit, space, weigh, fit.best)
-        while True:
-            move, expected = problem.step(damping)
-            if expected < _FUTILE * tolerance:
-                return promised
-            levels = fit.best.levels.copy()
-            levels[problem.free] += move
-            trial = fit.simulate(np.clip(levels, space.lower, space.upper))
-            gained = present - _misfit(fit, space, weigh, trial)
-            length = float(np.linalg.norm(move))
-            tried = damping
-            shortening = 0.0 if gained > 0 else problem.linear.damping_for(_AFTER_A_LOSS * length)
-            damping = float(next_damping(tried, gained, expected, least=shortening))
-            if gained > 0:
-                break
-            if promised < _UNRESOLVED / fit.weighting.dependence.max():
-                return promised
+        least_gain = _FUTILE * tolerance
+        least_on_retry = least_gain
+        if promised < HARMLESS:
+            least_on_retry = max(least_gain, _UNRESOLVED / fit.weighting.dependence.max())
+        step = _first_that_gains(fit, space, weigh, problem, damping, least_gain, least_on_retry)
+        if step is None:
+            break
 
-        trusted_length = length if damping < tried else 0.0
-        fit.advance(trial, stage)
-        small_gains = small_gains + 1 if gained < tolerance else 0
+        damping = step.next_damping
+        trusted_length = step.length if step.trusted else 0.0
+        fit.advance(step.trial, stage)
+        small_gains = small_gains + 1 if step.gained < tolerance else 0
         if small_gains == _SMALL_GAINS:
             break
     return promised
+
+
+def _first_that_gains(
+    fit: FitState,
+    space: Space,
+    weigh: Weigh,
+    problem: _BoundedFit,
+    damping: float,
+    least_gain: float,
+    least_on_retry: float,
+) -> _GainingStep | None:
+    """Simulate ever shorter steps until one gains, or until the next promises too little to be tried."""
+    present = _misfit(fit, space, weigh, fit.best)
+    while True:
+        move, expected = problem.step(damping)
+        if not expected >= least_gain:
+            return None
+        levels = fit.best.levels.copy()
+        levels[problem.free] += move
+        trial = fit.simulate(np.clip(levels, space.lower, space.upper))
+        gained = present - _misfit(fit, space, weigh, trial)
+        length = float(np.linalg.norm(move))
+        if gained > 0:
+            following = float(next_damping(damping, gained, expected))
+            return _GainingStep(trial, gained, length, following < damping, following)
+        shortening = problem.linear.damping_for(_AFTER_A_LOSS * length)
+        damping = float(next_damping(damping, gained, expected, least=shortening))
+        least_gain = least_on_retry
 
 
 def _misfit(fit: FitState, space: Space, weigh: Weigh, trial: Trial) -> float:

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from gprjax.binding import AbstractIsotherm, Binding
 from gprjax.binding.measurements import checked_nbound, owners
-from gprjax.column import LangmuirBinding, LinearBinding, Process, Solver, StericMassAction, refine
+from gprjax.column import LangmuirBinding, LinearBinding, Process, Solver, StericMassAction, Tubing, refine
 from gprjax.core.errors import InputError
 
 PerComponent = Float[np.ndarray, " components"]
@@ -94,7 +94,7 @@ def with_isotherm(process: Process, isotherm: AbstractIsotherm, highest: PerComp
 
     owner = owners(isotherm.nbound)
     binding = Binding(isotherm, own.kkin, kinetic=own.kinetic[owner].tolist())
-    initial_q = process.column.initial_q
+    initial_q = None if isinstance(process.column, Tubing) else process.column.initial_q
     if old is None or initial_q is None:
         return process.with_column(binding=binding)
     totals = np.bincount(owners(old.nbound), np.broadcast_to(initial_q, sum(old.nbound)), len(isotherm.nbound))

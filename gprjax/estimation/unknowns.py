@@ -161,7 +161,7 @@ class _UnknownCollector:
         scales = np.broadcast_to(_large_change(path, array, self.experiments[number]), array.shape)
         space = Space.of(free, array[value.element], value.constraint, scales[value.element])
 
-        movable = np.flatnonzero(space.movable)
+        movable = np.flatnonzero(space.movable).tolist()
         for i in movable:
             name = _element_name(path, array.shape, int(cells[i]))
             if placement.unknown[cells[i]] != FIXED:

@@ -55,7 +55,7 @@ class LinearFit(NamedTuple):
         """Minus the misfit's gradient."""
         return self.residuals @ self.slopes - self.precision * self.offsets
 
-    def gain(self, move: Vector) -> Float[Any, ""]:
+    def gain(self, move: Vector | np.ndarray) -> Float[Any, ""]:
         """How far the linear model says that this move lowers the misfit."""
         change = self.slopes @ move
         return self.downhill @ move - (change @ change + (self.precision * move) @ move) / 2

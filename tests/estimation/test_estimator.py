@@ -11,7 +11,12 @@ from scipy.optimize import curve_fit
 
 import gprjax
 from gprjax import Free, estimate
+from gprjax.column.accuracy.quick_solvers import fine_solver
 from gprjax.estimation import EstimationError
+from gprjax.estimation.estimator import fit_values
+from gprjax.estimation.fit_state import FitState
+from gprjax.estimation.unknowns import Unknowns
+from gprjax.inference.likelihoods import MixedNoise
 from tests.estimation.conftest import TIMES, VOLUME, drift, tank, washout
 
 FREE = ["volume", "gain", "baseline"]
@@ -75,17 +80,54 @@ def test_an_interruption_keeps_the_best_values_and_a_limit_raises(noisy):
             raise KeyboardInterrupt
 
     result = estimate(tank(noisy), FREE, callback=interrupt)
+    assert result.status == "interrupted"
     assert not result.converged
     assert "Interrupted" in result.message
     assert result.values == seen[-1].values
     with pytest.raises(EstimationError, match="limit of 2 steps") as caught:
         estimate(tank(noisy), FREE, max_iterations=2)
     assert caught.value.result.values == result.values
+    assert caught.value.result.status == "out of steps"
 
 
 def test_a_fit_that_misses_the_data_is_not_called_converged():
     with pytest.raises(EstimationError, match="does not resemble the data"):
         estimate(tank(np.sin(TIMES / 10)), FREE)
+    assert estimate(tank(np.sin(TIMES / 10)), FREE, throw=False).status == "poor fit"
+
+
+def test_a_fit_that_is_given_relative_noise_equals_scipys_with_those_weights():
+    def std(model):
+        return np.hypot(0.001, 0.05 * model)
+
+    measured = washout(VOLUME) + std(washout(VOLUME)) * np.random.default_rng(0).normal(size=len(TIMES))
+    experiments = [tank(measured)]
+    likelihood = MixedNoise(np.zeros(()), np.array([0.001, 0.05 * np.ptp(measured)]))
+    options = {"accuracy": 1e-5, "max_iterations": 200, "callback": None}
+    result = fit_values(FitState(experiments, Unknowns.of(experiments, FREE), likelihood, **options))
+    best, covariance = curve_fit(closed_form, TIMES, measured, [4, 1, 0], std(result.fitted[0][:, 0]))
+    expected, units = np.sqrt(np.diagonal(covariance)), np.array([1e-7, 1, 1])
+    assert np.all(np.abs(list(result.values.values()) / units - best) < 0.15 * expected)
+    np.testing.assert_allclose([each.std for each in result.parameters.values()], expected * units, rtol=0.05)
+
+
+def test_intervals_allow_for_a_grid_that_falls_short_of_what_the_noise_asks(monkeypatch):
+    def only_rough(process, accuracy):
+        if accuracy < 5e-3:
+            raise gprjax.ConvergenceError("No grid is that accurate.")
+        return fine_solver(process, accuracy)
+
+    monkeypatch.setattr("gprjax.estimation.grids.fine_solver", only_rough)
+    result = estimate(tank(washout(VOLUME) + 1e-5 * np.random.default_rng(0).normal(size=len(TIMES))), FREE)
+    assert result.grid_error == 5e-3
+    assert np.sqrt(np.mean(result.bands[0] ** 2)) > 1e-3 * washout(VOLUME).max()
+    assert result["volume"].lower < VOLUME < result["volume"].upper
+
+
+def test_values_that_all_press_against_their_bounds_stay_there(noisy):
+    result = estimate(tank(noisy), [Free("volume", lower=4.2e-7)])
+    assert result["volume"].at_bound
+    assert result["volume"].value == pytest.approx(4.2e-7)
 
 
 def several():
@@ -118,7 +160,9 @@ def test_the_pure_loss_leads_optax_to_the_same_answer(noisy):
     state = optimiser.init(params)
     assert gradient(params)[0] == pytest.approx(np.sum((washout(1e-6) - noisy) ** 2) / 2 / 0.02**2, rel=1e-2)
     for _ in range(200):
-        updates, state = optimiser.update(gradient(params)[1], state)
+        slope = gradient(params)[1]
+        with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to the power of its integer count
+            updates, state = optimiser.update(slope, state)
         params = optax.apply_updates(params, updates)
     best = curve_fit(lambda _, volume: washout(1e-7 * volume), TIMES, noisy, [4])[0][0]
     assert rebuild(params)[0].process.column.volume == pytest.approx(1e-7 * best, rel=2e-3)

@@ -52,7 +52,7 @@ def curves(
     coefficients: Float[Array | np.ndarray, " all"], points: CurvePoints
 ) -> tuple[Float[Array, "states points"], Float[Array, "states points coefficients"]]:
     """Each state's loadings over its frame's largest, and their derivatives by its own coefficients."""
-    by_state = coefficients.reshape(len(points.own), -1)
+    by_state = jnp.asarray(coefficients).reshape(len(points.own), -1)
     may_fall = jnp.zeros(())
     return jax.vmap(linearise, (0, 0, None, 0, 0))(by_state, points.frame, may_fall, points.own, points.others)
 

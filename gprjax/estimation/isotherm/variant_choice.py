@@ -13,7 +13,7 @@ import numpy as np
 from gprjax.estimation.fit_state import FitState, Trial
 from gprjax.estimation.isotherm.linearisation import Linearisation
 from gprjax.estimation.isotherm.problem import IsothermProblem
-from gprjax.estimation.isotherm.variant_fits import VariantFit, fit_variant, usual_starts
+from gprjax.estimation.isotherm.variant_fits import VariantFit, VariantStart, fit_variant, usual_starts
 from gprjax.estimation.status import CONVERGED, STALLED, Ending
 from gprjax.estimation.weighting import LearnedNoise
 from gprjax.inference.least_squares import next_damping
@@ -100,7 +100,8 @@ class VariantChoice:
         observed = linearisation.observations(damping)
         fits = {}
         for name in names:
-            starts = [] if self.last is None else [self.last.fits[name].levels]
+            earlier = None if self.last is None else self.last.fits[name]
+            starts = [] if earlier is None else [VariantStart(earlier.levels, earlier.scales)]
             if fresh or not starts:
                 starts += usual_starts(self.problem, name, linearisation.levels)
             prior = self.problem.priors[name]

@@ -17,13 +17,20 @@ from gprjax.core.compiled import compiled
 from gprjax.estimation.isotherm.linearisation import CurveObservations, CurvePoints, curves
 from gprjax.estimation.isotherm.problem import IsothermProblem, state_frames
 from gprjax.estimation.unknowns import Levels
-from gprjax.inference.latent import CoefficientPrior, Linearised, Observed, Stage, find_mode
+from gprjax.inference.latent import GROUPS, CoefficientPrior, Linearised, Observed, Stage, find_mode
 from gprjax.inference.likelihoods import ConstantNoise
 from gprjax.inference.space import Space
 
 _PLAUSIBLE = (
     4.0  # prior standard deviations; another variant's coefficient that is farther off is no start for this one
 )
+
+
+class VariantStart(NamedTuple):
+    """Where a variant's fit begins: the unknowns, and the logarithms of the factors on its GPs' scales."""
+
+    levels: Levels
+    scales: Float[np.ndarray, " groups"] = np.zeros(GROUPS)
 
 
 class VariantFit(NamedTuple):
@@ -33,6 +40,7 @@ class VariantFit(NamedTuple):
     """
 
     levels: Levels
+    scales: Float[np.ndarray, " groups"]
     spread: Levels
     log_evidence: float
     log_odds: float  # before the data
@@ -42,7 +50,7 @@ class VariantFit(NamedTuple):
         return self.log_evidence + self.log_odds
 
 
-def usual_starts(problem: IsothermProblem, name: str, present: Levels) -> list[Levels]:
+def usual_starts(problem: IsothermProblem, name: str, present: Levels) -> list[VariantStart]:
     """Where a variant is fitted from afresh: as near the present curve as its prior allows, and its own usual starts.
 
     The other freed values start from where they are.
@@ -50,13 +58,13 @@ def usual_starts(problem: IsothermProblem, name: str, present: Levels) -> list[L
     prior = problem.priors[name]
     is_other = np.arange(len(present)) >= problem.coefficients
     plausible = np.abs(present - prior.mean) < _PLAUSIBLE * prior.std
-    found = [np.where(plausible | is_other, present, prior.mean)]
+    found = [VariantStart(np.where(plausible | is_other, present, prior.mean))]
     if name == "langmuir":  # which the present curve began as, and which has one optimum
         return found
     by_state = [starts(VARIANTS[name], len(frame.rivals)) for frame in state_frames(problem.frame)]
     for offsets in zip(*by_state, strict=True):
         padded = np.concatenate([*offsets, np.zeros(is_other.sum())])
-        found.append(np.where(is_other, present, prior.mean + prior.std * padded))
+        found.append(VariantStart(np.where(is_other, present, prior.mean + prior.std * padded)))
     return found
 
 
@@ -65,32 +73,34 @@ def fit_variant(
     prior: CoefficientPrior,
     points: CurvePoints,
     observed: CurveObservations,
-    first_levels: list[Levels],
+    beginnings: list[VariantStart],
     bounds: Space,
 ) -> VariantFit:
-    """The best fit from any of the `first_levels`.
+    """The best fit from any of the `beginnings`.
 
     An unknown that ends beyond a bound is held on it, and the others are fitted again.
     """
-    tries = jax.device_get([_find_mode(points, observed, prior, start) for start in first_levels])
-    levels, spread, log_evidence = max(tries, key=lambda found: found[2])
+    tries = jax.device_get([_find_mode(points, observed, prior, start) for start in beginnings])
+    levels, scales, spread, log_evidence = max(tries, key=lambda found: found[-1])
     while np.isfinite(levels).all():
         inside = np.clip(levels, bounds.lower, bounds.upper)
         beyond = inside != levels
         if not beyond.any():
             break
         prior = prior._replace(mean=np.where(beyond, inside, prior.mean), std=np.where(beyond, 0.0, prior.std))
-        levels, spread, log_evidence = jax.device_get(_find_mode(points, observed, prior, inside))
-    return VariantFit(levels, spread, float(log_evidence), VARIANTS[name].log_odds)
+        levels, scales, spread, log_evidence = jax.device_get(
+            _find_mode(points, observed, prior, VariantStart(inside, scales))
+        )
+    return VariantFit(levels, scales, spread, float(log_evidence), VARIANTS[name].log_odds)
 
 
 @compiled
 def _find_mode(
-    points: CurvePoints, observed: CurveObservations, prior: CoefficientPrior, start: Float[Array | np.ndarray, " all"]
-) -> tuple[Array, Array, Array]:
-    """The mode, the prior's standard deviations there, and the log evidence."""
+    points: CurvePoints, observed: CurveObservations, prior: CoefficientPrior, start: VariantStart
+) -> tuple[Array, Array, Array, Array]:
+    """The mode, its scales, the prior's standard deviations under those, and the log evidence."""
     others = observed.on_others.shape[1]
-    size = len(start) - others
+    size = len(start.levels) - others
     batch_rows = observed.on_batch.shape[1]
 
     def model(levels: Array) -> Linearised:
@@ -106,5 +116,7 @@ def _find_mode(
 
     ones = jnp.ones_like(observed.values)
     of_unit_noise = Observed(observed.values, ones, ConstantNoise(known=ones, levels=jnp.zeros(1)))
-    mode = find_mode(model, of_unit_noise, prior, Stage.first(start, of_unit_noise))
-    return mode.coefficients, mode.spread, mode.log_evidence
+    first = Stage.first(start.levels, of_unit_noise)
+    first = first._replace(factors=jnp.asarray(first.factors).at[-GROUPS:].set(start.scales))
+    mode = find_mode(model, of_unit_noise, prior, first)
+    return mode.coefficients, mode.stage.factors[-GROUPS:], mode.spread, mode.log_evidence

@@ -132,3 +132,13 @@ def test_two_competing_components_of_a_foreign_form_are_recovered_and_predict_an
     predicted = result.predict(feed=unseen.process.feed, times=unseen.times)
     assert np.all(np.abs(predicted.outlet - outlet) < 0.01 * outlet.max(axis=0))
     assert np.all(np.abs(predicted.outlet - outlet) <= 4 * predicted.std + 1e-6)
+
+
+def test_a_guessed_rate_is_estimated_even_if_only_another_is_freed():
+    random = np.random.default_rng(0)
+    law = gprjax.LangmuirBinding(ka=[0.02, 0.02], kd=[0.05, 0.05], capacity=[5, 5])
+    runs = [competing_uptake(np.array(feed), random)[0] for feed in ([2.0, 0], [0, 2.0], [1.5, 1.5])]
+    result = gprjax.estimate_isotherm([run.replace(process=run.process.with_binding(law)) for run in runs], "kkin[0]")
+    assert list(result.parameters) == ["column.binding.kkin[0]", "column.binding.kkin[1]"]
+    for rate in result.parameters.values():
+        assert rate.lower < 0.2 < rate.upper
