@@ -138,9 +138,13 @@ class Conversion(NamedTuple):
 
         nbound, states = tuple(batch.nbound[own] for own in order), states_in_order(batch.nbound, order)
         c = batch.c[:, order] * scales.c
-        on_q = scales.q[owners(nbound)] / solid_share(process.column, scales.basis)
+        on_loadings = scales.q / solid_share(process.column, scales.basis)
+        on_q = on_loadings[owners(nbound)]
         conversion.check_feeds(c, _highest_in(process), scales.labels, nbound)
         std = None if batch.std is None else batch.std[:, states] * on_q
+        if batch.initial is not None and batch.phase_ratio is not None:
+            phase_ratio = batch.phase_ratio[:, order] * scales.c / on_loadings
+            batch = dataclasses.replace(batch, initial=batch.initial[:, order] * scales.c, phase_ratio=phase_ratio)
         return dataclasses.replace(
             batch, c=c, q=batch.q[:, states] * on_q, std=std, nbound=nbound, labels=scales.labels
         )

@@ -15,7 +15,7 @@ from gprjax.core.errors import InputError
 from gprjax.io.tables import relations, units
 from gprjax.io.tables.claims import Claims
 from gprjax.io.tables.replicates import names_a_state
-from gprjax.io.tables.roles import Role, allowed_scatter, is_bare_spread
+from gprjax.io.tables.roles import Role, RoleKind, allowed_scatter, is_bare_spread
 from gprjax.io.tables.table import name_values
 
 _NAME_THEM = "Name the columns c and q (c_A, q_A, ... for several components), or give --c and --q."
@@ -160,8 +160,8 @@ def _with_guesses(claims: Claims, is_raw: bool) -> Claims:
     table, fractions = claims.table, claims.of_kind("fraction")
     if not claims.of_kind("concentration") and len(claims.of_kind("loading")) > 1 and fractions:
         return claims.with_roles({column: Role("concentration", claims.roles[column].tag) for column in fractions})
-    needed = ("concentration",) if is_raw else ("concentration", "loading")
-    missing = [kind for kind in needed if not claims.of_kind(kind)]
+    needed: tuple[RoleKind, ...] = ("concentration",) if is_raw else ("concentration", "loading")
+    missing: list[RoleKind] = [kind for kind in needed if not claims.of_kind(kind)]
     if not missing:
         return claims
     if claims.of_kind("initial") and "loading" in missing:

@@ -194,7 +194,7 @@ def _runs_one_way(table: Table, column: int) -> bool:
         return table.holds_measurements(column)
     steps = np.diff(values[~np.isnan(values)])
     steps = steps[steps != 0]
-    return len(steps) > 0 and max(np.mean(steps > 0), np.mean(steps < 0)) >= _IN_ORDER
+    return len(steps) > 0 and bool(max(np.mean(steps > 0), np.mean(steps < 0)) >= _IN_ORDER)
 
 
 def _filled(table: Table, column: int) -> list[bool]:

@@ -6,8 +6,8 @@ every row is data unless it is a comment, a total or a closing remark, and the t
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -31,7 +31,7 @@ Where = Mapping[str, Cell | Sequence[Cell]]
 
 _COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
 _TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|sd|std|stdev|std\.? dev\.?|min|max", re.I)
-_MAY_BE_NO_DATA = re.compile(rf"#|$|(?:{_TOTAL.pattern})$", re.IGNORECASE)
+_MAY_BE_NO_DATA = re.compile(rf"\s|#|$|(?:{_TOTAL.pattern})\s*$", re.IGNORECASE)
 """What the first cell of an empty row, a comment or a total starts with. Other rows need no closer look."""
 
 
@@ -122,14 +122,27 @@ def _columns_of_cells(body: Sheet, named: int) -> tuple[list[Cells], list[int], 
         rows = [cells for position, cells in enumerate(rows) if position not in left_out]
     _refuse_slipped_cells(body, numbers, rows, named)
     check_size(body.source, cells=len(rows) * max([named, *map(len, rows)]))
-    columns: list[Cells] = [_stripped(cells) for cells in zip_longest(*rows, fillvalue="")]
+    columns: list[Cells] = [_stripped(cells, body) for cells in _transposed(rows)]
     while len(columns) > named and all(cell == "" for cell in columns[-1]):
         columns.pop()
     check_size(body.source, columns=len(columns))
     return columns + [[""] * len(rows)] * (named - len(columns)), numbers, remark_numbers
 
 
-def _stripped(cells: Sequence[Cell]) -> list[Cell]:
+def _transposed(rows: Sequence[Sequence[Cell]]) -> Iterable[Sequence[Cell]]:
+    """The columns of some rows, of which the shorter ones end in empty cells."""
+    widths = set(map(len, rows))
+    if len(widths) != 1:
+        return zip_longest(*rows, fillvalue="")
+    # Slicing is several times faster than zipping many rows.
+    cells, width = list(chain.from_iterable(rows)), widths.pop()
+    return [cells[column::width] for column in range(width)]
+
+
+def _stripped(cells: Sequence[Cell], body: Sheet) -> Sequence[Cell]:
+    """A column without the spaces around its cells."""
+    if body.separator:  # all of its cells are text
+        return list(map(str.strip, cells))  # pyright: ignore[reportArgumentType]
     return [cell.strip() if isinstance(cell, str) else cell for cell in cells]
 
 
@@ -137,7 +150,7 @@ def _rows_without_data(rows: Sequence[Sequence[Cell]]) -> tuple[set[int], set[in
     """The positions of the empty rows, and of comment lines, totals, and lone remarks below the table."""
     empty, remarks, totals = set(), set(), set()
     for position, cells in enumerate(rows):
-        if cells and not _MAY_BE_NO_DATA.match(str(cells[0]).strip()):
+        if cells and not _MAY_BE_NO_DATA.match(str(cells[0])):
             continue
         first = next((str(cell) for cell in trimmed(cells) if cell != ""), None)
         if first is None:

@@ -54,7 +54,7 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     if both.sum() < FEWEST_ROWS or is_constant(first[both]) or is_constant(second[both]):
         return 0.0
     ranks = [np.unique(values[both], return_inverse=True)[1] for values in (first, second)]
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
 def is_computed(values: np.ndarray, sources: Sequence[np.ndarray]) -> bool:
@@ -74,7 +74,7 @@ def is_mean_of(values: np.ndarray, replicates: np.ndarray) -> bool:
     """Whether `values` are the means of the rows of `replicates` (rows, columns), to the digits that they show."""
     complete = ~np.isnan(values + replicates.sum(axis=1))
     misses = abs(values - replicates.mean(axis=1))[complete]
-    return complete.any() and bool(np.all(misses <= 2 * _last_digit(values[complete])))
+    return bool(complete.any() and np.all(misses <= 2 * _last_digit(values[complete])))
 
 
 def balance_ratio(initial: np.ndarray, final: np.ndarray, taken_up: np.ndarray) -> float | None:

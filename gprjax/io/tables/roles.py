@@ -83,7 +83,8 @@ def role_of(name: str) -> Role:
     parts = _with_symbol_apart(words(name))
     is_spread = bool(SPREAD_WORDS & set(parts))
     parts = [part for part in parts if part not in SPREAD_WORDS]
-    kind: RoleKind = next((kind for kind, names in _WORDS.items() if names & set(parts)), "")
+    named: list[RoleKind] = [kind for kind, names in _WORDS.items() if names & set(parts)]
+    kind = named[0] if named else ""
     if parts and parts[0] in _SYMBOLS and (not kind or len(parts[0]) == 1):
         kind = _SYMBOLS[parts.pop(0)]
         if parts[:1] == ["e"]:  # as in Ce and qe

@@ -119,7 +119,7 @@ class Sheet:
 
 def trimmed(cells: Iterable[Cell]) -> list[Cell]:
     """A row without the spaces around its cells, and without empty cells at its end."""
-    row = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+    row: list[Cell] = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
     while row and row[-1] == "":
         row.pop()
     return row
