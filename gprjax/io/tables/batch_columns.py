@@ -15,7 +15,7 @@ from gprjax.core.errors import InputError
 from gprjax.io.tables import relations, units
 from gprjax.io.tables.claims import Claims
 from gprjax.io.tables.replicates import names_a_state
-from gprjax.io.tables.roles import Role, RoleKind, allowed_scatter, is_bare_spread
+from gprjax.io.tables.roles import Role, RoleKind, allowed_scatter, is_bare_spread, names_a_level, words
 from gprjax.io.tables.table import name_values
 
 _NAME_THEM = "Name the columns c and q (c_A, q_A, ... for several components), or give --c and --q."
@@ -115,10 +115,13 @@ def _without_side_concentrations(claims: Claims) -> Claims:
             twins = [other for other in c[:position] if tags[other] == tags[column]]
             drop = _is_in_another_unit(claims, column, twins)
         elif owners:
-            # Beside a plain c and q, "Stock concentration" is no component, although c_salt is.
+            # c_salt is a component. "Salt concentration" is none, nor is "Stock concentration" beside a plain c and q.
             is_beside_plain = all(not tags[owner] for owner in owners)
             sources = [_values(claims, other) for other in owners + loadings]
-            drop = not is_condition and (is_beside_plain or relations.is_computed(values, sources))
+            if is_condition:
+                drop = words(table.labels[column].name)[0] not in ("c", "cp")
+            else:
+                drop = is_beside_plain or relations.is_computed(values, sources)
         elif len(c) == 1:
             # "Salt concentration" has a few levels, and another column holds what the isotherm is against.
             has_levels = len(np.unique(values)) <= len(values) / 2
@@ -167,6 +170,11 @@ def _with_guesses(claims: Claims, is_raw: bool) -> Claims:
     if claims.of_kind("initial") and "loading" in missing:
         _amounts(claims)
     candidates = _unfamiliar(claims)
+    if "loading" in missing and claims.of_kind("volume") and claims.of_kind("resin") and len(table.labels) > 2:
+        raise InputError(
+            f"{table.source} has a volume and an amount of resin, but no column that is named as a loading or as an "
+            "initial concentration. Give --q for the first, or --initial for a mass balance."
+        )
     if [label.name.lower() for label in table.labels] == ["liquid", "solid"]:
         candidates = [0, 1]
     if len(candidates) == len(missing):
@@ -205,12 +213,13 @@ def _components(claims: Claims) -> list[int]:
     table, c = claims.table, claims.of_kind("concentration")
     if claims.chosen["c"]:
         return c
-    if len(table.blocks) > 1 and len(c) > 1 and not claims.nbound:
+    tags = [claims.roles[column].tag for column in c]
+    blocks = list(table.blocks) or [" ".join(tag) for tag in tags if names_a_level(tag)]
+    if len(blocks) > 1 and len(c) > 1 and not claims.nbound:
         raise InputError(
-            f"{table.source} has the same columns under {name_values(table.blocks)}. If these are separate isotherms, "
+            f"{table.source} has the same columns for {name_values(blocks)}. If these are separate isotherms, "
             "choose one with --c and --q. If they are the components of a mixture, give --nbound with their counts."
         )
-    tags = [claims.roles[column].tag for column in c]
     if all(len(tag) == 1 and (len(tag[0]) == 1 or tag[0].isdecimal()) for tag in tags):
         return sorted(c, key=lambda column: _sorting_key(claims, column))
     return c

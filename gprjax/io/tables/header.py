@@ -179,19 +179,24 @@ def _complete(labels: list[Label], upper: list[Cell]) -> tuple[list[Label], tupl
     for start, stop in zip(starts, [*starts[1:], len(labels)], strict=True):
         heading = parse_label(as_text(upper[start]))
         heads_quantity = roles.role_of(heading.name).kind in _QUANTITIES
+        # A heading such as "Values" over c, q and SD only groups names that stand alone.
+        only_groups = not heads_quantity and any(
+            roles.role_of(name).kind in _QUANTITIES for name, _ in labels[start:stop]
+        )
+        has_parts = (stop - start > 1 or "" in counts) and not only_groups
         for column in range(start, stop):
             name, unit = labels[column]
             follows_b = name == "C" and labels[column - 1].name == "B"
             is_quantity = roles.role_of(name).kind in _QUANTITIES and not follows_b
             if not name or is_plainly_unit(name):
                 if name or column == start:
-                    completed[column] = Label(heading.name, name or heading.unit)
+                    completed[column] = Label(heading.name, without_brackets(name) or heading.unit)
             elif is_quantity and counts[name] > 1 and not heads_quantity:
                 completed[column] = Label(f"{name} {heading.name}", unit)
                 blocks.append(heading.name)
             elif is_quantity and heads_quantity:
                 completed[column] = Label(name, unit or heading.unit)
-            elif counts[name] > 1 or ((_is_qualifier(name) or heads_quantity) and (stop - start > 1 or "" in counts)):
+            elif counts[name] > 1 or ((_is_qualifier(name) or heads_quantity) and has_parts):
                 completed[column] = Label(f"{heading.name} {name}", unit or heading.unit)
     return completed, tuple(dict.fromkeys(blocks))
 

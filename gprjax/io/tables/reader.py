@@ -31,8 +31,8 @@ Where = Mapping[str, Cell | Sequence[Cell]]
 
 _COMMENT = re.compile(r"#+ +\D|#+$(?<!#{3})")  # "#3" may name a sample; "#REF!" and "###" are broken cells
 _TOTAL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|sd|std|stdev|std\.? dev\.?|min|max", re.I)
-_MAY_BE_NO_DATA = re.compile(rf"\s|#|$|(?:{_TOTAL.pattern})\s*$", re.IGNORECASE)
-"""What the first cell of an empty row, a comment or a total starts with. Other rows need no closer look."""
+_MAY_BE_NO_DATA = re.compile(rf"\n(\s|#|(?:{_TOTAL.pattern})\s)", re.IGNORECASE)
+"""The first cell of an empty row, a comment or a total, between line ends. Without any, no row needs a closer look."""
 
 
 def decimal_mark(decimal: str | None) -> str | None:
@@ -106,15 +106,12 @@ def table_under(header: Header, sheet: Sheet, decimal: str | None) -> Table:
     return Table(sheet.source, tuple(labels), columns, rows, notes, has_header, decimal, blocks=header.blocks)
 
 
-def _columns_of_cells(body: Sheet, named: int) -> tuple[list[Cells], list[int], list[int]]:
+def _columns_of_cells(body: Sheet, named: int) -> tuple[list[Cells], Sequence[int], list[int]]:
     """The columns of the rows of data, those rows' numbers, and the numbers of the remarks among them.
 
     `named` is the number of columns in the header, or 0 without one.
     """
-    numbers, rows = [], []
-    for number, cells in body.raw_rows():
-        numbers.append(number)
-        rows.append(tuple(cells))  # unlike lists, tuples of text do not keep the garbage collector busy
+    numbers, rows = body.all_rows()
     empty, remarks = _rows_without_data(rows)
     remark_numbers = [numbers[position] for position in sorted(remarks)]
     if left_out := empty | remarks:
@@ -149,8 +146,9 @@ def _stripped(cells: Sequence[Cell], body: Sheet) -> Sequence[Cell]:
 def _rows_without_data(rows: Sequence[Sequence[Cell]]) -> tuple[set[int], set[int]]:
     """The positions of the empty rows, and of comment lines, totals, and lone remarks below the table."""
     empty, remarks, totals = set(), set(), set()
-    for position, cells in enumerate(rows):
-        if cells and not _MAY_BE_NO_DATA.match(str(cells[0])):
+    starts = [str(cells[0]) if cells else "" for cells in rows]
+    for position, cells in enumerate(rows if _MAY_BE_NO_DATA.search("\n".join(["", *starts, ""])) else ()):
+        if not _MAY_BE_NO_DATA.match(f"\n{starts[position]}\n"):
             continue
         first = next((str(cell) for cell in trimmed(cells) if cell != ""), None)
         if first is None:
@@ -172,14 +170,14 @@ def _rows_without_data(rows: Sequence[Sequence[Cell]]) -> tuple[set[int], set[in
     return empty, remarks
 
 
-def _refuse_slipped_cells(body: Sheet, numbers: list[int], rows: Sequence[Sequence[Cell]], named: int) -> None:
+def _refuse_slipped_cells(body: Sheet, numbers: Sequence[int], rows: Sequence[Sequence[Cell]], named: int) -> None:
     """Refuse a row whose cells may have slipped into other columns, as commas and spaces let them."""
     if not rows or (body.separator != " " and not (body.separator == "," and named)):
         return
     expected = named or len(rows[0])
+    if set(map(len, rows)) == {expected}:
+        return
     for number, cells in zip(numbers, rows, strict=True):
-        if len(cells) == expected:
-            continue
         if any(map(is_number, trimmed(cells[expected:]))) or (body.separator == " " and len(cells) < expected):
             cause = (
                 "If its numbers have commas in them, save the table with semicolons or tabs between cells."

@@ -35,7 +35,7 @@ _VOLUME = {"v", "vol", "volume"}
 _FUNCTION = re.compile(r"(?<![^\W_])(ln|lg|log|sqrt|inv|inverse|reciprocal)(?![^\W\d_])|^(ln|log)[cpq]e?$|√", re.I)
 _OPERATOR = re.compile(
     r"""^1\ ?/
-      | /\ ?\(?([cpq](eq?|[0otm]|max|_\w+)?\b|conc|loading|pressure)   # a quotient of quantities, unlike "c/ppm"
+      | /\ ?\(?([cpqxy](eq?|[0otm]|max|_\w+)?\b|conc|loading|pressure)   # a quotient of quantities, unlike "c/ppm"
       | [\w)]\ ?[*×^]\ ?[\w(] | [cpq]e?[²³]
       | ^c_?\w?\ ?-\ ?c_?\w?$
     """,
@@ -115,6 +115,8 @@ def _kind_of_remainder(name: str) -> RoleKind:
     size = _VOLUME | {"m", "mass", "weight", "w", "amount", "of", "dry", "wet"}
     if (parts & _RESIN and parts <= _RESIN | size) or parts in ({"m"}, {"mass"}, {"weight"}, {"vr"}, {"v", "r"}):
         return "resin"
+    if parts & _INITIAL and parts <= _INITIAL | _FILLER:
+        return "initial"
     if parts == {"vl"} or (parts & (_VOLUME | {"liquid"}) and parts <= _VOLUME | _LIQUID):
         return "volume"
     return "other" if "time" in parts or parts == {"t"} or allowed_scatter(name) is not None else ""
@@ -145,6 +147,13 @@ def allowed_scatter(name: str) -> float | None:
     """For a column named like a condition, the spread above which its values are more than one level."""
     parts = {"temperature"} if name == "T" else set(words(name))
     return next((scatter for names, scatter in _CONDITIONS if parts & names), None)
+
+
+def names_a_level(tag: tuple[str, ...]) -> bool:
+    """Whether the rest of a name is a level of a condition, as in c_pH5 and q_298K, and no component."""
+    text = " ".join(tag)
+    has_number = any(word.isdecimal() for word in tag)
+    return has_number and (allowed_scatter(text) is not None or bool(re.search(r"\d (c|k|m?m)$", text)))
 
 
 def is_bare_spread(name: str) -> bool:

@@ -6,7 +6,7 @@ but numbers need not become cells at all, and goes straight to NumPy.
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -79,6 +79,15 @@ class Sheet:
             raise InputError(
                 f"{self.source}, row {self.first + start}: {error}. Mend the row, or save the table again."
             ) from None
+
+    def all_rows(self) -> tuple[Sequence[int], list[Sequence[Cell]]]:
+        """The numbers and the cells of `raw_rows`, all at once."""
+        if self.separator and not any('"' in line for line in self.lines):  # then each line is one row
+            # Unlike lists, tuples of text do not keep the garbage collector busy.
+            rows: list[Sequence[Cell]] = list(map(tuple, _split(self.lines, self.separator)))
+            return range(self.first, self.first + len(rows)), rows
+        numbered = list(self.raw_rows())
+        return [number for number, _ in numbered], [cells for _, cells in numbered]
 
     def head(self) -> list[Row]:
         """The first `SAMPLE_ROWS` rows that are not empty, `trimmed`."""

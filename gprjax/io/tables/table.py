@@ -31,6 +31,7 @@ from gprjax.io.tables.sheet import SAMPLE_ROWS
 Cells = np.ndarray | Sequence[Cell]
 """One column: an array of numbers with NaN for gaps, or cells as they were read."""
 
+_PLAIN_CHARACTERS = b"0123456789.,eE+-\n"
 _MOST_LISTED = 8
 """How many rows or values a message lists."""
 
@@ -272,10 +273,12 @@ def _plain_numbers(cells: Cells, decimal: str | None) -> np.ndarray | None:
     try:
         text = "\n".join(cells)  # pyright: ignore[reportArgumentType, reportCallIssue]
         mark = sole_mark(text)
-        if mark is None or decimal not in (None, mark) or re.search(r"[^\d\n.,eE+-]", text):
+        if mark is None or decimal not in (None, mark) or text.encode().translate(None, _PLAIN_CHARACTERS):
             return None
         plain = text.replace(",", ".").split("\n") if mark == "," else cells
-        return np.array([cell or "nan" for cell in plain], float).reshape(len(cells))
+        if len(plain) != len(cells):  # a cell with a line break in it
+            return None
+        return np.fromiter(map(float, [cell or "nan" for cell in plain]), float, len(cells))
     except (TypeError, ValueError):  # a workbook's numbers are no text, and "1e-" is no number
         return None
 

@@ -165,6 +165,11 @@ def test_other_columns_do_not_displace_c_and_q(written, header, columns):
         ("1/Ce,1/qe", (1 / C, 1 / Q), "--q"),
         ("Ce,Ce/qe", (C, C / Q), "--q"),
         ("log Ce,log qe", (np.log(C), np.log(Q)), "--q"),
+        ("c_298K,q_298K,c_308K,q_308K", (C, Q, C, OTHER), "--c and --q"),
+        ("c pH5,q pH5,c pH7,q pH7", (C, Q, C, OTHER), "--c and --q"),
+        ("Initial (g/L),q", (C + Q / 20, Q), "--c"),
+        ("Applied,Unbound,Volume,Resin", (C + Q / 20, C, 20, 1), "--initial"),
+        ("Salt concentration,Protein concentration,q", (np.arange(7) % 2, C, Q), "--condition"),
         ("C0,qe", (C + Q / 20, Q), "--c"),
         ("time (min),q", (C, Q), "--c"),
         ("Dose,Ce", (1 / C, C), "--q"),
@@ -186,6 +191,10 @@ def test_a_header_of_two_rows_names_components(written):
     blocks = written(text("Lysozyme,,BSA,\nc,q,c,q", C, Q, 2 * C, OTHER))
     assert read_batch(blocks, nbound=[1, 1]).q.tolist() == np.c_[Q, OTHER].tolist()
     assert read_batch(blocks, c="c BSA", q="q BSA").q[:, 0].tolist() == OTHER.tolist()
+
+
+def test_a_row_of_group_names_changes_nothing(written):
+    assert set(read_batch(written(text("Details,Values,\nc,q,SD", C, Q, 0.5))).std.ravel()) == {0.5}
 
 
 def test_a_standard_deviation_in_percent_is_relative():

@@ -16,6 +16,7 @@ DOSE = np.array([1, 1, 2, 2, 4, 4, 8]) / 100
     [
         ({"c0 (mg/L)": 1000 * (C + Q / 20), "c (g/L)": C, "q": Q}, 0.05),
         ({"c0": C + DOSE * Q, "c": C, "q": Q}, DOSE),
+        ({"Feed": C + Q / 20, "Supernatant": C, "Volume": 20, "Resin": 1}, 0.05),
         ({"c0": C + DOSE * Q, "c": C, "q": Q, "V": 10, "m": 10 * DOSE}, DOSE),
         ({"c0 (g/L)": C + DOSE * Q, "c (g/L)": C, "V (uL)": 200, "resin (uL)": 200 * DOSE}, DOSE),
         ({"c0 (mg/L)": C + DOSE * Q, "c (mg/L)": C, "V (L)": 0.05, "m (mg)": 50 * DOSE}, DOSE),
