@@ -27,7 +27,7 @@ from tests.support.processes import speed_cases
 
 TARGET = 1e-4
 TOLERANCES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6)
-GRIDS = {0: Grid(Galerkin(3), Radau(8)), 2: Grid(Galerkin(8)), 3: Grid(Galerkin(8))}  # by the number of the case
+GRIDS = {0: Grid(Galerkin(3), Radau(8)), 3: Grid(Galerkin(8))}  # by the number of the case
 SOLVERS = (diffrax.Kvaerno5, diffrax.Tsit5)
 
 
