@@ -1,14 +1,13 @@
 """Isotherms, their physical shape, kinetics, and distillation to CADET's kernels."""
 
-from gprjax.binding.base import AbstractIsotherm
-from gprjax.binding.conditions import AtLevel, Following
+from gprjax.binding.base import AbstractIsotherm, AtLevel, Following
 from gprjax.binding.distillation.approximation import Approximation
 from gprjax.binding.distillation.search import Distilled, distil
 from gprjax.binding.fit import fit_isotherm
 from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, LinearIsotherm
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
-from gprjax.binding.physical.sites.isotherm import ShapedIsotherm
+from gprjax.binding.physical.base import ShapedIsotherm
 from gprjax.binding.plain.expansion import PlainDraw
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.precision import single_precision_error

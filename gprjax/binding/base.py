@@ -1,8 +1,12 @@
-"""What every isotherm offers."""
+"""What every isotherm offers, and the two wrappers that its methods `at` and `following` return.
+
+An isotherm's conditions, such as salt, must be settled before it can run in a column. `AtLevel` fixes one at a level,
+and `Following` takes one from a component that does not bind.
+"""
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,24 +14,21 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from gprjax.binding.arguments import broadcast_rows, last_axis
 from gprjax.binding.measurements import Measurements, default_labels
 from gprjax.core.blocks import UNBLOCKED_ROWS, over_rows
-from gprjax.core.checks import array_module, checked
+from gprjax.core.checks import array_module, as_scalar, checked, is_traced
 from gprjax.core.compiled import compiled
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
+from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels, in_order
 from gprjax.core.pointwise import PointwiseModel, at_points
 from gprjax.core.solved import settle
 from gprjax.inference.cholesky import deviation
 
-if TYPE_CHECKING:
-    from gprjax.binding.conditions import Following
-
 Inputs = Float[Array, "points inputs"]
 Loadings = Float[Array, "points states"]
-
-# A column's worth of points is evaluated whole: a loop over blocks would cost it more than the cache saves.
 
 
 class AbstractIsotherm(Summarised, PointwiseModel):
@@ -101,8 +102,6 @@ class AbstractIsotherm(Summarised, PointwiseModel):
 
     def at(self, levels: ArrayLike | Mapping[str, ArrayLike]) -> "AbstractIsotherm":
         """This isotherm with conditions fixed: all of them in order, or some of them by name."""
-        from gprjax.binding.conditions import AtLevel
-
         if isinstance(levels, Mapping):
             chosen = {self._condition(name): level for name, level in levels.items()}
         else:
@@ -121,8 +120,6 @@ class AbstractIsotherm(Summarised, PointwiseModel):
 
         The new component is inserted at `position`, and the condition is `scale` times its concentration.
         """
-        from gprjax.binding.conditions import Following
-
         return Following(self, scale, self._condition(condition), position)
 
     def _condition(self, name: str | int) -> int:
@@ -153,6 +150,115 @@ class Wrapper(AbstractIsotherm):
         return eqx.tree_at(lambda outer: outer.isotherm, self, self.isotherm.draw(key))
 
 
+class _WithoutCondition(Wrapper):
+    """An inner isotherm, one of whose conditions is supplied from elsewhere."""
+
+    condition: int = eqx.field(static=True)
+
+    @abstractmethod
+    def _inner(self, x: Inputs) -> Inputs: ...
+
+    @property
+    def _column(self) -> int:
+        return len(self.isotherm.nbound) + self.condition
+
+    @property
+    def nconditions(self) -> int:
+        return self.isotherm.nconditions - 1
+
+    def mean_rows(self, x: Inputs) -> Loadings:
+        return self.isotherm.mean_rows(self._inner(x))
+
+    def variance_rows(self, x: Inputs) -> Loadings:
+        return self.isotherm.variance_rows(self._inner(x))
+
+    def imbalance_rows(self, x: Inputs, q: Loadings) -> Loadings:
+        return self.isotherm.imbalance_rows(self._inner(x), q)
+
+    def _levels(self, data: Measurements) -> tuple[Any, Any, Any]:
+        """The array module that suits this isotherm's leaves, this condition's column of the data, and the others."""
+        xp = array_module(self)
+        before, levels, after = xp.split(xp.asarray(data.conditions), [self.condition, self.condition + 1], axis=1)
+        return xp, levels, xp.hstack([before, after])
+
+    def _supply(self, x: Inputs, level: Array) -> Inputs:
+        column = jnp.broadcast_to(level, (len(x), 1))
+        return jnp.concatenate([x[:, : self._column], column, x[:, self._column :]], axis=1)
+
+
+class AtLevel(_WithoutCondition):
+    """The result of `isotherm.at(level)`."""
+
+    level: Float[Array, ""]
+
+    def __init__(self, isotherm: AbstractIsotherm, level: Any, condition: int) -> None:
+        self.isotherm, self.level, self.condition = isotherm, as_scalar(level, "level", "finite"), condition
+
+    def _inner(self, x: Inputs) -> Inputs:
+        return self._supply(x, self.level)
+
+    @property
+    def nbound(self) -> tuple[int, ...]:
+        return self.isotherm.nbound
+
+    @property
+    def labels(self) -> Labels | None:
+        if labels := self.isotherm.labels:
+            return Labels(labels.inputs[: self._column] + labels.inputs[self._column + 1 :], labels.outputs)
+
+    @property
+    def data(self) -> Measurements | None:
+        """Every measured concentration, with the loadings of this level alone."""
+        if data := self.isotherm.data:
+            xp, levels, rest = self._levels(data)
+            here = xp.isclose(levels, xp.asarray(self.level), rtol=1e-9, atol=0)
+            return Measurements(data.c, xp.where(here, data.q, np.nan), rest)
+
+    def summary(self) -> str:
+        return f"At {self.isotherm.names.inputs[self._column]} = {self.level:g}: {self.isotherm.summary()}"
+
+
+class Following(_WithoutCondition):
+    """The result of `isotherm.following(condition)`."""
+
+    scale: Float[Array, ""] = fixed()
+    position: int = eqx.field(static=True, kw_only=True)
+
+    def __init__(self, isotherm: AbstractIsotherm, scale: ArrayLike, condition: int, position: int) -> None:
+        if not 0 <= position <= len(isotherm.nbound):
+            raise InputError(f"position must be from 0 to {len(isotherm.nbound)}, but is {position}.")
+        self.isotherm, self.condition, self.position = isotherm, condition, position
+        self.scale = as_scalar(scale, "scale", "positive")
+
+    def _inner(self, x: Inputs) -> Inputs:
+        before, carrier, after = jnp.split(x, [self.position, self.position + 1], axis=1)
+        return self._supply(jnp.concatenate([before, after], axis=1), self.scale * carrier)
+
+    @property
+    def nbound(self) -> tuple[int, ...]:
+        return (*self.isotherm.nbound[: self.position], 0, *self.isotherm.nbound[self.position :])
+
+    @property
+    def labels(self) -> Labels | None:
+        if labels := self.isotherm.labels:
+            inputs = list(labels.inputs)
+            carrier = inputs.pop(self._column)
+            unscaled = not is_traced(self.scale) and np.all(np.asarray(self.scale) == 1)
+            inputs.insert(self.position, carrier if unscaled else carrier._replace(unit=""))
+            return Labels(tuple(inputs), labels.outputs)
+
+    @property
+    def data(self) -> Measurements | None:
+        if data := self.isotherm.data:
+            xp, levels, rest = self._levels(data)
+            before, after = xp.split(xp.asarray(data.c), [self.position], axis=1)
+            return Measurements(xp.hstack([before, levels / xp.asarray(self.scale), after]), data.q, rest)
+
+    def summary(self) -> str:
+        name = self.isotherm.names.inputs[self._column]
+        return f"With {name} following component {self.position}: {self.isotherm.summary()}"
+
+
 def checked_inputs(isotherm: AbstractIsotherm, c: Any, conditions: Any = None) -> Float[Array, "... inputs"]:
     """Concentrations and conditions, checked and side by side."""
     components, count = len(isotherm.nbound), isotherm.nconditions
@@ -171,38 +277,6 @@ def checked_inputs(isotherm: AbstractIsotherm, c: Any, conditions: Any = None) -
         return c
     tables = broadcast_rows(c=c, conditions=last_axis(conditions, count, "conditions", "condition"))
     return array_module(tables).concatenate(tables, axis=-1)
-
-
-def last_axis(value: Any, size: int, name: str, what: str) -> Any:
-    """`value` with `size` entries along its last axis. Where that is 1, numbers and vectors may leave the axis out."""
-    value = checked(value, name)
-    if size == 1 and value.ndim < 2 and value.shape != (1,):
-        return value[..., None]
-    if value.shape[-1:] != (size,):
-        raise InputError(
-            f"{name} has the shape {value.shape}, but its last axis must hold one value per {what} ({size})."
-        )
-    return value
-
-
-def broadcast_rows(**tables: Any) -> list[Any]:
-    """The tables with their leading axes broadcast together."""
-    if len({table.shape[:-1] for table in tables.values()}) == 1:
-        return list(tables.values())
-    try:
-        leading = np.broadcast_shapes(*(table.shape[:-1] for table in tables.values()))
-    except ValueError:
-        shapes = " and ".join(f"{name} {table.shape}" for name, table in tables.items())
-        raise InputError(f"The shapes of {shapes} differ before the last axis. Give both the same points.") from None
-    return [
-        table if table.shape[:-1] == leading else array_module(table).broadcast_to(table, leading + table.shape[-1:])
-        for table in tables.values()
-    ]
-
-
-def soft_floor(value: Array, depth: ArrayLike) -> Array:
-    """`value` from zero upwards. Below zero it bends away, twice differentiably, and never reaches `-depth`."""
-    return value * jax.lax.rsqrt(1 + (jnp.minimum(value, 0) / depth) ** 2)
 
 
 @compiled

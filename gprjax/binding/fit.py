@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.measurements import (
+    FEWEST_ROWS,
     Measurements,
     checked_labels,
     checked_nbound,
@@ -16,16 +17,17 @@ from gprjax.binding.measurements import (
     default_labels,
     owners,
 )
-from gprjax.binding.physical.sites.fit import fit_shaped
+from gprjax.binding.physical.fit import fit_shaped
+from gprjax.binding.physical.noise import says_something
 from gprjax.binding.physical.sites.variants import VARIANTS
+from gprjax.binding.physical.table import FitTable
 from gprjax.binding.plain.fit import NAMED_KERNELS, fit_plain
 from gprjax.binding.plain.isotherm import as_mean
-from gprjax.core.checks import as_numpy, checked
+from gprjax.core.checks import as_numpy, checked, one_each
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Labels
 from gprjax.kernels import Kernel
 
-FEWEST_ROWS = 3
 MOST_ROWS = 100_000
 MOST_INPUTS = 24
 
@@ -38,10 +40,12 @@ def fit_isotherm(
     *,
     conditions: ArrayLike | None = None,
     std: ArrayLike | None = None,
+    phase_ratio: ArrayLike | None = None,
     mean: AbstractIsotherm | Callable[[Array], Array] | None = None,
     origin: bool = True,
     noise_floor: float = 1e-8,
     labels: Labels | None = None,
+    row_numbers: Sequence[int] | None = None,
 ) -> Any:
     """Fit an isotherm to concentrations c (points, components) and loadings q (points, states), in their units.
 
@@ -54,10 +58,13 @@ def fit_isotherm(
         nbound: the number of bound states of each component; one each by default.
         conditions: further inputs (points, conditions), such as salt, pH or temperature.
         std: measured standard deviations of q, in place of learned noise.
+        phase_ratio: for a plate, where only c was measured and q is `(c0 - c) / phase_ratio`: the solid in a well per
+            volume of liquid. One value, one per row, or one per row and state, with NaN where it is not known.
         mean: an isotherm, or a JAX function of one point, that a plain GP corrects ("mlp" unless `kernel` is given).
         origin: add the row c = 0, q = 0 to a plain GP's table where it is absent.
         noise_floor: a plain GP's least noise variance, relative to the mean square of its targets.
         labels: names and units. pandas frames bring their own.
+        row_numbers: what a summary calls each row, such as its line in a file. By default rows are counted from 0.
 
     A NaN in q is a loading that was not measured, and is skipped for that state alone.
     """
@@ -67,11 +74,15 @@ def fit_isotherm(
     nbound = checked_nbound(nbound, data.c.shape[1], data.q.shape[1])
     labels = checked_labels(labels, nbound, data.conditions.shape[1], *given)
     deviations = None if std is None else checked_std(std, data)
-    _check_size(data, nbound, labels)
+    ratios = _checked_phase_ratio(phase_ratio, data, nbound)
+    if row_numbers is not None:
+        row_numbers = one_each(checked(row_numbers, "row_numbers"), len(data.c), "row_numbers", "row")
+    _check_size(data, nbound, labels, ratios)
     if isinstance(kernel, str):
         kernel = _name(kernel, [*NAMED_KERNELS, *VARIANTS])
     if mean is None and (kernel is None or (isinstance(kernel, str) and kernel in VARIANTS)):
-        return fit_shaped(data, nbound, deviations, labels, kernel)
+        table = FitTable(data, nbound, labels, deviations, ratios, np.zeros(data.q.shape, bool))
+        return fit_shaped(table, kernel, row_numbers)
     checked(noise_floor, "noise_floor", "positive")
     kernels = _kernels(kernel or "mlp", sum(nbound))
     if origin:
@@ -94,7 +105,16 @@ def _kernels(kernel: Any, states: int) -> list[str | Kernel]:
     return [_name(each, list(NAMED_KERNELS)) if isinstance(each, str) else each for each in kernels]
 
 
-def _check_size(data: Measurements, nbound: tuple[int, ...], labels: Labels | None) -> None:
+def _checked_phase_ratio(phase_ratio: Any, data: Measurements, nbound: tuple[int, ...]) -> np.ndarray:
+    """The phase ratio of each loading, or zero. Several states cannot all follow from their one concentration."""
+    ratio = as_numpy(0.0 if phase_ratio is None else phase_ratio, "phase_ratio")
+    ratio = checked(np.where(np.isnan(ratio), 0, ratio), "phase_ratio", "zero or positive")
+    if ratio.shape != data.q.shape:
+        ratio = one_each(ratio.ravel(), len(data.q), "phase_ratio", "row")[:, None]
+    return np.broadcast_to(ratio * (max(nbound) == 1), data.q.shape)
+
+
+def _check_size(data: Measurements, nbound: tuple[int, ...], labels: Labels | None, ratios: np.ndarray) -> None:
     rows, inputs = data.inputs.shape
     if rows > MOST_ROWS or inputs > MOST_INPUTS:
         raise InputError(
@@ -102,8 +122,10 @@ def _check_size(data: Measurements, nbound: tuple[int, ...], labels: Labels | No
             "Check that rows are measurements and columns are components, or thin the table."
         )
     names = labels or default_labels(nbound, inputs - len(nbound))
-    for label, component, q in zip(names.outputs, owners(nbound), np.asarray(data.q).T, strict=True):
-        count = np.sum(~np.isnan(q) & (data.c[:, component] > 0))
+    for state, (label, component) in enumerate(zip(names.outputs, owners(nbound), strict=True)):
+        c = np.asarray(data.c)[:, component]
+        used = says_something(c, np.asarray(data.q)[:, state], ratios[:, state])
+        count = np.sum(used) if np.any(c[used] > 0) else 0
         if count < FEWEST_ROWS:
             raise InputError(
                 f'Too few rows: "{label.name}" is measured in {count} where "{names.inputs[component].name}" is above '

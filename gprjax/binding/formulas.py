@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings, soft_floor
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.measurements import checked_labels, checked_nbound, owners
+from gprjax.binding.soft_limits import soft_floor
 from gprjax.core.checks import as_array, checked, on_device
 from gprjax.core.errors import InputError
 from gprjax.core.fields import positive

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gprjax.binding.base import AbstractIsotherm, broadcast_rows, checked_inputs, last_axis
+from gprjax.binding.arguments import broadcast_rows, last_axis
+from gprjax.binding.base import AbstractIsotherm, checked_inputs
 from gprjax.binding.measurements import checked_nbound, owners
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.rate_law import RateLaw, residual_jacobian

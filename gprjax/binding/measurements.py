@@ -11,6 +11,8 @@ from gprjax.core.checks import as_columns, as_deviations, as_numpy
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels, frame_labels
 
+FEWEST_ROWS = 3  # of a state, with its component present
+
 
 class Measurements(eqx.Module):
     """Equilibrium data. A loading that was not measured is NaN."""
@@ -66,6 +68,13 @@ def checked_nbound(nbound: Sequence[int] | None, components: int | None, states:
 def owners(nbound: Sequence[int]) -> np.ndarray:
     """The component of each bound state."""
     return np.repeat(np.arange(len(nbound)), nbound)
+
+
+def competition_is_measured(data: Measurements, nbound: Sequence[int]) -> bool:
+    """Whether each component that binds was measured beside each of the others."""
+    measured = ~np.isnan(data.q)
+    present = np.asarray(data.c)[:, owners(nbound)] != 0
+    return bool(np.all((present & measured).T.astype(float) @ present > 0))
 
 
 def default_labels(nbound: Sequence[int], nconditions: int) -> Labels:

@@ -149,20 +149,16 @@ def find_mode(
             log_prior = -jnp.sum((factors / breadth) ** 2) / 2
             return -linear_model.log_evidence(linear, variance, spread_at(factors)) - log_prior
 
-        # L-BFGS needs few steps if each coordinate has a curvature near 1. That of a source of noise is about twice
-        # the number of rows that it dominates.
+        # The evidence's curvature by a source of noise is about twice the number of rows that it dominates.
         noise = noise_at(before.factors)
         parts = jnp.square(noise.levels)[:, None] * noise.patterns(fitted.values, fitted.steepness)
         shares = parts / noise.variance(fitted.values, fitted.steepness)[None, :]
-        unit = lax.rsqrt(jnp.append(2 * shares**2 @ observed.used, jnp.ones(GROUPS)) + breadth**-2)
-        found = minimise(
-            lambda move: loss(before.factors + unit * move), 0 * unit, _EVALUATIONS, _EVIDENCE_TOLERANCE, _MEMORY
-        )
-        factors = before.factors + unit * found.point
+        curvature = jnp.append(2 * shares**2 @ observed.used, jnp.ones(GROUPS)) + breadth**-2
+        factors, least = _minimise_scaled(loss, before.factors, curvature)
         noise = noise_at(factors)
         after = mode._replace(
             stage=Stage(coefficients, factors, noise.variance(fitted.values, fitted.steepness)),
-            log_evidence=jnp.where(jnp.isfinite(found.value), -found.value, -jnp.inf),
+            log_evidence=jnp.where(jnp.isfinite(least), -least, -jnp.inf),
             converged=promised < _CONVERGED,
             levels=noise.levels,
             residuals=observed.values - fitted.values,
@@ -177,7 +173,7 @@ def find_mode(
 
     first = blank_mode(start, observed, len(observed.values)), jnp.full((), np.inf, float), 0
     mode = lax.while_loop(unsettled, lambda carry: (*one_round(carry[0]), carry[2] + 1), first)[0]
-    return _with_doubt(mode, observed)
+    return _with_doubt(mode, observed, prior)
 
 
 def blank_mode(start: Stage, observed: Observed, rank: int | None = None) -> Mode:
@@ -197,6 +193,16 @@ def blank_mode(start: Stage, observed: Observed, rank: int | None = None) -> Mod
     )
 
 
+def _minimise_scaled(loss: Callable[[Array], Array], start: Array, curvature: Array) -> tuple[Array, Array]:
+    """The minimum and its value. L-BFGS needs few steps once every coordinate has a curvature near 1."""
+    # Dividing the loss, and not only the coordinates, lets one step change the stiffest logarithm by about 1.
+    size = jnp.max(curvature) / 4
+    unit = jnp.sqrt(size / curvature)
+    tolerance = _EVIDENCE_TOLERANCE / size
+    found = minimise(lambda move: loss(start + unit * move) / size, 0 * unit, _EVALUATIONS, tolerance, _MEMORY)
+    return start + unit * found.point, size * found.value
+
+
 def _fit_coefficients(
     model: Callable[[Vector], Linearised], observed: Observed, mean: Vector, spread: Vector, start: Stage
 ) -> tuple[Vector, Linearised, Array]:
@@ -214,10 +220,13 @@ def _fit_coefficients(
     return mean + spread * whitened, fitted, promised
 
 
-def _with_doubt(mode: Mode, observed: Observed) -> Mode:
+def _with_doubt(mode: Mode, observed: Observed, prior: CoefficientPrior) -> Mode:
     """The mode with its slopes weighted, each row's leverage, and the widening for noise that was estimated."""
-    linear = LinearModel(mode.slopes, mode.residuals, observed.used)
-    leverage = linear_model.condition(linear, mode.stage.variance, mode.spread).leverage
+    targets = mode.residuals + mode.slopes @ (mode.coefficients - prior.mean)
+    linear = linear_model.condition(LinearModel(mode.slopes, targets, observed.used), mode.stage.variance, mode.spread)
+    # The last round changed the noise after it found the coefficients. These are the residuals that go with the noise.
+    residuals = targets - mode.slopes @ (mode.spread * linear.coefficients)
+    leverage = linear.leverage
     # Estimated noise turns a normal band into Student's, which at 95% is wider by about 1.3 / freedom. The absolute
     # and the relative noise share the freedom that the fit has left.
     freedom = observed.used @ (1 - leverage) / 2
@@ -226,4 +235,4 @@ def _with_doubt(mode: Mode, observed: Observed) -> Mode:
     slopes = weights[:, None] * mode.slopes
     if len(slopes) > _LONGEST_KEPT * len(mode.spread):
         slopes = jnp.linalg.qr(slopes, mode="r")
-    return mode._replace(leverage=leverage, slopes=slopes, widening=widening)
+    return mode._replace(residuals=residuals, leverage=leverage, slopes=slopes, widening=widening)

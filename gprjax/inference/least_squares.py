@@ -167,6 +167,7 @@ def descend(
         best, *_, count = carry
         return (best.promised > tolerance) & (count < steps)
 
+    evaluate = jax.jit(evaluate)  # so that finding its shapes does not trace it a second time
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(evaluate, start))
     infinity = jnp.full((), np.inf, float)
     first = Descent(start, blank, infinity), infinity, jnp.zeros_like(start), jnp.asarray(damping, float), 0

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from gprjax.inference.latent import ROUNDS, CoefficientPrior, Linearised, Mode, Observed, Stage, blank_mode, find_mode
 from gprjax.inference.linear_model import Vector
@@ -24,7 +24,8 @@ class Rivals(NamedTuple):
 
     priors: CoefficientPrior
     settings: Any  # what else the model needs to know of a rival
-    log_odds: Float[Any, " rivals"]  # before the data; minus infinity for one that may not put others out of the race
+    log_odds: Float[Any, " rivals"]  # before the data
+    may_lead: Bool[Any, " rivals"]  # false for one that the caller may yet refuse, which so must not end the race
     starts: Float[Any, "starts coefficients"]
     whose: Int[Any, " starts"]  # the rival of each start
 
@@ -40,21 +41,25 @@ def fit_rivals(model: Callable[[Any, Vector], Linearised], observed: Observed, r
         prior, settings = _member((rivals.priors, rivals.settings), rival)
         return find_mode(partial(model, settings), observed, prior, start, rounds)
 
-    def run(index: Array, modes: Mode) -> Mode:
+    def run(index: Array, carry: tuple[Mode, Array]) -> tuple[Mode, Array]:
+        modes, finished = carry
         scouting = index < starts
-        rival = jnp.where(scouting, rivals.whose[index], index - starts)
-        best = _member(modes, rival)
+        # A single round only predicts an evidence. Finishing the most promising rival first corrects its prediction
+        # before that can put another out of the race.
         scores = modes.log_evidence + rivals.log_odds
-        own_odds = jnp.where(jnp.isfinite(rivals.log_odds[rival]), rivals.log_odds[rival], 0.0)
-        in_the_running = best.log_evidence + own_odds > jnp.max(scores) - _IN_THE_RUNNING
+        most_promising = jnp.argmax(jnp.where(finished, -jnp.inf, jnp.maximum(scores, -1e300)))
+        rival = jnp.where(scouting, rivals.whose[index], most_promising)
+        best = _member(modes, rival)
+        to_beat = jnp.max(jnp.where(finished & rivals.may_lead, scores, -jnp.inf))
+        in_the_running = jnp.isfinite(scores[rival]) & (scores[rival] > to_beat - _IN_THE_RUNNING)
         start = _choose(scouting, first._replace(coefficients=rivals.starts[index]), best.stage)
         found = fit(rival, start, jnp.where(scouting, 1, jnp.where(in_the_running, ROUNDS, 0)))
-        # A single round only predicts its evidence, so a finished fit replaces it even if that is lower.
         better = jnp.where(scouting, found.log_evidence > best.log_evidence, jnp.isfinite(found.log_evidence))
-        return jax.tree.map(lambda table, row: table.at[rival].set(row), modes, _choose(better, found, best))
+        modes = jax.tree.map(lambda table, row: table.at[rival].set(row), modes, _choose(better, found, best))
+        return modes, finished.at[rival].set(~scouting)
 
     blank = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *leaf.shape)), blank_mode(first, observed))
-    return lax.fori_loop(0, starts + count, run, blank)
+    return lax.fori_loop(0, starts + count, run, (blank, jnp.zeros(count, bool)))[0]
 
 
 def _member(tree: Any, index: Array) -> Any:

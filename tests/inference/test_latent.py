@@ -72,7 +72,7 @@ def test_rivals_are_ranked_and_a_start_that_fails_does_no_harm():
     straight = PRIOR._replace(std=PRIOR.std * (PRIOR.group == 0))
     priors = jax.tree.map(lambda *leaves: np.stack(leaves), straight, PRIOR)
     starts = np.array([np.zeros(6), np.full(6, 1e3), np.zeros(6)])
-    rivals = Rivals(priors, None, np.zeros(2), starts, np.array([0, 1, 1]))
+    rivals = Rivals(priors, None, np.zeros(2), np.ones(2, bool), starts, np.array([0, 1, 1]))
     first = Stage.first(np.zeros(6), OBSERVED)
     modes = jax.jit(lambda rivals: fit_rivals(lambda _, x: decay(x), OBSERVED, rivals, first))(rivals)
     assert modes.log_evidence[1] > modes.log_evidence[0] + 10

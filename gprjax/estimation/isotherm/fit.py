@@ -13,6 +13,7 @@ import numpy as np
 from gprjax.binding import Binding, ShapedIsotherm
 from gprjax.binding.measurements import checked_labels
 from gprjax.binding.physical.sites.curve import Frame
+from gprjax.binding.physical.sites.isotherm import SiteIsotherm
 from gprjax.core.labels import Label, Labels
 from gprjax.estimation.approach import approach
 from gprjax.estimation.conclusion import FitUncertainty, conclude, deliver, run_search, unless_it_fails
@@ -129,7 +130,7 @@ def _first_isotherm(frame: Frame, limits: Range, nbound: tuple[int, ...]) -> Sha
     """The Langmuir curve at the middle of its prior, as an isotherm of one member without error bars."""
     states = sum(nbound)
     coefficients = curve_prior("langmuir", frame).mean.reshape(states, 1, -1)
-    return ShapedIsotherm(
+    return SiteIsotherm(
         coefficients=coefficients,
         root=np.zeros((*coefficients.shape, 1)),
         weights=np.ones((states, 1)),

@@ -54,7 +54,7 @@ def curves(
     """Each state's loadings over its frame's largest, and their derivatives by its own coefficients."""
     by_state = jnp.asarray(coefficients).reshape(len(points.own), -1)
     may_fall = jnp.zeros(())
-    return jax.vmap(linearise, (0, 0, None, 0, 0))(by_state, points.frame, may_fall, points.own, points.others)
+    return jax.vmap(linearise, (0, 0, None, 0, 0))(by_state, points.frame, may_fall, points.own, points.others)[:2]
 
 
 class CurveChanges(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from gprjax.binding import ShapedIsotherm
-from gprjax.binding.physical.sites.fit import MEMBERS
-from gprjax.binding.physical.sites.isotherm import Evidence
+from gprjax.binding.physical.base import Evidence
+from gprjax.binding.physical.findings import MEMBERS
+from gprjax.binding.physical.sites.isotherm import SiteIsotherm
 from gprjax.core.labels import Labels
 from gprjax.estimation.conclusion import FitUncertainty
 from gprjax.estimation.isotherm.first_guess import measurements
@@ -100,7 +100,7 @@ def as_isotherm(
     ranking: VariantRanking | None,
     probed: Concentrations,
     labels: Labels | None,
-) -> ShapedIsotherm:
+) -> SiteIsotherm:
     """The mixture as an ordinary default isotherm, in which each state has its own part of the posterior.
 
     Its data are the batch rows and, without loadings, the concentrations that the experiments `probed`. Those say where
@@ -117,7 +117,7 @@ def as_isotherm(
     c = np.vstack([problem.batch.rows.c, probed[np.lexsort(probed.T)]])
     q = np.vstack([problem.batch.rows.q, np.full((len(probed), states), np.nan)])
     weights = np.tile(posterior.weights, (states, 1))
-    return ShapedIsotherm(
+    return SiteIsotherm(
         coefficients=np.array(coefficients),
         root=np.array(roots),
         weights=weights,

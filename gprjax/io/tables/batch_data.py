@@ -42,9 +42,11 @@ class Batch:
     __repr__ = summary
 
     def fit(self, kernel: Any = None, **options: Any) -> Any:
-        """`fit_isotherm` on these data, with their names and units."""
+        """`fit_isotherm` on these data, with their names, their units and their mass balance."""
         from gprjax.binding import fit_isotherm
 
         conditions = self.conditions if self.conditions.size else None
-        own: Any = {"conditions": conditions, "std": self.std, "labels": self.labels}
+        own: Any = {"conditions": conditions, "std": self.std, "labels": self.labels, "row_numbers": self.rows}
+        if self.phase_ratio is not None:
+            own["phase_ratio"] = np.repeat(self.phase_ratio, self.nbound, axis=1)
         return fit_isotherm(self.c, self.q, kernel, self.nbound, **(own | options))

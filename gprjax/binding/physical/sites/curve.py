@@ -18,8 +18,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.binding.base import soft_floor
+from gprjax.binding.physical.coefficients import unflatten
 from gprjax.binding.physical.sites.spline import pieces, spline
+from gprjax.binding.soft_limits import soft_between, soft_floor
+from gprjax.inference.latent import Linearised
 
 SEGMENTS = 24  # of u, each with its own slope
 MODES = 16  # cosines that carry g
@@ -53,16 +55,6 @@ def shapes(others: int) -> Coefficients:
     return Coefficients(
         (), (2,), (2,), (), (2, others), (), (), (), (MODES,), full, full, trends, trends, trends, pairs
     )
-
-
-def flatten(parts: Coefficients, others: int) -> np.ndarray:
-    """One vector from parts that broadcast to their shapes."""
-    return np.concatenate([np.broadcast_to(*pair).ravel() for pair in zip(parts, shapes(others), strict=True)])
-
-
-def unflatten(vector: Float[Array, " coefficients"], others: int) -> Coefficients:
-    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes(others)])
-    return Coefficients(*map(jnp.reshape, jnp.split(vector, ends[:-1]), shapes(others)))
 
 
 class Frame(eqx.Module):
@@ -112,17 +104,12 @@ def frame_for(c: np.ndarray, q: np.ndarray, others: np.ndarray, competes: np.nda
     return Frame(*(np.asarray(array, float) for array in arrays))  # pyright: ignore[reportArgumentType]
 
 
-def _between(value: Array, low: float, high: float, depth: float) -> Array:
-    """`value` between the limits, and within `depth` of them outside."""
-    return high - soft_floor(high - low - soft_floor(value - low, depth), depth)
-
-
 def _features(level: Float[Array, "others points"], log_offset: Float[Array, " others"]) -> list[Array]:
     """Bounded functions of each other input, which runs from 0 to 1 over the data."""
     offset = log_offset[:, None]
-    linear = _between(level, -0.5, 2.0, 1.0)
+    linear = soft_between(level, -0.5, 2.0, 1.0)
     logarithmic = jnp.log1p(soft_floor(linear / offset + 0.5, 0.4) - 0.5) / jnp.log1p(1 / offset)
-    phase = jnp.pi * (_between((linear + logarithmic) / 2, 0.0, 1.0, 0.5) + 0.5) / 2
+    phase = jnp.pi * (soft_between((linear + logarithmic) / 2, 0.0, 1.0, 0.5) + 0.5) / 2
     waves = [1.0, jnp.cos(phase)]
     for _ in range(WAVES):  # cos(k phase) by Chebyshev's recurrence, since cosines are slow
         waves.append(2 * waves[1] * waves[-1] - waves[-2])
@@ -189,12 +176,12 @@ class Curve(NamedTuple):
 
 
 def _law(vector: Array, frame: Frame) -> _Law:
-    theta = unflatten(vector, len(frame.low))
+    theta = unflatten(vector, shapes(len(frame.low)))
     heterogeneity = jnp.stack([jnp.exp(theta.heterogeneity), jnp.ones(())])
     at_largest = jnp.log1p(frame.smoothing)
     share = jax.nn.log_sigmoid(np.array([-1.0, 1.0]) * theta.second_site)
     log_weight = share + at_largest - _log_coverage(at_largest, theta.affinity, theta.exponent, heterogeneity)
-    ratio = frame.competes * jnp.exp(jnp.cumsum(theta.ratio, axis=0))
+    ratio = frame.competes[None, :] * jnp.exp(jnp.cumsum(theta.ratio, axis=0))
     return jax.tree.map(lambda array: array[..., None], _Law(theta, heterogeneity, log_weight, ratio))
 
 
@@ -212,16 +199,19 @@ def curve(vector: Float[Array, " coefficients"], frame: Frame, may_fall: Array) 
     return Curve(frame, law, _pieces(law.theta.bend[:, 0], law.theta.tail[0], may_fall), centre)
 
 
-def linearise(vector: Array, frame: Frame, may_fall: Array, c: Array, others: Array) -> tuple[Array, Array]:
-    """A curve's values at the points, and their derivatives (points, coefficients)."""
-    made, theta = curve(vector, frame, may_fall), unflatten(vector, len(others))
+def linearise(vector: Array, frame: Frame, may_fall: Array, c: Array, others: Array) -> Linearised:
+    """A curve's values at the points, and their derivatives by the coefficients and by c."""
+    made, theta = curve(vector, frame, may_fall), unflatten(vector, shapes(len(others)))
     # With a copy of the law for each point, one reverse pass gives every point's own gradient.
     copies = jax.tree.map(lambda array: jnp.broadcast_to(array, (*array.shape[:-1], len(c))), made.law)
-    values, pull, (capacity, place) = jax.vjp(lambda law: made._replace(law=law).parts(c, others), copies, has_aux=True)
-    (by_law,) = jax.lax.optimization_barrier(pull(jnp.ones_like(values)))  # or XLA computes it along the short axis
-    bend, tail = (
-        capacity * spline(each, place).T for each in jax.jacfwd(_pieces, (0, 1))(theta.bend, theta.tail, may_fall)
+    values, pull, (capacity, place) = jax.vjp(
+        lambda law, c: made._replace(law=law).parts(c, others), copies, c, has_aux=True
     )
+    by_law, by_c = jax.lax.optimization_barrier(pull(jnp.ones_like(values)))  # or XLA works along the short axis
+    # The spline is linear in its pieces, so its derivatives are splines of theirs.
+    by_bend, by_tail = jax.jacfwd(_pieces, (0, 1))(theta.bend, theta.tail, may_fall)
+    bend, tail = capacity[None, :] * spline(by_bend, place).T, capacity * spline(by_tail, place)
     by_law = by_law._replace(theta=by_law.theta._replace(bend=bend, tail=tail))
     to_vector = jax.vjp(lambda vector: _law(vector, frame), vector)[1]
-    return values, jax.vmap(to_vector, -1, -1)(jax.tree.map(lambda array: array[..., None, :], by_law))[0].T
+    (by_vector,) = jax.vmap(to_vector, -1, -1)(jax.tree.map(lambda array: array[..., None, :], by_law))
+    return Linearised(values, by_vector.T, by_c)

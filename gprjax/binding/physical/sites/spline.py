@@ -16,5 +16,5 @@ def spline(pieces: Float[Array, "4 pieces *more"], x: Float[Array, " points"]) -
     """The value at x, which is linear in `pieces`. It is straight below zero and from the last piece on."""
     index = jnp.clip(x, 0, pieces.shape[1] - 1).astype(jnp.int32)
     a, b, c, d = (row.at[index].get(mode="clip", wrap_negative_indices=False) for row in pieces)
-    t = jnp.expand_dims(x - index, range(1, a.ndim))
+    t = jnp.expand_dims(x - index.astype(x.dtype), range(1, a.ndim))
     return a + t * (b + t * (c + jnp.maximum(t, 0) * d))

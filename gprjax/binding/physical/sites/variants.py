@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gprjax.binding.physical.coefficients import flatten
 from gprjax.binding.physical.gp_priors import cosine_spectrum
-from gprjax.binding.physical.sites.curve import MODES, TRENDS, WAVES, Coefficients, flatten
+from gprjax.binding.physical.sites.curve import MODES, TRENDS, WAVES, Coefficients, shapes
 from gprjax.inference.latent import CoefficientPrior
 from gprjax.kernels import Kernel, Matern
 
@@ -72,7 +73,7 @@ VARIANTS = {
         log_odds=-1.5,
     ),
     "falling": Variant(
-        second_site=(-0.5, 1.0), second_affinity=(-0.5, 1.0), bend=1.5, bend_length=0.285, may_fall=True
+        second_site=(-0.5, 1.0), second_affinity=(-0.5, 1.0), bend=1.5, bend_length=0.285, may_fall=True, log_odds=-6.0
     ),
 }
 
@@ -107,7 +108,7 @@ def prior(variant: Variant, competes: tuple[bool, ...]) -> CoefficientPrior:
         exponent_shift=_RIVALS,
         ratio_shift=trends,
     )
-    return CoefficientPrior(*(flatten(parts, len(rival)) for parts in (mean, std, group)))
+    return CoefficientPrior(*(flatten(parts, shapes(len(rival))) for parts in (mean, std, group)))
 
 
 def _with_other_inputs(std: Coefficients, variant: Variant, rival: np.ndarray) -> Coefficients:
@@ -147,4 +148,4 @@ def starts(variant: Variant, others: int) -> list[np.ndarray]:
         offsets = [(-0.4, 0.0), (0.6, 0.0)]  # weak and strong binding
     else:
         offsets = [(0.0, 0.0)]
-    return [flatten(_ZEROS._replace(affinity=offset), others) for offset in offsets]
+    return [flatten(_ZEROS._replace(affinity=offset), shapes(others)) for offset in offsets]

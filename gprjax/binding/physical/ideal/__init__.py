@@ -1,0 +1,1 @@
+"""Mixtures from pure isotherms, by ideal adsorbed solution theory."""
