@@ -16,6 +16,7 @@ from gprjax.io.cadet.tree import is_hdf5, read_tree
 from gprjax.io.files import MEGABYTE, PathLike, read_bytes
 
 _HEAD_BYTES = MEGABYTE  # enough for the first two rows of a very wide table
+_PICTURE_STARTS = (b"\x89PNG", b"%PDF", b"%!PS", b"\xff\xd8\xff", b"II*\x00", b"MM\x00*")  # the last: JPEG, TIFF
 
 
 class FileKind(StrEnum):
@@ -45,7 +46,7 @@ def kind_of(path: PathLike) -> FileKind:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             return FileKind.MODEL if "model.json" in archive.namelist() else FileKind.OTHER
         return FileKind.OTHER
-    if head.startswith((b"\x89PNG", b"%PDF", b"\xff\xd8\xff")) or (head.startswith(b"<") and b"<svg" in head):
+    if head.startswith(_PICTURE_STARTS) or (head.startswith(b"<") and b"<svg" in head):
         return FileKind.PICTURE
     text = head.decode("utf-8-sig", "replace")
     if is_hdf5(path) or text.lstrip().startswith(("{", "[")):

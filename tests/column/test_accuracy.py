@@ -100,17 +100,15 @@ def test_padding_changes_nothing_and_profiles_hold_the_mass():
     assert held == pytest.approx(float(solution.balance.fed[0] - solution.balance.left[0]), rel=1e-9)
 
 
-@pytest.mark.usefixtures("cadet_cli")
 @pytest.mark.parametrize("case", [("with pores", "GP", True), ("tank", "bi-Langmuir", True)])
-def test_refine_reaches_its_accuracy_against_cadet(case):
+def test_refine_reaches_its_accuracy_against_cadet(case, cadet_version):
     process = random_process(*case, seed=0, extras=False)
     refined = gprjax.refine(process, 1e-3)
-    assert error(gprjax.simulate(refined).outlet, converged_cadet(process, 1e-4)) < 1e-3
+    assert error(gprjax.simulate(refined).outlet, converged_cadet(process, 1e-4, version=cadet_version)) < 1e-3
 
 
-@pytest.mark.usefixtures("cadet_cli")
-def test_finite_volumes_are_cadets_scheme():
+def test_finite_volumes_are_cadets_scheme(cadet_version):
     process = random_process("surface diffusion", "Langmuir", False, seed=1, extras=False)
     process = process.with_column(initial_c=[0.2, 0.1], pore_accessibility=0.8)
     process = on_grid(process, Grid(FiniteVolumes(10), Shells(4, (0, 0.5, 0.75, 0.9, 1))), 1e-8)
-    assert error(gprjax.simulate(process).outlet, run_cadet(process)) < 2e-6
+    assert error(gprjax.simulate(process).outlet, run_cadet(process, cadet_version)) < 2e-6

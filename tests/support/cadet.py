@@ -69,7 +69,7 @@ def error(outlet, reference):
     return float(np.max(np.sqrt(np.mean((outlet - reference) ** 2, axis=0)) / np.abs(reference).max(axis=0)))
 
 
-def converged_cadet(process, within, timeout=120):
+def converged_cadet(process, within, timeout=120, version=6):
     """CADET's outlet on ever finer grids, until it changes by less than `within`."""
     # CADET's Galerkin schemes fail with two types of site, so these get finite volumes, extrapolated to zero width.
     cells = max(getattr(process.binding, "nbound", [0])) > 1
@@ -78,9 +78,9 @@ def converged_cadet(process, within, timeout=120):
     shells = cells or (exchange and getattr(process.column, "surface_diffusion", None) is not None)
 
     def run(grid):
-        tree = process_tree(on_grid(process, grid, within / 100))
+        tree = process_tree(on_grid(process, grid, within / 100), version)
         tree["solver"]["time_integrator"] |= {"RELTOL": within / 100, "USE_MODIFIED_NEWTON": int(not cells)}
-        return run_tree(tree, timeout)[0]
+        return run_tree(tree, timeout, version=version)[0]
 
     previous = None
     for elements, nodes in ((4, 5), (6, 7), (9, 9), (14, 12), (22, 15), (34, 19), (52, 24)):

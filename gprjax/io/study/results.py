@@ -159,7 +159,7 @@ def write_cadet(path: Path, process: Process, version: int | None, like: Export 
         return write(path, process, version)
     loadings = np.asarray(starting_values(process)[len(process.upstream)][2])
     placeholder = LinearBinding(np.ones(len(loadings)), 1.0, binding.nbound)
-    empty = on_cadets_schemes(process, version).with_column(binding=placeholder, initial_q=loadings)
+    empty = on_cadets_schemes(process).with_column(binding=placeholder, initial_q=loadings)
     if like is not None and like.binding.nbound == binding.nbound:
         binding = Binding(like.binding.isotherm, binding.kkin, kinetic=binding.kinetic)
     with replacing(path) as scratch:

@@ -75,8 +75,12 @@ def test_cadet_meets_the_accuracy_of_the_process(refined, cadet_version, tmp_pat
     assert error(run_tree(read_tree(tmp_path / "case.json"))[0], reference) < 1e-3
 
 
-@pytest.mark.parametrize("grid", [Grid(Galerkin(3), Shells(20)), Grid(FiniteVolumes(30), Radau(3))], ids=str)
-def test_a_mixed_grid_is_written_with_one_method_for_cadet_5(cadet_version, tmp_path, grid):
+@pytest.mark.parametrize(
+    "grid",
+    [Grid(Galerkin(3), Shells(20, tuple(np.linspace(0, 1, 21).tolist()))), Grid(FiniteVolumes(30), Radau(3))],
+    ids=str,
+)
+def test_a_mixed_grid_is_written_with_one_method(cadet_version, tmp_path, grid):
     process = on_grid(random_process("general rate", "none", True, seed=0, extras=False), grid)
     write(tmp_path / "case.json", process, cadet_version)
     assert error(run_tree(read_tree(tmp_path / "case.json"))[0], gprjax.simulate(process).outlet) < 1e-3

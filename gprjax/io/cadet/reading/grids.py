@@ -35,6 +35,11 @@ def read_grid(reader: UnitReader) -> Grid | None:
     for scheme in [along] + [across] * reader.has_pore_diffusion:
         if not scheme.items:
             raise UnknownScheme(scheme, "", "is missing.")
+    is_mixed = reader.has_pore_diffusion and _is_galerkin(along) and not _is_galerkin(across)
+    if is_mixed and across.text("PAR_DISC_TYPE", "").startswith("USER_DEFINED"):
+        raise UnknownScheme(
+            across, "PAR_DISC_TYPE", "gives shells their edges in a Galerkin column, which CADET gets wrong."
+        )
     refined = bool(along.integer(REFINED, 0))
     return Grid(_axial(along, refined), _radial(across, reader.version, refined) if reader.has_pore_diffusion else None)
 

@@ -104,7 +104,7 @@ NO_EFFECT = (
 
 def refuse_unsupported(root: Group) -> None:
     """Stop at a feature that gprjax lacks. This comes before reading, which would only miss the usual keys."""
-    for group, key in _unread(root):
+    for group, key in _entries(root):
         for rule in UNSUPPORTED:
             if rule.covers(group, key) and (value := rule.offence(group.items[key])) is not None:
                 shown = value if rule.harmless else "set"
@@ -113,7 +113,9 @@ def refuse_unsupported(root: Group) -> None:
 
 def refuse_unread(root: Group) -> None:
     """Stop at a key that no reader has asked for and no rule covers."""
-    for group, key in _unread(root):
+    for group, key in _entries(root):
+        if group.path + key in root.used:
+            continue
         value = group.items[key]
         # A group from which something was read is judged key by key.
         is_open = isinstance(value, dict) and any(f"{group.path}{key}/{inner}" in root.used for inner in value)
@@ -124,13 +126,12 @@ def refuse_unread(root: Group) -> None:
             raise group.error(key, f"is not a key that gprjax knows in this place. {_remedy(group, key)}")
 
 
-def _unread(group: Group) -> Iterator[tuple[Group, str]]:
-    """Every key and group that is not in `used`. A group that is skipped meanwhile is not entered."""
+def _entries(group: Group) -> Iterator[tuple[Group, str]]:
+    """Every key and group, without entering a group that has been skipped, even if only just now by the caller."""
     for key, value in group.items.items():
-        if group.path + key not in group.used:
-            yield group, key
-        if group.path + key not in group.used and isinstance(value, dict):
-            yield from _unread(group.group(key))
+        yield group, key
+        if isinstance(value, dict) and group.path + key not in group.used:
+            yield from _entries(group.group(key))
 
 
 def _places(group: Group) -> list[str]:

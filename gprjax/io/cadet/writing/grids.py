@@ -23,16 +23,14 @@ _NODES_FOR_SHELLS = 12
 LINEAR_SOLVER = {"GS_TYPE": 1, "MAX_KRYLOV": 0, "MAX_RESTARTS": 10, "SCHUR_SAFETY": 1e-8}
 
 
-def on_cadets_schemes(process: Process, version: Version) -> Process:
-    """The process with its own solver, or with one of the same accuracy if CADET `version` cannot run its schemes."""
+def on_cadets_schemes(process: Process) -> Process:
+    """The process with its own solver, or with one of the same accuracy if CADET cannot be trusted with its schemes."""
     had_solver = process.solver is not None
     if not had_solver:
         process = refine(process, ACCURACY_WITHOUT_SOLVER, finite_volumes=any(map(_galerkin_fails, process.units)))
     assert process.solver is not None
-    if any(_needs_cells(unit, grid, version) for unit, grid in zip(process.units, process.solver.grids, strict=True)):
+    if any(_needs_cells(unit, grid) for unit, grid in zip(process.units, process.solver.grids, strict=True)):
         process = refine(process, _own_error(process) if had_solver else ACCURACY_WITHOUT_SOLVER, finite_volumes=True)
-    if version == 6:
-        return process
     assert process.solver is not None
     grids = tuple(
         grid and _one_method(unit, grid) for unit, grid in zip(process.units, process.solver.grids, strict=True)
@@ -53,16 +51,20 @@ def _galerkin_fails(unit: Unit) -> bool:
 
 
 def _is_galerkin(unit: Unit, grid: Grid) -> set[bool]:
-    """For the directions that the unit has. CADET 5 needs one answer for all of them."""
+    """For the directions that the unit has, which must agree.
+
+    CADET 5 has one method for both. CADET 6 can mix them, but Galerkin elements with shells then give a wrong outlet if
+    the shells have given edges, and a poor one for surface diffusion at rapid equilibrium.
+    """
     has_particle_grid = isinstance(unit, Column) and unit.pore_diffusion is not None
     return {isinstance(grid.axial, Galerkin), *[isinstance(grid.radial, Radau)] * has_particle_grid}
 
 
-def _needs_cells(unit: Unit, grid: Grid | None, version: Version) -> bool:
+def _needs_cells(unit: Unit, grid: Grid | None) -> bool:
     if grid is None or getattr(unit, "binding", None) is None:
         return False
     methods = _is_galerkin(unit, grid)
-    return (True in methods and _galerkin_fails(unit)) or (version == 5 and len(methods) > 1)
+    return (True in methods and _galerkin_fails(unit)) or len(methods) > 1
 
 
 def _own_error(process: Process) -> float:

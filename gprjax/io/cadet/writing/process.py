@@ -40,7 +40,7 @@ def write(path: PathLike, process: Process, version: int | None = None) -> None:
     as_hdf5 = check_suffix(path)
     process = _with_writable_binding(process)
     _laws(process, version)  # a binding that cannot be written is refused before the search for a grid
-    process = on_cadets_schemes(process, version)
+    process = on_cadets_schemes(process)
     write_tree(path, process_tree(process, version, margin=True), root="input" if as_hdf5 else "")
 
 
@@ -72,7 +72,7 @@ def process_tree(process: Process, version: Version = 6, *, margin: bool = False
 
     Without a `margin`, Galerkin grids keep their number of points, and are then less accurate in CADET.
     """
-    process = on_cadets_schemes(process, version) if process.solver is None else process
+    process = on_cadets_schemes(process) if process.solver is None else process
     solver, feed = process.solver, process.feed
     assert solver is not None
     units = [_inlet(feed)]
