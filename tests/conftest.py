@@ -63,7 +63,7 @@ def require_cadet(version):
         stop(f"CADET {version} is not installed; tests/run.sh installs it, or GPRJAX_CADET{version} names its program")
 
 
-@pytest.fixture(scope="session", params=[5, 6], ids="CADET {}".format)
+@pytest.fixture(params=[5, 6], ids="CADET {}".format)
 def cadet_version(request):
     """Runs a test once for each version of CADET."""
     require_cadet(request.param)

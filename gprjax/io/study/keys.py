@@ -48,7 +48,12 @@ STUDY = {
     "accuracy": Holds.NUMBER,
     "max_iterations": Holds.WHOLE,
 }
-ISOTHERM = {"kernel": Holds.TEXT, "nbound": Holds.NUMBERS, "batch": Holds.NAMES, **CONVERSION, **READING}
+BATCH = {
+    **dict.fromkeys(("c", "q", "std", "initial", "volume", "resin", "ignore"), Holds.NAMES),
+    "where": Holds.TABLE,
+    **READING,
+}
+ISOTHERM = {"kernel": Holds.TEXT, "nbound": Holds.NUMBERS, "batch": Holds.NAMES, **CONVERSION, **BATCH}
 FEED = {"steps": Holds.NUMBERS, "flow": Holds.NUMBERS}
 FREE = {
     "start": Holds.NUMBERS,

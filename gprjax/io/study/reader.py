@@ -125,7 +125,7 @@ class _StudyReader:
     def isotherm(self, table: TomlTable, experiments: list[Experiment]) -> dict[str, Any]:
         """The arguments of `estimate_isotherm`."""
         arguments = {"kernel": table.get("kernel"), "nbound": listed(table["nbound"]) if "nbound" in table else None}
-        reading, conversion = picked(table, *keys.READING), picked(table, *keys.CONVERSION)
+        reading, conversion = picked(table, *keys.BATCH), picked(table, *keys.CONVERSION)
         if "batch" not in table:
             for key in reading | conversion:
                 raise InputError(f'"{key}" is for "batch". Give that too, or remove it.')

@@ -13,6 +13,7 @@ from gprjax.core.labels import Label
 from gprjax.io.study.keys import READING, TomlTable, listed, picked
 from gprjax.io.tables import units
 from gprjax.io.tables.chromatogram import RecordedCurve, read_chromatogram
+from gprjax.io.tables.chromatogram_columns import is_volume
 from gprjax.io.tables.table import fold
 
 _log = logging.getLogger("gprjax")
@@ -95,10 +96,10 @@ def _on_clock(curve: RecordedCurve, experiment: TomlTable, process: Process) -> 
     curve = curve._replace(x=curve.x[rows] - experiment.get("injection", 0), y=curve.y[rows], axis=axis)
 
     start, end = np.asarray(process.feed.switch_times)[[0, -1]]
-    try:
-        times = curve.seconds() + (start if "injection" in experiment else 0)
-    except InputError:  # the axis is a volume
+    if is_volume(axis):
         times = _when_pumped(curve, process)
+    else:
+        times = curve.seconds() + (start if "injection" in experiment else 0)
     is_late = times > end + _ROUNDING * (end - start)
     is_inside = (times >= start) & ~is_late
     # Most rows coming after the feed's end means a wrong unit, unless the user has chosen the rows.

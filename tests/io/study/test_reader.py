@@ -123,3 +123,10 @@ def test_a_rescaled_file_is_no_process_for_measurements(read, tmp_path):
     write_tree(tmp_path / "column.json", edited(sample("extra_coeff"), {"adsorption/GPRJAX_RESCALED": [1, 100]}))
     with pytest.raises(gprjax.InputError, match="no longer matches the measurements"):
         read(HEAD + RUN)
+
+
+def test_the_rows_and_columns_of_batch_data_can_be_chosen(read, tmp_path):
+    (tmp_path / "batch.csv").write_text("kind,bound,free\n" + "".join(f"A,{2 * c},{c}\nB,{c},{c}\n" for c in (1, 2, 3)))
+    table = '[isotherm]\nbatch = "batch.csv"\nc = "free"\nq = "bound"\nwhere = { kind = "A" }\n'
+    batch = read(HEAD + table + RUN).isotherm["batch"]
+    np.testing.assert_array_equal(np.c_[batch.c, batch.q], [[1, 2], [2, 4], [3, 6]])
