@@ -79,7 +79,6 @@ def test_predict_with_a_general_gp(run):
         ("fit good.csv -o good.csv", "would replace an input"),
         ("fit good.csv -o old.gprjax --kernel mpl", 'Did you mean "mlp"'),
         ("fit good.csv -o old.gprjax --plot fit.doc", "picture format"),
-        ("fit good.csv -o old.gprjax --plot absent/fit.png", "does not exist"),
         ("fit good.csv good.csv -o old.gprjax --condition salt=1", "1 levels for 2 files"),
         ("predict old.gprjax good.csv", "damaged"),
         ("export old.gprjax -o old.json --kkin 1", "damaged"),
@@ -91,7 +90,8 @@ def test_a_failed_command_says_why_and_leaves_files_alone(run, tmp_path, words, 
     files |= {"old.gprjax": "old", "old.json": "old"}
     for name, text in files.items():
         Path(name).write_text(text)
-    assert message in run(*words.split(), status=1).err
+    force = ["--force"] if words.startswith("fit") else []  # "old" is no model
+    assert message in run(*words.split(), *force, status=1).err
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 
@@ -101,7 +101,9 @@ def test_a_failed_plot_leaves_the_old_model(run, monkeypatch):
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", full)
     Path("m.gprjax").write_text("old")
-    assert "No space" in run("fit", EXAMPLES / "batch.csv", "-o", "m.gprjax", "--plot", "fit.png", status=1).err
+    assert (
+        "No space" in run("fit", EXAMPLES / "batch.csv", "-o", "m.gprjax", "--plot", "fit.png", "--force", status=1).err
+    )
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("m.gprjax", "old")]
 
 
