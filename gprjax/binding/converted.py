@@ -72,7 +72,7 @@ class Converted(Wrapper):
     def data(self) -> Measurements | None:
         if data := self.isotherm.data:
             xp, order = array_module(self), np.array(self.order)
-            c = xp.asarray(data.c)[..., order] * (xp.asarray(self.c_scale) * (order >= 0))[..., None, :]
+            c = xp.asarray(data.c)[..., order] * xp.where(order >= 0, xp.asarray(self.c_scale), 0.0)[..., None, :]
             return Measurements(c, xp.asarray(data.q)[..., self.states] * self.gains[..., None, :], c[..., :0])
 
     def _inner(self, x: Inputs) -> Inputs:
@@ -80,10 +80,10 @@ class Converted(Wrapper):
         return jnp.stack([x[:, i] / self.c_scale[i] for i in columns], axis=1)
 
     def mean_rows(self, x: Inputs) -> Loadings:
-        return self.isotherm.mean_rows(self._inner(x))[:, self.states] * self.gains
+        return self.isotherm.mean_rows(self._inner(x))[:, self.states] * self.gains[None, :]
 
     def variance_rows(self, x: Inputs) -> Loadings:
-        return self.isotherm.variance_rows(self._inner(x))[:, self.states] * self.gains**2
+        return self.isotherm.variance_rows(self._inner(x))[:, self.states] * self.gains[None, :] ** 2
 
     def imbalance_rows(self, x: Inputs, q: Loadings) -> Loadings:
         gains = self.gains[None]

@@ -71,7 +71,7 @@ class LinearIsotherm(_Formula):
         self._describe(nbound, len(self.slope), labels)
 
     def mean_rows(self, x: Inputs) -> Loadings:
-        return self.slope * self._own(x)
+        return self.slope[None, :] * self._own(x)
 
 
 class Langmuir(_Formula):
@@ -100,7 +100,8 @@ class Langmuir(_Formula):
             site: _vacant(sum((part for part, other in zip(bound, sites, strict=True) if other == site), jnp.zeros(())))
             for site in sorted(set(sites))
         }
-        return self.capacity * jnp.stack([part * vacant[site] for part, site in zip(bound, sites, strict=True)], axis=1)
+        occupied = jnp.stack([part * vacant[site] for part, site in zip(bound, sites, strict=True)], axis=1)
+        return self.capacity[None, :] * occupied
 
 
 class BiLangmuir(_Formula):
@@ -124,8 +125,8 @@ class BiLangmuir(_Formula):
             )
 
     def mean_rows(self, x: Inputs) -> Loadings:
-        bound = self.affinity * self._own(x)[:, None, :]
-        return jnp.sum(self.capacity * bound * _vacant(jnp.sum(bound, axis=2, keepdims=True)), axis=1)
+        bound = self.affinity[None] * self._own(x)[:, None, :]
+        return jnp.sum(self.capacity[None] * bound * _vacant(jnp.sum(bound, axis=2, keepdims=True)), axis=1)
 
 
 class FunctionIsotherm(_Formula):
