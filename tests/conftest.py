@@ -9,9 +9,9 @@ import gprjax  # noqa: F401  (turns on double precision before any test makes an
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
-if os.environ.get("GPRJAX_STRICT"):
-    jax.config.update("jax_numpy_dtype_promotion", "strict")
-    jax.config.update("jax_numpy_rank_promotion", "raise")
+# An implicit broadcast or conversion can hide a wrong shape or a loss of digits, so the tests allow neither.
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
 def pytest_addoption(parser):

@@ -69,7 +69,7 @@ def _kernel(setting: Setting, box: Box) -> MLP:
 @compiled
 def _design(kernel: MLP, centres: Array, x: Array, bases: Array, direction: Array) -> Array:
     """What each weight adds to the loadings at x, and to the slopes at the bases."""
-    slopes = jax.jvp(lambda shift: kernel.matrix(bases + shift * direction, centres), (0.0,), (1.0,))[1]
+    slopes = jax.jvp(lambda shift: kernel.matrix(bases + shift * direction[None, :], centres), (0.0,), (1.0,))[1]
     return jax.numpy.vstack([kernel.matrix(x, centres) - kernel.matrix(0 * x[:1], centres), slopes])
 
 

@@ -29,7 +29,7 @@ class Targets(NamedTuple):
 @compiled_query
 def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
     """dq_j/dc_i at each base, with i the component of state j."""
-    jacobian = jax.jacfwd(lambda shift: isotherm.loading(bases + shift))(0 * bases[0])
+    jacobian = jax.jacfwd(lambda shift: isotherm.loading(bases + shift[None, :]))(0 * bases[0])
     return jacobian[:, np.arange(jacobian.shape[1]), owners(isotherm.nbound)]
 
 
