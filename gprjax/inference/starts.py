@@ -18,7 +18,7 @@ from gprjax.inference.descent import Minimum, Objective, minimise
 Starts = Float[Array, "starts parameters"]
 
 
-class Round(NamedTuple):
+class DescentRound(NamedTuple):
     """The best `descents` so far go on, for at most so many `evaluations` each, as in `minimise`.
 
     In the first round none is better than another, so `descents` says how many of the starts are used.
@@ -30,7 +30,7 @@ class Round(NamedTuple):
 
 
 def minimise_from(
-    objective: Objective, starts: Starts, rounds: Sequence[Round] | Float[Array, "rounds 3"], memory: int = 10
+    objective: Objective, starts: Starts, rounds: Sequence[DescentRound] | Float[Array, "rounds 3"], memory: int = 10
 ) -> Minimum:
     """Where each start ended, along a leading axis. A start that was not used has an infinite value.
 

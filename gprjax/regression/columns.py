@@ -11,7 +11,7 @@ from gprjax.core.labels import Label, Labels, frame_labels
 from gprjax.inference.space import Numbers
 
 
-class Scales(NamedTuple):
+class ColumnScales(NamedTuple):
     """Which columns the GPs see as logarithms, and whether results have an axis of outputs."""
 
     log_inputs: tuple[bool, ...]

@@ -8,7 +8,7 @@ from jaxtyping import ArrayLike
 from gprjax.core.checks import as_columns, checked
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Labels, in_order
-from gprjax.regression.columns import Scales, logarithms, with_defaults
+from gprjax.regression.columns import ColumnScales, logarithms, with_defaults
 from gprjax.regression.posterior import AbstractGP, Points
 
 
@@ -22,8 +22,8 @@ class OutputGPs(eqx.Module):
     def gps(self) -> tuple[AbstractGP, ...]: ...
 
     @property
-    def scales(self) -> Scales:
-        return Scales((False,) * self.gps[0].X.shape[1], (False,), False)
+    def scales(self) -> ColumnScales:
+        return ColumnScales((False,) * self.gps[0].X.shape[1], (False,), False)
 
     @property
     def names(self) -> Labels:

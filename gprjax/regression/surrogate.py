@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from gprjax.core.labels import Labels
-from gprjax.regression.columns import Scales, unscaled
+from gprjax.regression.columns import ColumnScales, unscaled
 from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.regressor import Regressor
 
@@ -30,8 +30,8 @@ class Surrogate(Regressor):
         return self.outputs
 
     @property
-    def scales(self) -> Scales:
-        return Scales(self.log_inputs, self.log_outputs, self.several)
+    def scales(self) -> ColumnScales:
+        return ColumnScales(self.log_inputs, self.log_outputs, self.several)
 
     @property
     def X(self) -> Float[np.ndarray, "points inputs"]:

@@ -3,7 +3,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.stats import qmc
 
-from gprjax.inference.starts import Round, best_apart, lowest, minimise_from, spread
+from gprjax.inference.starts import DescentRound, best_apart, lowest, minimise_from, spread
 
 
 def two_wells(point):
@@ -12,7 +12,7 @@ def two_wells(point):
 
 def test_only_the_best_starts_go_on_and_the_deeper_well_wins():
     starts = jnp.array([[1.5], [-1.2], [0.3], [-1.0]])
-    ends = minimise_from(two_wells, starts, [Round(3), Round(2, 100, 1e-13)])
+    ends = minimise_from(two_wells, starts, [DescentRound(3), DescentRound(2, 100, 1e-13)])
     assert ends.converged.tolist() == [False, True, True, False]
     assert ends.evaluations[0] == 1 and ends.evaluations[3] == 0 and ends.value[3] == np.inf
     assert_allclose(lowest(ends).point, np.roots([4, 0, -4, 0.3]).min(), atol=1e-6)

@@ -31,7 +31,7 @@ from gprjax.inference.free import Free
 from gprjax.inference.likelihoods import ConstantNoise, Likelihood
 from gprjax.inference.parameters import filled, values
 from gprjax.inference.space import Space
-from gprjax.inference.starts import Round, best_apart, lowest, minimise_from, spread
+from gprjax.inference.starts import DescentRound, best_apart, lowest, minimise_from, spread
 from gprjax.kernels import MLP, RBF, Kernel, Linear
 from gprjax.regression.exact import GP
 from gprjax.regression.linalg import covariance
@@ -49,8 +49,8 @@ NAMED_KERNELS: dict[str, Callable[..., Kernel]] = {
 
 _CONDITION_SCALES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # the evidence chooses one
 _CANDIDATES = 128
-_SCOUTS = Round(descents=8, evaluations=25, tolerance=1e-2)
-_POLISH = Round(descents=2, evaluations=1000, tolerance=1e-8)
+_SCOUTS = DescentRound(descents=8, evaluations=25, tolerance=1e-2)
+_POLISH = DescentRound(descents=2, evaluations=1000, tolerance=1e-8)
 
 # In natural logarithms of factors on the centre: how far the search may go, and where its candidates lie.
 _REACH = 35.0

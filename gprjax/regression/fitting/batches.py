@@ -18,7 +18,7 @@ from gprjax.core.blocks import block_rows, pad_rows
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import GprjaxError
 from gprjax.inference.descent import Minimum
-from gprjax.inference.starts import Round, Starts, minimise_from
+from gprjax.inference.starts import DescentRound, Starts, minimise_from
 from gprjax.regression.fitting.objective import Hyperposterior
 
 # Every call has room for this many starts, so that one compiled function answers all requests.
@@ -108,7 +108,7 @@ def _answer(requests: Sequence[Request], size: int) -> list[Minimum]:
 def _arguments(request: Request, first: int) -> tuple[Hyperposterior, np.ndarray, np.ndarray]:
     """Those of `_descend`, for as many of the starts from `first` on as one call takes."""
     starts = request.starts[first : first + _STARTS_PER_CALL]
-    rounds = np.array([Round(len(starts), request.evaluations, request.tolerance)], float)
+    rounds = np.array([DescentRound(len(starts), request.evaluations, request.tolerance)], float)
     return request.objective, pad_rows(starts, _STARTS_PER_CALL, 0), rounds
 
 

@@ -15,7 +15,7 @@ from gprjax.core.checks import as_columns, as_numpy
 from gprjax.core.errors import GprjaxError, InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.kernels import Kernel
-from gprjax.regression.columns import Scales, column_of, labels_of, logarithms, noise_table, with_defaults
+from gprjax.regression.columns import ColumnScales, column_of, labels_of, logarithms, noise_table, with_defaults
 from gprjax.regression.fitting import batches
 from gprjax.regression.fitting.objective import LogDensity
 from gprjax.regression.fitting.posing import FitOptions, Interval, TrainingRows
@@ -38,7 +38,7 @@ class _Job(NamedTuple):
     """One table's fit before it has run, with a search for each output."""
 
     searches: list[batches.Requests[AbstractGP]]
-    scales: Scales
+    scales: ColumnScales
     labels: Labels | None
 
 
@@ -144,7 +144,9 @@ def _prepare(
     if starts is not None and (not isinstance(starts, int | np.integer) or starts < 1):
         raise InputError(f"starts must be a whole number, at least 1, but is {starts!r}.")
 
-    scales = Scales(_chosen(log_inputs, inputs, "log_inputs"), _chosen(log_outputs, outputs, "log_outputs"), several)
+    scales = ColumnScales(
+        _chosen(log_inputs, inputs, "log_inputs"), _chosen(log_outputs, outputs, "log_outputs"), several
+    )
     noises = _known_noises(noise_variance, y, scales)
     X, y = logarithms(X, scales.log_inputs, inputs), logarithms(y, scales.log_outputs, outputs)
     _require_magnitudes(X, inputs)
@@ -179,7 +181,7 @@ def _require_magnitudes(table: np.ndarray, labels: tuple[Label, ...]) -> None:
             raise InputError(f"{label.name} reaches {size:g}, outside the limits of 1e-100 and 1e100. Change its unit.")
 
 
-def _known_noises(noise_variance: ArrayLike | None, y: np.ndarray, scales: Scales) -> Sequence[np.ndarray | None]:
+def _known_noises(noise_variance: ArrayLike | None, y: np.ndarray, scales: ColumnScales) -> Sequence[np.ndarray | None]:
     """Each output's known noise variance on its GP's scale: None, one number, or one per row."""
     if noise_variance is None:
         return [None] * y.shape[1]
@@ -209,7 +211,7 @@ def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool,
     return tuple(index in indices for index in range(len(labels)))
 
 
-def _inducing(inducing: Any, X: np.ndarray, scales: Scales, inputs: tuple[Label, ...]) -> int | np.ndarray | None:
+def _inducing(inducing: Any, X: np.ndarray, scales: ColumnScales, inputs: tuple[Label, ...]) -> int | np.ndarray | None:
     """The number of inducing points or their locations, or None for an exact fit."""
     if inducing is False or (inducing is None and len(X) <= MOST_EXACT_ROWS):
         require_memory(len(X))
