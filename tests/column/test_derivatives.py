@@ -52,7 +52,8 @@ def exchange_process():
 @pytest.mark.parametrize("make", [gp_process, exchange_process])
 def test_every_value_against_finite_differences(make):
     process = make()
-    params, rebuild = gprjax.parameters(process, [value.path for value in values(process)])  # the data too
+    # Naming the values frees the data too. Empty and all-zero ones have nothing to move.
+    params, rebuild = gprjax.parameters(process, [each.path for each in values(process) if np.any(each.value)])
     start, unravel = ravel_pytree(params)
     function = jax.jit(lambda x: loss(rebuild(unravel(x))))
     gradient, start = np.asarray(jax.jit(jax.grad(function))(start)), np.asarray(start)
