@@ -7,6 +7,7 @@ import numpy as np
 
 import gprjax
 from benchmarks.harness import Row, best, once
+from tests.support import proteins
 from tests.support.families import langmuir
 
 
@@ -36,6 +37,19 @@ def fits(rows, components, kernel):
         yield Row(f"fit, {name or 'default'}, {rows} x {components}", ours, "GPy", theirs, note=note)
 
 
+def plate_fit():
+    """The default on 96 wells over salt and pH. GPy gets the same three inputs, each scaled to a range of one."""
+    from benchmarks import gpy_peer
+
+    random = np.random.default_rng(0)
+    plate = proteins.draw_plate(proteins.colloidal(random), random)
+    x = np.hstack([plate.c, plate.conditions])
+    theirs = once(lambda: gpy_peer.fit(x / np.ptp(x, axis=0), plate.q[:, 0] / plate.q.max()))[0]
+    fit = partial(gprjax.fit_isotherm, plate.c, plate.q, conditions=plate.conditions, phase_ratio=proteins.PHASE_RATIO)
+    first = once(fit)[0]
+    return Row("fit, default, a plate of 96 wells", best(fit), "GPy", theirs, note=f"first call {first:.2g} s")
+
+
 def rows():
     for case in [
         (12, 1, "mlp"),
@@ -48,6 +62,7 @@ def rows():
         (120, 10, "mlp"),
     ]:
         yield from fits(*case)
+    yield plate_fit()
     for size in [(120, 1), (1200, 1)]:
         c, q = table(*size)
         first = once(lambda c=c, q=q: gprjax.fit_isotherm(c, q))[0]

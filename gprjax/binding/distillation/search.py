@@ -15,8 +15,8 @@ from jaxtyping import Array, ArrayLike
 
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.distillation.approximation import Approximation
-from gprjax.binding.distillation.targets import Problem, Targets
-from gprjax.binding.distillation.weights import Fit, Setting, fit_state, useful_centres
+from gprjax.binding.distillation.targets import Original, Targets
+from gprjax.binding.distillation.weights import KernelSetting, StateFit, fit_state, useful_centres
 from gprjax.binding.domain import Box, box_for
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.shape_check import ShapeReport, check_shape
@@ -29,6 +29,10 @@ _SIZES = (12, 24, 48, 80, 128, 200, 320, 500, 800, 1200)  # training points of t
 
 _RETESTS = 4  # per size; each adds the points that failed to those fitted
 _FIRST_SETTINGS = [(sharpness, bias) for sharpness in (0.0, 1.0, 2.0) for bias in (0.0, 2.0)]
+_SAMPLES_PER_CENTRE = 7  # at least, so that least squares cannot thread between them
+_TAME_CENTRES = 100  # staying tame outside the range is worth this many centres, but not a refusal
+_SLOW_SIZE = 300  # from which a stage takes long enough to report
+_BEST_GAIN = 4.0  # by which one more size can be hoped to lower the error
 
 
 class DistillationError(ConvergenceError):
@@ -60,7 +64,7 @@ class Distilled:
     __repr__ = summary
 
 
-def _kernel(setting: Setting, box: Box) -> MLP:
+def _kernel(setting: KernelSetting, box: Box) -> MLP:
     """The kernel that bends at concentrations of about the range over the sharpness."""
     sharpness, bias = 10.0 ** np.array(setting)
     return MLP(weight_variance=(1 + bias) * (sharpness / box.upper.max()) ** 2, bias_variance=bias)
@@ -73,38 +77,41 @@ def _design(kernel: MLP, centres: Array, x: Array, bases: Array, direction: Arra
     return jax.numpy.vstack([kernel.matrix(x, centres) - kernel.matrix(0 * x[:1], centres), slopes])
 
 
-class _Search:
+class _CentreSearch:
     """Centres, and each state's kernel and weights on them, improved step by step."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, box = problem, problem.box
+    def __init__(self, original: Original) -> None:
+        self.original, box = original, original.box
         points = np.unique(np.vstack([*box, box.scatter(64, seed=0)]), axis=0)
         self.centres = points[np.linspace(0, len(points) - 1, _SIZES[0]).astype(int)]
-        self.fits: list[Fit] = []
+        self.fits: list[StateFit] = []
         self.resample(_SIZES[0])
 
     def resample(self, size: int) -> None:
-        self.count = max(2000 * min(self.centres.shape[1], 4) - 1000, 7 * size)
-        self.x, self.bases, self.targets = self.problem.samples(self.count)
+        """Draw enough points to fit `size` centres to, with more for more inputs."""
+        self.count = max(2000 * min(self.centres.shape[1], 4) - 1000, _SAMPLES_PER_CENTRE * size)
+        self.x, self.bases, self.targets = self.original.samples(self.count)
 
-    def _design(self, centres: np.ndarray, targets: Targets, setting: Setting) -> np.ndarray:
-        return np.asarray(_design(_kernel(setting, self.problem.box), centres, self.x, self.bases, targets.direction))
+    def _design(self, centres: np.ndarray, targets: Targets, setting: KernelSetting) -> np.ndarray:
+        return np.asarray(_design(_kernel(setting, self.original.box), centres, self.x, self.bases, targets.direction))
 
     def grow(self, size: int) -> None:
         """Add centres from a pool of random points and of points that the last fit missed."""
-        misses = np.max([fit.misses[: self.count + self.count // 10] for fit in self.fits], axis=0)
+        below_zero = slice(self.count, self.count + self.count // 10)
+        misses = np.max([fit.misses[: below_zero.stop] for fit in self.fits], axis=0)
+        # A random order in which each point's chance of coming early grows with its squared miss.
         order = np.argsort(np.random.default_rng(size).exponential(size=len(misses)) / (misses**2 + 1e-12))
-        pool = self.problem.box.scatter(max(size, 400 if self.centres.shape[1] > 1 else 100), seed=size)
+        pool = self.original.box.scatter(max(size, 400 if self.centres.shape[1] > 1 else 100), seed=size)
         pool[: len(pool) // 3] = self.x[order[: len(pool) // 3]]
-        pool[-len(pool) // 5 :] = self.x[self.count : self.count + self.count // 10][-len(pool) // 5 :]
+        pool[-len(pool) // 5 :] = self.x[below_zero][-len(pool) // 5 :]
+
         self.resample(size)
         both = np.vstack([self.centres, pool])
         designs = [self._design(both, *pair) for pair in zip(self.targets, self._settings(), strict=True)]
-        self.centres = np.vstack(
-            [self.centres, pool[useful_centres(pool, size - len(self.centres), designs, self.targets)]]
-        )
+        chosen = useful_centres(pool, size - len(self.centres), designs, self.targets)
+        self.centres = np.vstack([self.centres, pool[chosen]])
 
-    def _settings(self) -> list[Setting]:
+    def _settings(self) -> list[KernelSetting]:
         return [fit.setting for fit in self.fits]
 
     def fit(self, moves: int) -> float:
@@ -115,26 +122,29 @@ class _Search:
             for targets, settings in zip(self.targets, starts, strict=True)
         ]
         misses = np.max([fit.misses for fit in self.fits], axis=0)
-        # Tameness outside the range is worth some points, but not a refusal.
-        misses[self.count : len(self.x)] *= len(self.centres) < 100
+        if len(self.centres) >= _TAME_CENTRES:
+            misses[self.count : len(self.x)] = 0  # the points outside the range
         return misses.max()
 
     def isotherm(self) -> Isotherm:
-        kernels, original = [_kernel(setting, self.problem.box) for setting in self._settings()], self.problem.isotherm
+        """The plain GP whose weights are the fitted ones."""
+        kernels = [_kernel(setting, self.original.box) for setting in self._settings()]
+        source = self.original.isotherm
         # A noise as large as the kernel's variance lets any solver recover the weights to rounding.
         pairs = zip(kernels, self.fits, strict=True)
         targets = np.stack([np.asarray(kernel(self.centres)) @ fit.weights + fit.weights for kernel, fit in pairs], 1)
-        return Approximation(kernels, self.centres, targets, 1.0, original.nbound, labels=original.labels)
+        return Approximation(kernels, self.centres, targets, 1.0, source.nbound, labels=source.labels)
 
 
-def _candidates(problem: Problem) -> Iterator[Isotherm]:
+def _candidates(original: Original) -> Iterator[Isotherm]:
     """Ever larger isotherms that pass on the fitted points, and last the one at which the search gave up."""
-    search, closest = _Search(problem), np.inf
+    search, closest = _CentreSearch(original), np.inf
     for stage, size in enumerate(_SIZES):
-        if size > 300:
+        if size > _SLOW_SIZE:
             logging.getLogger("gprjax").info("Distilling onto %d points", size)
         if stage:
             search.grow(size)
+        # Trying other kernels costs a factorisation each, which only small sizes can afford.
         excess = search.fit(moves=2 if size < 50 else 1 if size < 600 else 0)
         closest = min(closest, excess)
         for _ in range(_RETESTS):
@@ -143,8 +153,8 @@ def _candidates(problem: Problem) -> Iterator[Isotherm]:
             yield search.isotherm()
             search.resample(size)
             excess = search.fit(moves=0)
-        # Give up early where even a fourfold gain at each further size would not do.
-        if size > 100 and closest > 4.0 ** (len(_SIZES) - 1 - stage):
+        sizes_left = len(_SIZES) - 1 - stage
+        if size > _TAME_CENTRES and closest > _BEST_GAIN**sizes_left:
             break
     yield search.isotherm()
 
@@ -168,10 +178,10 @@ def distil(
         )
     checked([tolerance, slope_tolerance], "tolerance and slope_tolerance", "positive")
     box = box_for(isotherm, upper, lower)
-    problem = Problem(isotherm, box, tolerance, slope_tolerance)
+    original = Original(isotherm, box, tolerance, slope_tolerance)
     points, error, slope_error = 0, np.inf, np.inf
-    for candidate in _candidates(problem):
-        points, (error, slope_error) = len(candidate.c), problem.errors(candidate)
+    for candidate in _candidates(original):
+        points, (error, slope_error) = len(candidate.c), original.errors(candidate)
         if error <= tolerance and slope_error <= slope_tolerance:
             shape = check_shape(candidate, box.upper, box.lower, 2 * error)
             return Distilled(candidate, error, slope_error, box, shape)

@@ -13,8 +13,13 @@ from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.core.errors import InputError
 from gprjax.core.pointwise import compiled_query
 
-_FRESH = 20_000
+_FRESH = 20_000  # points in each round of a test
+_WORST = 200  # of those, around which the next round looks
+_RADII = 0.1, 0.02, 0.0  # of each next round, in the logarithms of the inputs
+_BASES = 256  # points without a binding component, at which slopes are compared
 _DEPTH = 0.2  # of the range: how far below zero the curve is kept tame
+_REACH = 1.5  # of the range: how far beyond it the curve is kept tame
+_LOOSE = 0.15  # of the largest loading: the error allowed out there
 _FLAT = 1e-3  # a slope below this share of the mean slope is measured against that share
 
 
@@ -33,8 +38,8 @@ def _slopes(isotherm: AbstractIsotherm, bases: Array) -> Array:
     return jacobian[:, np.arange(jacobian.shape[1]), owners(isotherm.nbound)]
 
 
-class Problem:
-    """The points, loadings and slopes that a distillation has to match."""
+class Original:
+    """The isotherm to be approximated: its loadings and slopes at sampled points, and the test of a candidate."""
 
     def __init__(self, isotherm: AbstractIsotherm, box: Box, tolerance: float, slope_tolerance: float) -> None:
         self.isotherm, self.box, self.tolerances = isotherm, box, (tolerance, slope_tolerance)
@@ -62,36 +67,47 @@ class Problem:
 
         Solvers undershoot ahead of a front, and fail if the loading turns round there, so it has to stay negative.
         """
-        inside, random = self.box.scatter(count, seed=2), np.random.default_rng(3)
+        inside = self.box.scatter(count, seed=2)
         inside[: min(len(self.hard), count // 2)] = self.hard[-(count // 2) :]
-        below, beyond = self.box.scatter(count // 10, seed=4), self.box.scatter(count // 20, seed=5)
-        dips = (random.random(below.shape) < 0.3) | (
-            random.choice(self.own, (len(below), 1)) == np.arange(len(self.binds))
-        )
-        below = np.where(dips & self.binds, -self.box.upper * _DEPTH * 10 ** random.uniform(-3, 0, below.shape), below)
-        x = np.vstack([inside, below, np.where(self.binds, 1.5 * beyond, beyond)])
+        beyond = self.box.scatter(count // 20, seed=5)
+        x = np.vstack([inside, self._below_zero(count // 10), np.where(self.binds, _REACH * beyond, beyond)])
+
         loadings = evaluate(self.isotherm, x)
-        known, loadings = np.isfinite(loadings), np.nan_to_num(loadings, posinf=0, neginf=0) / self.largest
-        loadings[count:] = np.minimum(loadings[count:], 3) / (1 - np.minimum(loadings[count:], 0))
-        allowed = np.where(np.arange(len(x))[:, None] < count, self.tolerances[0], 0.01 + 0.2 * np.abs(loadings))
-        allowed[-len(beyond) :] = 0.15
-        bases, slopes, sizes = self.bases(256, seed=6)
+        known = np.isfinite(loadings)
+        loadings = np.nan_to_num(loadings, posinf=0, neginf=0) / self.largest
+        # Outside the range only the trend matters, so extreme loadings are drawn in, and the errors allowed are wide.
+        outside = loadings[count:]
+        loadings[count:] = np.minimum(outside, 3) / (1 - np.minimum(outside, 0))
+        allowed = 0.01 + 0.2 * np.abs(loadings)
+        allowed[:count] = self.tolerances[0]
+        allowed[-len(beyond) :] = _LOOSE
+
+        bases, slopes, sizes = self.bases(_BASES, seed=6)
         values = np.vstack([loadings * self.largest, slopes])
         weights = np.vstack([known / (allowed * self.largest), 1.2 / (self.tolerances[1] * sizes)])
         return x, bases, list(map(Targets, values.T, weights.T, np.eye(len(self.binds))[self.own]))
 
+    def _below_zero(self, count: int) -> np.ndarray:
+        """Points where one binding component is negative, and each of the others may be, over three decades."""
+        random, points = np.random.default_rng(3), self.box.scatter(count, seed=4)
+        by_chance = random.random(points.shape) < 0.3
+        chosen = random.choice(self.own, (count, 1)) == np.arange(len(self.binds))
+        depths = -self.box.upper * _DEPTH * 10 ** random.uniform(-3, 0, points.shape)
+        return np.where((by_chance | chosen) & self.binds, depths, points)
+
     def errors(self, candidate: Isotherm) -> tuple[float, float]:
         """The largest errors of loadings and slopes, at points that no fit has seen and then around the worst."""
         self.tests += 1
-        x, random, worst = self.box.scatter(_FRESH, seed=100 + self.tests), np.random.default_rng(5), 0.0
-        for radius in (0.1, 0.02, 0.0):
+        x = self.box.scatter(_FRESH, seed=100 + self.tests)
+        random, worst = np.random.default_rng(5), 0.0
+        for radius in _RADII:
             misses = np.max(np.abs(evaluate(candidate, x) - evaluate(self.isotherm, x)) / self.largest, axis=1)
             worst = max(worst, misses.max())
-            x = x[np.argsort(-misses)[:200]]
-            self.hard = np.vstack([self.hard, x[:: 1 if radius == 0.1 else 20]])
-            x = x.repeat(_FRESH // 200, axis=0)
+            x = x[np.argsort(-misses)[:_WORST]]
+            self.hard = np.vstack([self.hard, x[:: 1 if radius == _RADII[0] else 20]])  # later rounds crowd together
+            x = x.repeat(_FRESH // _WORST, axis=0)
             x = np.clip(x * np.exp(radius * random.normal(size=x.shape)), *self.box)
-        bases, slopes, sizes = self.bases(256, seed=100 + self.tests)
+        bases, slopes, sizes = self.bases(_BASES, seed=100 + self.tests)
         slope_error = np.max(np.abs(np.asarray(_slopes(candidate, bases)) - slopes) / sizes)
         return _rounded_up(worst), _rounded_up(slope_error)
 

@@ -8,19 +8,22 @@ import numpy as np
 from gprjax.binding.distillation.targets import Targets
 
 _GOOD = 0.7  # of the allowed error on the fitted points, which leaves room for fresh ones
+_NEAR = 5.0  # of the allowed error: reweighting can close a gap of this size
+_LOWEST, _HIGHEST = (-1, -1), (4, 6)  # settings
 _MOVES = np.array([(0.5, 0), (-0.5, 0), (0, 1), (0, -1), (0.5, -1), (-0.5, 1), (1, 0), (0, 3)])
 _RIDGE = 1e-9  # keeps the weights small enough that rounding, here or in CADET, stays far below the tolerance
 
-Setting = tuple[float, float]  # log10 of the kernel's sharpness and of its bias variance
+KernelSetting = tuple[float, float]  # log10 of the kernel's sharpness and of its bias variance
 
 
-class Fit(NamedTuple):
-    setting: Setting
+class StateFit(NamedTuple):
+    setting: KernelSetting
     weights: np.ndarray
     misses: np.ndarray  # each row's error over the error allowed
 
     @property
     def score(self) -> float:
+        """A mean miss that leans towards the largest, and is steadier than that alone."""
         return float(np.mean(self.misses**4) ** 0.25)
 
 
@@ -37,7 +40,7 @@ def _triangle(design: np.ndarray, targets: Targets, weights: np.ndarray) -> np.n
     return np.triu(factorise(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
 
 
-def _solve(design: np.ndarray, targets: Targets, setting: Setting, rounds: int = 1) -> Fit:
+def _solve(design: np.ndarray, targets: Targets, setting: KernelSetting, rounds: int = 1) -> StateFit:
     """Least squares; further rounds lean on the worst rows, which lowers the largest error (Lawson's method)."""
     from scipy.linalg import solve_triangular
 
@@ -45,7 +48,7 @@ def _solve(design: np.ndarray, targets: Targets, setting: Setting, rounds: int =
     for _ in range(rounds):
         upper = _triangle(design, targets, targets.weights * emphasis)
         weights = solve_triangular(upper[:-1, :-1], upper[:-1, -1])
-        fits.append(Fit(setting, weights, np.abs(design @ weights - targets.values) * targets.weights))
+        fits.append(StateFit(setting, weights, np.abs(design @ weights - targets.values) * targets.weights))
         if fits[-1].misses.max() < _GOOD:
             break
         emphasis *= np.maximum(fits[-1].misses / (0.7 * _GOOD), 1)
@@ -55,7 +58,8 @@ def _solve(design: np.ndarray, targets: Targets, setting: Setting, rounds: int =
 def useful_centres(pool: np.ndarray, count: int, designs: list[np.ndarray], targets: list[Targets]) -> list[int]:
     """The `count` points of the pool that, added one by one, lower the states' squared errors most.
 
-    Each design has a column per present centre, followed by one per point of the pool.
+    Each design has a column per present centre, followed by one per point of the pool. This is forward selection,
+    by a Cholesky factorisation that pivots on the gain.
     """
     grams = []
     for design, target in zip(designs, targets, strict=True):
@@ -78,14 +82,16 @@ def useful_centres(pool: np.ndarray, count: int, designs: list[np.ndarray], targ
     return chosen
 
 
-def fit_state(design: Callable[[Setting], np.ndarray], targets: Targets, settings: list[Setting], moves: int) -> Fit:
+def fit_state(
+    design: Callable[[KernelSetting], np.ndarray], targets: Targets, settings: list[KernelSetting], moves: int
+) -> StateFit:
     """The best of the kernel's `settings`, after up to `moves` steps downhill from there."""
-    tried: dict[Setting, Fit] = {}
+    tried: dict[KernelSetting, StateFit] = {}
     for _ in range(moves + 1):
         tried |= {each: _solve(design(each), targets, each) for each in settings if each not in tried}
         best = min(tried.values(), key=lambda fit: fit.score)
         if best.misses.max() < _GOOD:
             return best
-        settings = list(map(tuple, np.clip(best.setting + _MOVES, (-1, -1), (4, 6))))
+        settings = list(map(tuple, np.clip(best.setting + _MOVES, _LOWEST, _HIGHEST)))
     best = min(tried.values(), key=lambda fit: fit.score)
-    return _solve(design(best.setting), targets, best.setting, rounds=5) if best.misses.max() < 5 else best
+    return _solve(design(best.setting), targets, best.setting, rounds=5) if best.misses.max() < _NEAR else best

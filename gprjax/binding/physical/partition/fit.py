@@ -20,6 +20,9 @@ from gprjax.inference.laplace import likeliest
 from gprjax.inference.latent import Linearised, Mode, Observed, Stage
 from gprjax.inference.rivals import Rivals, fit_rivals
 
+# A plate pins the GPs' scales only to within a factor of two or so, and the band must allow for the larger ones.
+_SCALE_DOUBT = 1.6
+
 
 def fit_partition(table: FitTable, wanted: Callable[[PartitionVariant], bool] = lambda _: True) -> FormFit | None:
     """The partition form, with those of its variants that are `wanted`. None if there are none for this table."""
@@ -45,7 +48,8 @@ def fit_partition(table: FitTable, wanted: Callable[[PartitionVariant], bool] = 
 
     def build(evidence: Evidence) -> PartitionIsotherm:
         kept, weights = likeliest(modes.log_evidence + rivals.log_odds, MEMBERS)
-        coefficients, roots = stack([member(modes, index).posterior for index in kept])
+        doubted = modes._replace(spread=modes.spread * np.where(rivals.priors.group > 0, _SCALE_DOUBT, 1))
+        coefficients, roots = stack([member(doubted, index).posterior for index in kept])
         members = coefficients, roots, weights, member(rivals.settings, kept)
         return PartitionIsotherm(*members, frame, table.data, evidence, table.nbound, table.labels)
 

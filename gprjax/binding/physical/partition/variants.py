@@ -55,7 +55,7 @@ def variants(frame: PartitionFrame, conditions: Sequence[Label]) -> list[Partiti
     for salt in _possible_salts(frame, conditions):
         name = conditions[salt].name
         found += [
-            PartitionVariant(f"mass action in {name}", salt, is_mass_action=True, log_odds=1.0),
+            PartitionVariant(f"mass action in {name}", salt, is_mass_action=True, log_odds=-1.0),
             PartitionVariant(f"bent mass action in {name}", salt, is_mass_action=True, has_gps=True),
             PartitionVariant(f"partition in log {name}", salt, has_gps=True),
         ]
@@ -99,40 +99,65 @@ def _carriers(conditions: int) -> tuple[Kernel, np.ndarray, np.ndarray, np.ndarr
 
 def prior(variant: PartitionVariant, frame: PartitionFrame) -> CoefficientPrior:
     """Priors on logarithms. Each condition runs from -1 to 1, and so a slope is half of its effect over the data."""
-    count, gps = len(frame.low), float(variant.has_gps)
-    is_salt, tied = variant.reading(count)
-    first, second = np.triu_indices(count)
-    # Mass action fixes all that its salt does. With GPs it may drift from that, by a scale that the evidence sets.
-    curved = np.maximum(tied[first], tied[second])
-    exponent_slopes = np.where(tied, 0.1 * gps, 0.3) * (not variant.is_langmuir)
-    std = PartitionCoefficients(
-        plane=np.append(5.0, np.where(tied, 0.5 * gps, 5.0)),
-        curvature=np.where(curved, 0.25 * gps, np.where(first == second, 0.3, 0.7)),
-        tail=np.where(tied, 0.1 + 0.4 * gps, 0.5),
-        wiggle=0.1 * gps,
-        exponent=np.concatenate([[0.0 if variant.is_langmuir else 1.0], exponent_slopes, exponent_slopes / 5]),
-        capacity=np.append(1.0, np.where(tied, 0.1 * gps, 0.2)),
-        activity=0.2 * gps,
-        bend=0.5 * gps,
-        best_sites=gps * np.array([1.5, 1.0]),
-    )
-    typical_exponent = 0.0 if variant.is_langmuir else 1.3 if is_salt.any() else 0.7
+    count = len(frame.low)
+    typical_exponent = 0.0 if variant.is_langmuir else 0.7 if variant.salt is None else 1.3
     mean = _ZEROS._replace(
         plane=np.append(3.0, np.zeros(count)),
         exponent=np.append(typical_exponent, np.zeros(2 * count)),
         capacity=np.append(0.3, np.zeros(count)),
         best_sites=_best_sites(variant),
     )
+    std, group = (_spread_with_gps if variant.has_gps else _spread_of_formula)(variant, count)
+    return CoefficientPrior(*(flatten(parts, frame.shapes) for parts in (mean, std, group)))
+
+
+def _spread_of_formula(variant: PartitionVariant, count: int) -> tuple[PartitionCoefficients, PartitionCoefficients]:
+    """The standard deviations and groups of Langmuir's law or mass action, whose constants depend on the conditions.
+
+    Mass action fixes all that its salt does. Effects that a formula often leaves out get scales of their own, so that
+    the evidence can all but remove them.
+    """
+    free = 1 - variant.reading(count).counter_ion
+    first, second = np.triu_indices(count)
+    exponent = np.concatenate([[1.0], 0.3 * free, 0.01 * free])
+    std = _ZEROS._replace(
+        plane=np.append(5.0, 5.0 * free),
+        curvature=free[first] * free[second] * np.where(first == second, 0.05, 0.3),
+        tail=np.where(free, 0.5, 0.1),
+        exponent=0.0 if variant.is_langmuir else exponent,
+        capacity=np.append(1.0, 0.03 * free),
+    )
+    squares = np.append(np.zeros(1 + count), np.full(count, _WIGGLE))
+    return std, _ZEROS._replace(curvature=_WIGGLE, exponent=squares, capacity=np.append(0, np.full(count, _DRIFT)))
+
+
+def _spread_with_gps(variant: PartitionVariant, count: int) -> tuple[PartitionCoefficients, PartitionCoefficients]:
+    """The same with every part free. If the variant is mass action, its salt may drift from that law by a scale."""
+    tied = variant.reading(count).counter_ion
+    first, second = np.triu_indices(count)
+    with_salt = np.maximum(tied[first], tied[second])
+    exponent_slopes = np.where(tied, 0.1, 0.3)
+    std = PartitionCoefficients(
+        plane=np.append(5.0, np.where(tied, 0.5, 5.0)),
+        curvature=np.where(with_salt, 0.25, np.where(first == second, 0.3, 0.7)),
+        tail=0.5,
+        wiggle=0.1,
+        exponent=np.concatenate([[1.0], exponent_slopes, exponent_slopes / 5]),
+        capacity=np.append(1.0, np.where(tied, 0.1, 0.2)),
+        activity=0.2,
+        bend=0.5,
+        best_sites=np.array([1.5, 1.0]),
+    )
     drift = np.append(0, _DRIFT * tied)
     group = _ZEROS._replace(
         plane=drift,
-        curvature=_DRIFT * curved,
+        curvature=_DRIFT * with_salt,
         wiggle=_WIGGLE,
         exponent=np.append(drift, _DRIFT * tied),
         capacity=drift,
         bend=_BEND,
     )
-    return CoefficientPrior(*(flatten(parts, frame.shapes) for parts in (mean, std, group)))
+    return std, group
 
 
 def _best_sites(variant: PartitionVariant) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The default isotherm's curve for one bound state: a latent GP that bends a two-site adsorption law.
+"""The site form's curve for one bound state: a latent GP that bends a two-site adsorption law.
 
     site_s = c / (C_s + e) * sigmoid(n_s t_s log(K_s (C_s + e)))^(1 / t_s),    C_s = c + sum_i ratio_si c_i
     u      = a weighted mean of the two sites, each divided by its value at the largest c; the second may grow as
@@ -28,25 +28,29 @@ MODES = 16  # cosines that carry g
 TRENDS = 2  # features of another input: linear and logarithmic
 WAVES = 4  # and cosines, which carry its GP
 
+# `e`, over the largest concentration. It lies below the data, yet is large enough that a column can follow the curve.
+_UNSEEN = 0.1  # of the lowest measured concentration
+_LEAST_SMOOTHING, _MOST_SMOOTHING, _MOST_SMOOTHING_WITH_RIVALS = 1e-7, 5e-4, 4e-3
+
 
 class Coefficients(NamedTuple):
     """All unconstrained: eight logarithms or logits, g's modes, and weights on other inputs' features."""
 
     capacity: Any
-    affinity: Any
-    exponent: Any
-    heterogeneity: Any
-    ratio: Any
-    second_site: Any
-    growth: Any
-    tail: Any
-    bend: Any
+    affinity: Any  # K, of each site
+    exponent: Any  # n, of each site
+    heterogeneity: Any  # t, of the first site
+    ratio: Any  # of each rival on the first site, and the second site's factor on that
+    second_site: Any  # its share of the loading
+    growth: Any  # b
+    tail: Any  # the change of slope beyond the data
+    bend: Any  # g
     capacity_shift: Any
     affinity_shift: Any
     second_affinity_shift: Any
     exponent_shift: Any
     ratio_shift: Any
-    interaction: Any
+    interaction: Any  # on the affinity, of each pair of other inputs
 
 
 def shapes(others: int) -> Coefficients:
@@ -83,25 +87,19 @@ def frame_for(c: np.ndarray, q: np.ndarray, others: np.ndarray, competes: np.nda
     span = others.max(axis=0) - low
     span = np.where(span > 0, span, np.where(low != 0, np.abs(low), 1))
     levels = (others - low) / span
-    # The logarithm of the input itself where it is positive, as in mass-action laws.
+
+    # Mass-action laws need the logarithm of the input itself. Where that reaches zero, half a step is added to it.
     first_step = np.min(levels, axis=0, where=levels > 0, initial=1)
     log_offset = np.where(low > 0, np.clip(low / span, 1e-3, 10), np.clip(first_step / 2, 0.02, 0.2))
-    reference = levels[np.argmax(np.where(useful, q, -np.inf))]
-    arrays: Any = (
-        largest_c,
-        np.abs(q[useful]).max(),
-        np.clip(
-            0.1 * (c / largest_c + np.maximum(levels, 0) @ competes)[useful].min(),
-            1e-7,
-            4e-3 if competes.any() else 5e-4,
-        ),
-        low,
-        span,
-        np.where(competes, 0.2, log_offset),
-        np.where(competes, 0, reference),
-        competes,
-    )
-    return Frame(*(np.asarray(array, float) for array in arrays))  # pyright: ignore[reportArgumentType]
+    log_offset = np.where(competes, 0.2, log_offset)
+    # The coefficients describe the curve at the conditions of the largest loading, and without rivals.
+    reference = np.where(competes, 0, levels[np.argmax(np.where(useful, q, -np.inf))])
+
+    emptiest = (c / largest_c + np.maximum(levels, 0) @ competes)[useful].min()
+    most_smoothing = _MOST_SMOOTHING_WITH_RIVALS if competes.any() else _MOST_SMOOTHING
+    smoothing = np.clip(_UNSEEN * emptiest, _LEAST_SMOOTHING, most_smoothing)
+    fields = largest_c, np.abs(q[useful]).max(), smoothing, low, span, log_offset, reference, competes
+    return Frame(*(np.asarray(field, float) for field in fields))  # pyright: ignore[reportArgumentType]
 
 
 def _features(level: Float[Array, "others points"], log_offset: Float[Array, " others"]) -> list[Array]:
