@@ -83,7 +83,9 @@ def test_cadet_meets_the_accuracy_of_the_process(refined, cadet_version, tmp_pat
 def test_a_mixed_grid_is_written_with_one_method(cadet_version, tmp_path, grid):
     process = on_grid(random_process("general rate", "none", True, seed=0, extras=False), grid)
     write(tmp_path / "case.json", process, cadet_version)
-    assert error(run_tree(read_tree(tmp_path / "case.json"))[0], gprjax.simulate(process).outlet) < 1e-3
+    reference = run_cadet(on_grid(process, Grid(Galerkin(12), Radau(10))), cadet_version)
+    written = run_tree(read_tree(tmp_path / "case.json"))[0]
+    assert error(written, reference) < error(gprjax.simulate(process).outlet, reference)
 
 
 @pytest.mark.parametrize(
