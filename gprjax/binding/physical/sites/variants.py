@@ -105,7 +105,7 @@ def prior(variant: Variant, competes: tuple[bool, ...]) -> CoefficientPrior:
         capacity_shift=features,
         affinity_shift=features,
         second_affinity_shift=trends,
-        exponent_shift=_RIVALS,
+        exponent_shift=trends,
         ratio_shift=trends,
     )
     return CoefficientPrior(*(flatten(parts, shapes(len(rival))) for parts in (mean, std, group)))
@@ -132,7 +132,7 @@ def _with_other_inputs(std: Coefficients, variant: Variant, rival: np.ndarray) -
         capacity_shift=np.hstack([trends(0.05, 0.4), 0.05 * waves]),
         affinity_shift=np.hstack([trends(0.15, 4.0), 0.15 * waves]) + power_law,
         second_affinity_shift=two_sites * trends(0.15, 1.0),
-        exponent_shift=bends * trends(0.03, 0.1),
+        exponent_shift=bends * trends(0.03, 0.03),
         ratio_shift=rival.any() * (trends(0.15, 1.5) + power_law[:, :TRENDS] / 3),
         interaction=between_inputs[np.triu_indices(len(rival), 1)],
     )
