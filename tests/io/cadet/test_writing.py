@@ -7,6 +7,7 @@ from gprjax.column import Feed, FiniteVolumes, Galerkin, Grid, Process, Radau, S
 from gprjax.core.errors import InputError
 from gprjax.io.cadet import read, write
 from gprjax.io.cadet.tree import read_tree
+from gprjax.io.cadet.writing.grids import on_cadets_schemes
 from tests.io.cadet.trees import assert_same
 from tests.support.cadet import error, on_grid, run_cadet, run_tree
 from tests.support.processes import random_process
@@ -64,9 +65,12 @@ def test_finite_volumes_give_the_same_outlet_in_cadet(cadet_version, case):
     ids=lambda case: " ".join(case[:2]),
 )
 def refined(request):
-    """A process refined to 1e-3, and its outlet on a grid that is ten times as accurate."""
+    """A process refined to 1e-3, and its outlet on a grid that is ten times as accurate.
+
+    The search for finite volumes, where `write` needs one, is done here once for both versions.
+    """
     process = random_process(*request.param, seed=0, extras=False)
-    return gprjax.refine(process, 1e-3), gprjax.simulate(gprjax.refine(process, 1e-4)).outlet
+    return on_cadets_schemes(gprjax.refine(process, 1e-3)), gprjax.simulate(gprjax.refine(process, 1e-4)).outlet
 
 
 def test_cadet_meets_the_accuracy_of_the_process(refined, cadet_version, tmp_path):
