@@ -1,4 +1,4 @@
-"""Error bars on a chromatogram, from posterior draws of the isotherm.
+"""Error bars on a chromatogram, from posterior draws of the isotherm or of all that an estimation found.
 
 An outlet depends on its isotherm far from linearly, since a small change moves a sharp front. So the uncertainty is
 carried through by Monte Carlo: the process runs once for each draw, and the band is made of quantiles at each time.
@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.distillation.approximation import is_approximation
 from gprjax.column.accuracy.refinement import refine
+from gprjax.column.drawn import DrawnValues, drawn_values, with_drawn
 from gprjax.column.evaluation import evaluate
 from gprjax.column.model.feed import Values
 from gprjax.column.model.process import Process
@@ -77,15 +77,28 @@ def check_error_bars(process: Process) -> None:
 
 
 def band(
-    process: Process, draws: int = 128, key: PRNGKeyArray | int = 0, *, level: float = 0.95, times: Values | None = None
+    process: Process,
+    draws: int | Process = 128,
+    key: PRNGKeyArray | int = 0,
+    *,
+    level: float = 0.95,
+    times: Values | None = None,
 ) -> OutletBand:
     """The outlet with error bars: one run for each of `draws` posterior draws of the isotherm, under `vmap`.
+
+    `draws` may instead be those of `Estimate.draws`, for any kind of binding. Each then gives the process the values
+    that were estimated, and leaves it the rest, such as its feed. Draws of a whole process need no `key`.
 
     Draws that fail on the process's grid run again on one that suits them. It raises `ConvergenceError` if more of
     them still fail than one tail of the band holds.
     """
-    check_error_bars(process)
-    isotherm = process.binding.isotherm
+    values = drawn_values(draws) if isinstance(draws, Process) else None
+    if isinstance(draws, Process):
+        if not values:
+            raise InputError("These draws are all the same, since no value of this process was estimated.")
+        draws = len(draws.times)
+    else:
+        check_error_bars(process)
     if is_traced(process):
         raise InputError("band runs eagerly. Under jit or grad, vmap simulate over isotherm.draws(key, count).")
     if not (isinstance(draws, int) and 2 <= draws <= _MOST_DRAWS and 0 < level < 1):
@@ -94,14 +107,14 @@ def band(
     process = refine(process) if process.solver is None else process
     solution = simulate(process)
     process = process.replace(times=solution.times)  # the draws share these, wherever they were moved
-    isotherms = isotherm.draws(key, draws)
+    values = values or {"column.binding.isotherm": process.binding.isotherm.draws(key, draws)}
     block = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
-    outlets = np.array(batch_map(_outlet, isotherms, process, block=block))
+    outlets = np.array(batch_map(_outlet, values, process, block=block))
 
     allowed, lost = int(draws * (1 - level) / 2), 0
     for index in np.flatnonzero(np.isnan(outlets[:, 0, 0])):
-        draw = jax.tree.map(lambda leaf, index=index: np.asarray(leaf)[index], isotherms)
-        run = simulate(_with_isotherm(process, draw).replace(solver=None), throw=False)
+        draw = jax.tree.map(lambda leaf, index=index: np.asarray(leaf)[index], values)
+        run = simulate(with_drawn(process, draw).replace(solver=None), throw=False)
         outlets[index] = run.outlet
         lost += not run.ok
         if lost > allowed:
@@ -112,9 +125,5 @@ def band(
     return OutletBand(solution, outlets, level)
 
 
-def _with_isotherm(process: Process, isotherm: AbstractIsotherm) -> Process:
-    return eqx.tree_at(lambda process: process.column.binding.isotherm, process, isotherm)
-
-
-def _outlet(isotherm: AbstractIsotherm, process: Process) -> jax.Array:
-    return evaluate(_with_isotherm(process, isotherm), process.times).outlet
+def _outlet(values: DrawnValues, process: Process) -> jax.Array:
+    return evaluate(with_drawn(process, values), process.times).outlet

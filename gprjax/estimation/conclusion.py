@@ -107,7 +107,9 @@ def conclude(
         message=ending.message,
         iterations=fit.iterations,
         grid_error=float(check.reached.max()) if check and checked else np.nan,
-        _joint=JointPosterior(fit.experiments, fit.unknowns, uncertainty.posterior),
+        _joint=JointPosterior(
+            with_solvers(fit.experiments, fit.grids.fine), fit.unknowns, uncertainty.posterior, first_shown
+        ),
     )
 
 

@@ -4,22 +4,26 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.binding import AbstractIsotherm, Binding, ShapedIsotherm
-from gprjax.column import Process
+from gprjax.column import Process, refine
+from gprjax.column.drawn import DrawnValues, drawn_values, with_drawn
+from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError, suggestion
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.processes import refined_solver
 from gprjax.estimation.simulator import TANGENTS, Simulator
 from gprjax.estimation.status import EstimateStatus
-from gprjax.estimation.unknowns import Unknowns
+from gprjax.estimation.unknowns import Unknowns, with_values
 from gprjax.inference.laplace import Gaussian, Mixture
 
 Tables = list[Float[np.ndarray, "times signals"]]  # one for each experiment
 
 _PREDICTION_ACCURACY = 3e-4  # of the peak, which is below the error bars that real noise leaves
+# The outlet is not linear in a value across an interval that says nothing. Such a value is drawn near its estimate.
+_WIDEST_DRAW = 1.0  # standard deviation, in levels
 _STRONG_CORRELATION = 0.9  # a summary lists those above this, since one of the two values is then best measured apart
 _CORRELATIONS_LISTED = 5
 
@@ -55,11 +59,33 @@ class Prediction(NamedTuple):
 
 
 class JointPosterior(NamedTuple):
-    """The posterior of the `levels` of all `unknowns`, and the `experiments` that those fit into."""
+    """The posterior of the `levels` of all `unknowns`, and the `experiments` that those fit into.
+
+    The first `coefficients` unknowns are those of an isotherm.
+    """
 
     experiments: list[Experiment]
     unknowns: Unknowns
     levels: Mixture
+    coefficients: int = 0
+
+    def draws(self, key: PRNGKeyArray, count: int, number: int) -> Process:
+        """One experiment's process at `count` draws of the levels."""
+        members, space = self.levels.members, self.unknowns.space
+        if not all(np.isfinite(member.root).all() for member in members):
+            raise InputError("This search ended before it found its uncertainty, so it has no draws. Run it again.")
+        random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        chosen = random.choice(len(members), count, p=self.levels.weights)
+        levels = np.empty((count, space.size))
+        for index in np.unique(chosen):
+            member = members[index]
+            too_wide = (member.std > _WIDEST_DRAW) & (np.arange(space.size) >= self.coefficients)
+            member = member.after_measuring(np.eye(space.size) * too_wide / _WIDEST_DRAW)
+            white = random.normal(size=(count, member.root.shape[1]))
+            levels[chosen == index] = (member.mean + white @ member.root.T)[chosen == index]
+        own = self.unknowns.only([number], self.unknowns.paths(number))
+        flats = np.stack([own.flat_values(row)[0] for row in np.clip(levels, space.lower, space.upper)])
+        return _processes(self.experiments[number], own.paths(0), flats)
 
     def predict(self, number: int, changes: dict[str, object]) -> Prediction:
         """Simulate each member of the mixture, carry its covariance through the derivatives, and mix the outlets."""
@@ -68,9 +94,12 @@ class JointPosterior(NamedTuple):
             if any(path.startswith(f"process.{name}.") for path in paths):
                 raise InputError(f"Part of the {name} was estimated, so it cannot be replaced here. Use simulate.")
         process = self.experiments[number].process.replace(**changes)
-        simulator = Simulator([Experiment.unmeasured(process)], self.unknowns.only([number], paths), TANGENTS)
-        likeliest = self.levels.members[0]
-        solvers = [refined_solver(simulator.processes(likeliest.mean)[0], _PREDICTION_ACCURACY)]
+        unknowns = self.unknowns.only([number], paths)
+        (likeliest,) = unknowns.rebuild([Experiment.unmeasured(process)], self.levels.members[0].mean)
+        refined = refine(likeliest.process, _PREDICTION_ACCURACY)  # which moves even times that would miss a peak
+        assert refined.solver is not None
+        process, solvers = process.replace(times=refined.times), [refined.solver]
+        simulator = Simulator([Experiment.unmeasured(process)], unknowns, TANGENTS)
 
         outlets = []
         for member in self.levels.members:
@@ -85,6 +114,18 @@ class JointPosterior(NamedTuple):
             raise ConvergenceError("That process cannot be simulated with every likely isotherm. Use band instead.")
         times = np.asarray(process.times)
         return Prediction(times, mixed.mean.reshape(len(times), -1), mixed.std.reshape(len(times), -1))
+
+
+@compiled
+def _processes(
+    experiment: Experiment, paths: tuple[str, ...], flats: Float[Array | np.ndarray, "draws elements"]
+) -> Process:
+    return jax.vmap(lambda flat: with_values(experiment, paths, flat).process)(flats)
+
+
+@compiled
+def _all_with_drawn(process: Process, values: DrawnValues) -> Process:
+    return jax.vmap(lambda own: with_drawn(process, own))(values)
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,9 +194,31 @@ class Estimate:
 
         These are linearised, and include how the estimated values vary together.
         """
+        return self._joint.predict(self._checked_number(experiment), changes)
+
+    def draws(
+        self, key: PRNGKeyArray | int, count: int, experiment: int = 0, *, into: Process | None = None
+    ) -> Process:
+        """`count` joint draws of all estimated values: one experiment's process, with a leading axis on every leaf.
+
+        `band(process, draws)` turns them into error bars for any process, and `jax.vmap(simulate)` runs them. With
+        `into`, they are draws of that process instead, which keeps all that was not estimated. The key may be an
+        integer seed, and gives the same draws for every experiment.
+        """
+        if not (isinstance(count, int | np.integer) and count >= 2):
+            raise InputError(f"Ask for a whole number of draws, at least 2, not {count!r}.")
+        key = jax.random.key(key) if isinstance(key, int | np.integer) else key
+        draws = self._joint.draws(key, int(count), self._checked_number(experiment))
+        if into is None:
+            return draws
+        if not (values := drawn_values(draws)):
+            raise InputError("No value of that experiment's process was estimated, so there is nothing to put in.")
+        return _all_with_drawn(into, values)
+
+    def _checked_number(self, experiment: int) -> int:
         if not 0 <= experiment < len(self.experiments):
             raise InputError(f"experiment must be from 0 to {len(self.experiments) - 1}, but is {experiment}.")
-        return self._joint.predict(experiment, changes)
+        return experiment
 
     def summary(self) -> str:
         lines = [f"{self.message} ({self.iterations} steps)"]
