@@ -16,7 +16,7 @@ PerComponent = Float[np.ndarray, " components"]
 _RELAXATIONS_PER_RUN = 100  # for a rate that nothing suggests: fast, but slow enough for the outlet to depend on it
 
 
-class Rates(NamedTuple):
+class KineticRates(NamedTuple):
     """For each component its `kkin` (1/s), and whether it is `kinetic`. `guessed` rates only approximate the law's."""
 
     kkin: PerComponent
@@ -60,7 +60,7 @@ def bound_states(processes: Sequence[Process], nbound: Sequence[int] | None) -> 
     return tuple(counts)
 
 
-def rates(process: Process, highest: PerComponent) -> Rates:
+def rates(process: Process, highest: PerComponent) -> KineticRates:
     """The rates of a linear driving force that stand for the process's own law, up to these concentrations.
 
     A linear law relaxes at exactly `kd`. Langmuir's relaxes at `kd + ka c`, which is taken halfway up the range.
@@ -68,11 +68,11 @@ def rates(process: Process, highest: PerComponent) -> Rates:
     law = process.binding
     components = process.feed.components
     if law is None:
-        return Rates(np.ones(components), np.zeros(components, bool), guessed=False)
+        return KineticRates(np.ones(components), np.zeros(components, bool), guessed=False)
     owner = owners(law.nbound)
     kinetic = np.bincount(owner, np.broadcast_to(law.kinetic, len(owner)), components) > 0
     if isinstance(law, Binding):
-        return Rates(np.asarray(law.kkin), kinetic, guessed=False)
+        return KineticRates(np.asarray(law.kkin), kinetic, guessed=False)
 
     if isinstance(law, LinearBinding):
         of_states = np.asarray(law.kd)
@@ -82,7 +82,7 @@ def rates(process: Process, highest: PerComponent) -> Rates:
         of_states = np.full(len(owner), _RELAXATIONS_PER_RUN / np.sum(np.asarray(process.feed.durations)))
     kkin = np.bincount(owner, of_states, components) / np.maximum(law.nbound, 1)
     exact = isinstance(law, LinearBinding) and np.all(of_states > 0)
-    return Rates(np.where(kinetic & (kkin > 0), kkin, 1), kinetic, guessed=bool(kinetic.any() and not exact))
+    return KineticRates(np.where(kinetic & (kkin > 0), kkin, 1), kinetic, guessed=bool(kinetic.any() and not exact))
 
 
 def with_isotherm(process: Process, isotherm: AbstractIsotherm, highest: PerComponent) -> Process:

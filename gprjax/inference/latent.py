@@ -167,7 +167,7 @@ def find_mode(
         )
         return after, jnp.abs(after.log_evidence - mode.log_evidence)
 
-    def unsettled(carry: tuple[Mode, Array, Array]) -> Array:
+    def unsettled(carry: tuple) -> Array:
         _, change, count = carry
         return (change > _SETTLED) & (count < rounds)
 

@@ -16,7 +16,7 @@ from jaxtyping import Array, ArrayLike
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.distillation.approximation import Approximation
 from gprjax.binding.distillation.targets import Original, Targets
-from gprjax.binding.distillation.weights import KernelSetting, StateFit, fit_state, useful_centres
+from gprjax.binding.distillation.weights import KernelSetting, WeightFit, fit_state, useful_centres
 from gprjax.binding.domain import Box, box_for
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.shape_check import ShapeReport, check_shape
@@ -84,7 +84,7 @@ class _CentreSearch:
         self.original, box = original, original.box
         points = np.unique(np.vstack([*box, box.scatter(64, seed=0)]), axis=0)
         self.centres = points[np.linspace(0, len(points) - 1, _SIZES[0]).astype(int)]
-        self.fits: list[StateFit] = []
+        self.fits: list[WeightFit] = []
         self.resample(_SIZES[0])
 
     def resample(self, size: int) -> None:

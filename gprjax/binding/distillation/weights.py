@@ -16,7 +16,7 @@ _RIDGE = 1e-9  # keeps the weights small enough that rounding, here or in CADET,
 KernelSetting = tuple[float, float]  # log10 of the kernel's sharpness and of its bias variance
 
 
-class StateFit(NamedTuple):
+class WeightFit(NamedTuple):
     setting: KernelSetting
     weights: np.ndarray
     misses: np.ndarray  # each row's error over the error allowed
@@ -40,7 +40,7 @@ def _triangle(design: np.ndarray, targets: Targets, weights: np.ndarray) -> np.n
     return np.triu(factorise(min(size, 32), rows, overwrite_a=True)[0][: size + 1])
 
 
-def _solve(design: np.ndarray, targets: Targets, setting: KernelSetting, rounds: int = 1) -> StateFit:
+def _solve(design: np.ndarray, targets: Targets, setting: KernelSetting, rounds: int = 1) -> WeightFit:
     """Least squares; further rounds lean on the worst rows, which lowers the largest error (Lawson's method)."""
     from scipy.linalg import solve_triangular
 
@@ -48,7 +48,7 @@ def _solve(design: np.ndarray, targets: Targets, setting: KernelSetting, rounds:
     for _ in range(rounds):
         upper = _triangle(design, targets, targets.weights * emphasis)
         weights = solve_triangular(upper[:-1, :-1], upper[:-1, -1])
-        fits.append(StateFit(setting, weights, np.abs(design @ weights - targets.values) * targets.weights))
+        fits.append(WeightFit(setting, weights, np.abs(design @ weights - targets.values) * targets.weights))
         if fits[-1].misses.max() < _GOOD:
             break
         emphasis *= np.maximum(fits[-1].misses / (0.7 * _GOOD), 1)
@@ -84,9 +84,9 @@ def useful_centres(pool: np.ndarray, count: int, designs: list[np.ndarray], targ
 
 def fit_state(
     design: Callable[[KernelSetting], np.ndarray], targets: Targets, settings: list[KernelSetting], moves: int
-) -> StateFit:
+) -> WeightFit:
     """The best of the kernel's `settings`, after up to `moves` steps downhill from there."""
-    tried: dict[KernelSetting, StateFit] = {}
+    tried: dict[KernelSetting, WeightFit] = {}
     for _ in range(moves + 1):
         tried |= {each: _solve(design(each), targets, each) for each in settings if each not in tried}
         best = min(tried.values(), key=lambda fit: fit.score)

@@ -19,8 +19,8 @@ Cells = Bool[np.ndarray, "rows states"]
 
 _FEWEST_KEPT = 5  # rows of a state: with fewer, nothing tells a blunder from the curve
 _MOST_SHARE = 0.2  # of a state's rows that may be left out
-_ROUNDS = 6
-_NEARLY = 4.0  # nats
+_ROUNDS = 6  # of leaving out more; the unmistakable ones go together, so many blunders need few rounds
+_NEARLY = 4.0  # nats by which a step may fail to pay, and yet be followed by one more
 _WORTH_A_FIT = -3.0  # nats of expected gain, which is only an estimate
 _GROSS = 0.1  # of the loading, or of the concentration on a plate: a smaller error is misfit or noise
 _SHORT = 30  # rows; on a longer curve, no one row can pull a variant far
@@ -58,6 +58,7 @@ def without_blunders(table: FitTable, fit_forms: Callable[[FitTable], list[FormF
 
 
 def _judge(table: FitTable, fits: list[FormFit]) -> _Hypothesis:
+    """The fits with their score. It is minus infinity if they failed, or if a loading left out is not grossly off."""
     hypothesis = _Hypothesis(table, fits, -np.inf)
     cells, out = hypothesis.best.cells, table.left_out
     leader = np.argmax(cells.behind, axis=0, keepdims=True)
@@ -85,8 +86,12 @@ def _nominations(hypothesis: _Hypothesis) -> list[Cells]:
     room = np.minimum(kept - _FEWEST_KEPT, _MOST_SHARE * (kept + out) - out)
     with np.errstate(invalid="ignore", divide="ignore"):  # a variant that failed has no numbers
         nominated = [*_surprising(hypothesis), *_hidden(hypothesis)]
-    distinct = {cells.tobytes(): cells for cells in nominated if np.all(cells.sum(axis=0) <= np.maximum(room, 0))}
-    return list(distinct.values())
+    above_zero = table.used & (np.asarray(table.data.c)[:, owners(table.nbound)] > 0)
+
+    def leaves_enough(cells: Cells) -> bool:
+        return bool(np.all(cells.sum(axis=0) <= np.maximum(room, 0)) and (above_zero & ~cells).any(axis=0).all())
+
+    return list({cells.tobytes(): cells for cells in nominated if leaves_enough(cells)}.values())
 
 
 def _surprising(hypothesis: _Hypothesis) -> Iterator[Cells]:

@@ -13,6 +13,7 @@ A fifth is noise in q that grows with c, as it does when q came from a mass bala
 Everything is in units of each state's largest loading and its component's largest concentration.
 """
 
+from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ _LEAN = 3.0  # detection limits by which a leaning line passes to the right of a
 class BatchNoise(Likelihood):
     """The sources for each of some states, whose rows follow one another. Arrays are (states, rows)."""
 
+    _: KW_ONLY
     total: Float[Any, "states rows"]
     ratio: Float[Any, "states rows"]
     on_plate: Float[Any, "states rows"]  # 1 or 0
@@ -146,6 +148,7 @@ def observed(states: list[StateRows]) -> tuple[Observed, np.ndarray]:
         return np.stack([pad_rows(np.asarray(getattr(state, name), float), size, fill) for state in states])
 
     levels = np.concatenate([state.levels for state in states])
-    noise = BatchNoise(padded("known").ravel(), levels, padded("total"), padded("ratio"), padded("on_plate"))
+    lines = {name: padded(name) for name in ("total", "ratio", "on_plate")}
+    noise = BatchNoise(padded("known").ravel(), levels, **lines)
     chords = np.abs(padded("q")) / np.where(padded("c") > 0, padded("c"), 1.0)
     return Observed(padded("q").ravel(), padded("used", 0).ravel(), noise), chords.ravel()

@@ -137,7 +137,7 @@ class IdealMixture(ShapedIsotherm):
 
         count, wiggles = len(self.pure), []
         for i, each in enumerate(self.pure):
-            c = np.exp(_NODES)[:, None] * each.frame.largest_c[0]
+            c = jnp.exp(_NODES)[:, None] * each.frame.largest_c[0]
             relative = each.spread_rows(c)[:, 0] / each.mean_rows(c)
             wiggles.append(relative.T[:, None, :] * jnp.eye(count)[None, i, :, None])
         wiggles, moves = jnp.concatenate(wiggles), self.root.T.reshape(-1, count, count)

@@ -6,7 +6,7 @@ Nothing says which condition is a salt, so each that could be one is tried, and 
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,13 +77,13 @@ def frame_for(states: Sequence[StateRows], conditions: np.ndarray) -> PartitionF
     first_level = np.min(conditions, axis=0, where=conditions > 0, initial=np.inf)
     offset = np.where((low == 0) & (high > 0), _OFFSET * first_level, 0)
     steepest = [_UNSEEN_STEEPNESS * np.max(np.abs(rows.q[rows.used]) / rows.c[rows.used]) for rows in states]
-    scales = [rows.largest_c for rows in states], [rows.largest_q for rows in states], steepest
-    arrays = *map(np.array, scales), low - margin, high + margin, offset
-    return PartitionFrame(*arrays, *_carriers(len(low)))  # pyright: ignore[reportArgumentType]
+    largest_c, largest_q = np.array([(rows.largest_c, rows.largest_q) for rows in states]).T
+    fields: list[Any] = [largest_c, largest_q, np.array(steepest), low - margin, high + margin, offset]
+    return PartitionFrame(*fields, *_carriers(len(low)))
 
 
 @cache
-def _carriers(conditions: int) -> tuple[Kernel, np.ndarray, np.ndarray, np.ndarray]:
+def _carriers(conditions: int) -> tuple[Kernel, Any, Any, Any]:
     """The frame's last four fields. The GP on the conditions is carried by its values at some knots (Nyström)."""
     kernel = RBF(lengthscale=0.8 * np.sqrt(max(conditions, 1)))  # pyright: ignore[reportArgumentType]
     if conditions == 0:

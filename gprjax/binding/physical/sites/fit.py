@@ -70,7 +70,10 @@ def fit_sites(table: FitTable, names: Sequence[str] = tuple(VARIANTS)) -> FormFi
             kept, weights = likeliest(scores[state], MEMBERS)
             coefficients, roots = stack([member(modes, (state, index)).posterior for index in kept])
             chosen.append((coefficients, roots, weights, may_fall[kept].astype(float), frame))
-        return SiteIsotherm(*stack(chosen), table.data, evidence, table.nbound, table.labels)
+        coefficients, roots, weights, falls, frame = stack(chosen)
+        return SiteIsotherm(
+            coefficients, roots, weights, falls, frame, table.data, evidence, table.nbound, table.labels
+        )
 
     return findings(table, names, modes, log_odds, build)
 
@@ -100,6 +103,7 @@ def _fit_states(problems: tuple, leans: bool) -> Mode:
             if leans:
                 c = _meeting_point(curve(vector, frame, may_fall), others, c, ratio, measured.values)
             values, jacobian, slope = linearise(vector, frame, may_fall, c * frame.largest_c, others)
+            assert slope is not None
             slope = slope * frame.largest_c
             # A change of the curve also slides the meeting point along it, which undoes part of the change.
             return Linearised(values, jacobian / (1 + ratio * slope)[:, None], slope)
