@@ -8,6 +8,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gprjax.io.tables import units
@@ -49,6 +50,7 @@ def readings(cell: str) -> dict[str, float]:
     return {mark: float(text.translate(_TO_FLOAT[mark])) for mark in marks}
 
 
+@lru_cache(maxsize=1024)  # the first rows are looked at several times, for the separator and for the header
 def is_number(cell: Cell) -> bool:
     """Whether a cell is a number under either decimal mark."""
     if isinstance(cell, str):
