@@ -71,6 +71,8 @@ class _KnownCodePickler(pickle.Pickler):
     """Refuses any class or function from outside the known packages."""
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, jax.sharding.Mesh):  # devices cannot be pickled, and a trace is kept only if there is one
+            return str, (repr(obj),)
         is_code = isinstance(obj, type | FunctionType | BuiltinFunctionType)
         if is_code and str(obj.__module__).partition(".")[0] not in _KNOWN_PACKAGES:
             raise pickle.PicklingError(f"{obj!r} may change between processes")
