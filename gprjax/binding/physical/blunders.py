@@ -25,6 +25,7 @@ _WORTH_A_FIT = -3.0  # nats of expected gain, which is only an estimate
 _GROSS = 0.1  # of the loading, or of the concentration on a plate: a smaller error is misfit or noise
 _SHORT = 30  # rows; on a longer curve, no one row can pull a variant far
 _PLAINLY_MISSED = 0.06  # of the largest loading
+_BENT_TO = 0.7  # a leverage: from here on, the curve at a row is mostly that row's own doing
 _UNMISTAKABLE = 36.0  # a surprise; all such loadings are tried at once
 
 
@@ -129,13 +130,17 @@ def _hidden(hypothesis: _Hypothesis) -> Iterator[Cells]:
     rows = np.flatnonzero(table.used)
     if table.data.inputs.shape[1] > 1 or table.used.shape[1] > 1 or len(rows) > _SHORT:
         return
-    stiffest = hypothesis.best.cells.residuals[0, rows, 0]
-    if np.max(np.abs(stiffest)) < _PLAINLY_MISSED * table.states[0].largest_q:
+    cells, largest = hypothesis.best.cells, table.states[0].largest_q
+    missed = np.abs(cells.residuals[:, :, 0]) / largest
+    if missed[0, rows].max() < _PLAINLY_MISSED:
         return
-    yield _cells(table, [rows[np.argmax(np.abs(stiffest))]])
+    leader = np.argmax(cells.behind[:, 0, 0])
+    leader_misses = missed[leader, rows].max() > _PLAINLY_MISSED
     rising = rows[np.argsort(np.asarray(table.data.c)[rows, 0], kind="stable")]
-    for end in (rising[:1], rising[-1:], rising[:2], rising[-2:]):
-        yield _cells(table, end)
+    for suspects in (rows[[np.argmax(missed[0, rows])]], rising[:1], rising[-1:], rising[:2], rising[-2:]):
+        # If the leader meets these rows without bending to them, the others have confirmed them already.
+        if leader_misses or cells.leverage[leader, suspects, 0].min() > _BENT_TO / len(suspects):
+            yield _cells(table, suspects)
 
 
 def _cells(table: FitTable, positions: Iterable[int]) -> Cells:
