@@ -174,7 +174,7 @@ def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTr
     observed = reported(interpolate(system, run, times))
     outlet, inside = observed[:, : schedule.components], observed[:, schedule.components :]
     balance = MassBalance(system.amount(system.initial), schedule.fed(), run.y.left, system.amount(run.y))
-    reached = lax.stop_gradient(reported(run.extremes * np.array([[-1.0], [1.0]])))
+    reached, with_solute = lax.stop_gradient(reported(run.extremes * np.array([[[-1.0], [1.0]]])))
     scale = lax.stop_gradient(system.scale())
     variation, missed_peak = coverage(lax.stop_gradient(outlet), lax.stop_gradient(run.envelope[:-1]), scale)
     return {
@@ -182,7 +182,8 @@ def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTr
         "balance": reported(balance),
         "profiles": _profiles(system, inside) if setup.profiles else None,
         "reached": reached,
-        "extrapolated": _extrapolated(setup.known, reached),
+        "reached_with_solute": with_solute,
+        "extrapolated": _extrapolated(setup.known, with_solute),
         "variation": variation,
         "missed_peak": missed_peak & (run.status == Status.OK.value),
         "scale": scale,

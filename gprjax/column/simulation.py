@@ -55,10 +55,10 @@ def simulate(process: Process, times: Values | None = None, *, profiles: bool = 
 
 
 def warn_of_extrapolation(process: Process, solution: Solution) -> None:
-    """Log a warning for each component that left the range of the isotherm's data."""
+    """Log a warning for each component that left the range of the isotherm's data where there was solute to bind."""
     if is_traced(solution.extrapolated, solution.reached) or not np.any(np.asarray(solution.extrapolated)):
         return
-    known, reached = np.asarray(data_range(process)), np.asarray(solution.reached)
+    known, reached = np.asarray(data_range(process)), np.asarray(solution.reached_with_solute)
     for i in np.flatnonzero(solution.extrapolated):
         side = int(reached[1, i] > known[1, i])
         _log.warning(

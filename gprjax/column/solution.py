@@ -66,9 +66,10 @@ class Profiles(eqx.Module):
 class Solution(Summarised):
     """The outlet of the last unit. Every result of a failed run is NaN, and `status` says why.
 
-    `reached` is the lowest and the highest concentration that the column's binding met, and `extrapolated` says for
-    each component whether that left the range of the isotherm's data. `scale` is each component's mean
-    concentration in all the liquid, against which small errors are measured.
+    `reached` is the lowest and the highest concentration that the column's binding met. `reached_with_solute` counts
+    only the times and places that held more than a trace of something that binds, and `extrapolated` says for each
+    component whether that left the range of the isotherm's data. `scale` is each component's mean concentration in
+    all the liquid, against which small errors are measured.
 
     `missed_peak` says for each component whether `times` are too far apart to show a peak or a dip. `variation` is how
     far the outlet moved, up and down, since the time before each one.
@@ -79,6 +80,7 @@ class Solution(Summarised):
     balance: MassBalance
     profiles: Profiles | None
     reached: Float[Array, "2 components"]
+    reached_with_solute: Float[Array, "2 components"]
     extrapolated: Bool[Array, " components"]
     missed_peak: Bool[Array, " components"]
     variation: Float[Array | np.ndarray, "times components"]

@@ -32,6 +32,17 @@ def test_leaving_the_data_is_reported(caplog):
     assert "left the range" in solution.summary()
 
 
+@pytest.mark.parametrize(("end_of_wash", "warns"), [(400.0, False), (10.0, True)])
+def test_a_salt_beyond_the_data_is_reported_only_while_protein_is_there(caplog, end_of_wash, warns):
+    c, salt = np.tile([0.5, 1.0, 2.0], 2), np.repeat([100.0, 300.0], 3)
+    isotherm = Isotherm(Linear(100.0), c, 2 * c, 0.04, conditions=salt).following(0)
+    tank = Tank(1e-6, solid_volume=1e-6, binding=Binding(isotherm, 1.0), initial_c=[100.0, 0.0])
+    feed = Feed.steps([(10, [100, 1]), (end_of_wash, [100, 0]), (100, [100, 0], [1000, 0])], flow=1e-7)
+    solution = gprjax.simulate(Process(tank, feed, solver=Solver(None)))
+    assert solution.reached[1, 0] > 850 and solution.extrapolated.tolist() == [warns, False]
+    assert ("end at 300" in caplog.text) == warns
+
+
 def test_a_formula_has_no_band():
     with pytest.raises(InputError, match="learned from data"):
         band(uptake(1.0).with_binding(LinearBinding(1.0, 1.0)))

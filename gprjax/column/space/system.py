@@ -8,11 +8,15 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
+from gprjax.binding.measurements import owners
 from gprjax.column.model.units import Unit
 from gprjax.column.space.bed import Bed, Phases
 from gprjax.column.space.initial import initial_values
 from gprjax.column.space.mesh import Mesh
 from gprjax.column.space.schedule import Schedule
+
+# Of a component's `scale`, which lies well below its peak. What an isotherm does to less than this shows in no outlet.
+_TRACE = 0.01
 
 
 class SystemState(NamedTuple):
@@ -65,7 +69,18 @@ class System(eqx.Module):
         inside, _ = ravel_pytree(y.beds[self.main])
         return jnp.concatenate([outlet, inside])
 
-    def extremes(self, y: SystemState) -> Float[Array, "2 components"]:
-        """Minus the lowest, and the highest, concentration at the surface of the column's solid."""
-        means = self.beds[self.main].axis.means(y.beds[self.main].at_solid[-1])
-        return jnp.max(jnp.stack([-means, means]), axis=-1)
+    def extremes(self, y: SystemState, scale: Float[Array, " components"]) -> Float[Array, "2 2 components"]:
+        """Minus the lowest, and the highest, concentration at the surface of the column's solid.
+
+        The first pair is over the whole column. The second is over the places that hold more than a trace of something
+        that binds, free or bound, against its `scale`. It is -inf if there are none.
+        """
+        bed, phases = self.beds[self.main], y.beds[self.main]
+        means = bed.axis.means(phases.at_solid[-1])
+        present = jnp.ones_like(means[:1], bool)
+        if phases.q is not None:
+            components = owners(bed.law.nbound)
+            held = means[components] + bed.ratio * bed.axis.means(bed.particle_mean(phases.q))
+            present = jnp.any(held > _TRACE * scale[components, None], axis=0, keepdims=True)
+        signed = jnp.stack([-means, means])
+        return jnp.max(jnp.stack([signed, jnp.where(present[None], signed, -jnp.inf)]), axis=-1)

@@ -41,7 +41,7 @@ class Trajectory(NamedTuple):
     spans: Float[Array, "times+1 3"]  # each cubic's `Span`; negative where the slot is empty
     # Minus the lowest, and the highest, outlet that the steps met since the output time before. -inf if they met none.
     envelope: Float[Array, "times+1 2 components"]
-    extremes: Float[Array, "2 components"]  # the largest of `System.extremes`
+    extremes: Float[Array, "2 2 components"]  # the largest of `System.extremes`
     status: Int[Array, ""]
     steps: Int[Array, ""]
     attempts: Int[Array, ""]
@@ -149,7 +149,7 @@ def take_steps(
             cubics=put(run.cubics, cubic, slot),
             spans=put(run.spans, span, slot),
             envelope=envelope,
-            extremes=jnp.maximum(run.extremes, system.extremes(y)),
+            extremes=jnp.maximum(run.extremes, system.extremes(y, scale)),
             status=jnp.where(running(run, cursor), verdict, run.status),
             steps=run.steps + accepted.astype(int),
             attempts=attempts,
@@ -166,7 +166,7 @@ def take_steps(
         cubics=jnp.zeros((spare + 1, 4, len(system.observe(y)))),
         spans=jnp.full((spare + 1, 3), -1.0, float),
         envelope=jnp.full((spare + 1, 2, schedule.components), -jnp.inf, float),
-        extremes=system.extremes(y),
+        extremes=system.extremes(y, scale),
         status=status,
         steps=zero,
         attempts=zero,
