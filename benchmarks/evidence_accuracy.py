@@ -32,7 +32,8 @@ def peer_evidence(c, y, kernel):
 def rows():
     for name, c, q in tables() if SHARED.is_dir() else ():
         for kernel in NAMED_KERNELS:
-            isotherm = gprjax.fit_isotherm(c, q, kernel, nbound=[q.shape[1]] if c.shape[1] == 1 else None)
+            nbound = [q.shape[1]] if c.shape[1] == 1 else None
+            isotherm = gprjax.fit_isotherm(c, q, kernel, nbound, maximum_evidence=True)
             peer = [peer_evidence(np.asarray(isotherm.c), y, kernel) for y in np.asarray(isotherm.q).T]
             ahead = np.min(isotherm.log_evidence() - np.array(peer))
             yield Row(f"{name}, {kernel}: log evidence above GPy's", float(ahead), unit="nats")

@@ -23,18 +23,22 @@ def fits(rows, components, kernel):
 
     c, q = table(rows, components)
     theirs, models = once(lambda: [gpy_peer.fit(c, y, kernel) for y in q.T])
-    for name in (kernel, None) if kernel == "mlp" else (kernel,):
-        first, isotherm = once(lambda name=name: gprjax.fit_isotherm(c, q, name))
+    ways = {f"{kernel} by maximum evidence": {"kernel": kernel, "maximum_evidence": True}}
+    if kernel == "mlp":
+        ways |= {kernel: {"kernel": kernel}, "default": {}}
+    for name, options in ways.items():
+        fit = partial(gprjax.fit_isotherm, **options)
+        first, isotherm = once(partial(fit, c, q))
         note = f"first call {first:.2g} s"
         if rows == 12 and kernel == "mlp":
-            yield Row(f"fit, {name or 'default'}, {rows} x {components}, first call", first, "GPy", theirs)
-            longer = once(lambda name=name: gprjax.fit_isotherm(*table(rows + 1, components), name))[0]
-            yield Row(f"fit, {name or 'default'}, then a table one row longer", longer, "GPy", theirs)
-        if name:
+            yield Row(f"fit, {name}, {rows} x {components}, first call", first, "GPy", theirs)
+            longer = once(partial(fit, *table(rows + 1, components)))[0]
+            yield Row(f"fit, {name}, then a table one row longer", longer, "GPy", theirs)
+        if "maximum_evidence" in options:
             ahead = np.min(isotherm.log_evidence() - np.array([model.log_likelihood() for model in models]))
             note += f"; log evidence {ahead:+.3f}"
-        ours = (best if first < 5 else lambda job: once(job)[0])(lambda name=name: gprjax.fit_isotherm(c, q, name))
-        yield Row(f"fit, {name or 'default'}, {rows} x {components}", ours, "GPy", theirs, note=note)
+        ours = (best if first < 5 else lambda job: once(job)[0])(partial(fit, c, q))
+        yield Row(f"fit, {name}, {rows} x {components}", ours, "GPy", theirs, note=note)
 
 
 def plate_fit():

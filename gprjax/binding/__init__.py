@@ -8,6 +8,7 @@ from gprjax.binding.formulas import BiLangmuir, FunctionIsotherm, Langmuir, Line
 from gprjax.binding.kinetics import Binding
 from gprjax.binding.measurements import Measurements
 from gprjax.binding.physical.base import ShapedIsotherm
+from gprjax.binding.physical.constants.report import Constants, Interval
 from gprjax.binding.plain.expansion import PlainDraw
 from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.binding.precision import single_precision_error
@@ -19,9 +20,11 @@ __all__ = [
     "AtLevel",
     "BiLangmuir",
     "Binding",
+    "Constants",
     "Distilled",
     "Following",
     "FunctionIsotherm",
+    "Interval",
     "Isotherm",
     "Langmuir",
     "LinearIsotherm",

@@ -21,7 +21,7 @@ from gprjax.binding.physical.fit import fit_shaped
 from gprjax.binding.physical.noise import says_something
 from gprjax.binding.physical.sites.variants import VARIANTS
 from gprjax.binding.physical.table import FitTable
-from gprjax.binding.plain.fit import NAMED_KERNELS, fit_plain
+from gprjax.binding.plain.fit import NAMED_KERNELS, PlainOptions, fit_plain
 from gprjax.binding.plain.isotherm import as_mean
 from gprjax.core.checks import as_numpy, checked, one_each
 from gprjax.core.errors import InputError, suggestion
@@ -44,8 +44,10 @@ def fit_isotherm(
     mean: AbstractIsotherm | Callable[[Array], Array] | None = None,
     origin: bool = True,
     noise_floor: float = 1e-8,
+    maximum_evidence: bool = False,
     labels: Labels | None = None,
     row_numbers: Sequence[int] | None = None,
+    sources: Sequence[str] = (),
 ) -> Any:
     """Fit an isotherm to concentrations c (points, components) and loadings q (points, states), in their units.
 
@@ -61,10 +63,13 @@ def fit_isotherm(
         phase_ratio: for a plate, where only c was measured and q is `(c0 - c) / phase_ratio`: the solid in a well per
             volume of liquid. One value, one per row, or one per row and state, with NaN where it is not known.
         mean: an isotherm, or a JAX function of one point, that a plain GP corrects ("mlp" unless `kernel` is given).
-        origin: add the row c = 0, q = 0 to a plain GP's table where it is absent.
+        origin: hold a plain GP to q = 0 at c = 0, by a row that is added to its table where it is absent.
         noise_floor: a plain GP's least noise variance, relative to the mean square of its targets.
+        maximum_evidence: fit a plain GP as GPy would. The origin is then a measurement like any other, there are no
+            priors, and the band takes the hyperparameters for certain. On a short table it is far too narrow.
         labels: names and units. pandas frames bring their own.
         row_numbers: what a summary calls each row, such as its line in a file. By default rows are counted from 0.
+        sources: the file of each row, which a summary names too if there are several.
 
     A NaN in q is a loading that was not measured, and is skipped for that state alone.
     """
@@ -77,18 +82,19 @@ def fit_isotherm(
     ratios = _checked_phase_ratio(phase_ratio, data, nbound)
     if row_numbers is not None:
         row_numbers = one_each(checked(row_numbers, "row_numbers"), len(data.c), "row_numbers", "row")
+    if isinstance(sources, str) or len(sources) not in (0, len(data.c)):
+        raise InputError(f"sources must be a list with the name of a file for each of the {len(data.c)} rows.")
     _check_size(data, nbound, labels, ratios)
     if isinstance(kernel, str):
         kernel = _name(kernel, [*NAMED_KERNELS, *VARIANTS])
     if mean is None and (kernel is None or (isinstance(kernel, str) and kernel in VARIANTS)):
         table = FitTable(data, nbound, labels, deviations, ratios, np.zeros(data.q.shape, bool))
-        return fit_shaped(table, kernel, row_numbers)
+        return fit_shaped(table, kernel, row_numbers, sources)
     checked(noise_floor, "noise_floor", "positive")
     kernels = _kernels(kernel or "mlp", sum(nbound))
-    if origin:
-        data, deviations = _with_origin(data, deviations)
     trend = as_mean(mean, nbound, data.conditions.shape[1])
-    return fit_plain(data, nbound, deviations, labels, kernels, trend, noise_floor)
+    options = PlainOptions(kernels, trend, bool(origin), noise_floor, bool(maximum_evidence))
+    return fit_plain(data, nbound, deviations, labels, options)
 
 
 def _name(given: str, known: list[str]) -> str:
@@ -131,21 +137,3 @@ def _check_size(data: Measurements, nbound: tuple[int, ...], labels: Labels | No
                 f'Too few rows: "{label.name}" is measured in {count} where "{names.inputs[component].name}" is above '
                 f"zero, and a fit needs at least {FEWEST_ROWS}. Add measurements."
             )
-
-
-def _with_origin(data: Measurements, std: np.ndarray | None) -> tuple[Measurements, np.ndarray | None]:
-    """The table with a zero loading at c = 0 for each state and level of the conditions that has no loading there."""
-    c, q, conditions = np.asarray(data.c), np.array(data.q), np.asarray(data.conditions)
-    absent = []
-    for level in np.unique(conditions, axis=0) if conditions.shape[1] else conditions[:1]:
-        rows = np.flatnonzero(np.all(c == 0, axis=1) & np.all(conditions == level, axis=1))
-        if len(rows):
-            q[rows[0], np.all(np.isnan(q[rows]), axis=0)] = 0
-        else:
-            absent.append(level)
-
-    def lengthened(table: np.ndarray) -> Any:
-        return np.pad(table, [(len(absent), 0), (0, 0)])
-
-    levels: Any = np.vstack([*absent, conditions])
-    return Measurements(lengthened(c), lengthened(q), levels), None if std is None else lengthened(std)

@@ -42,7 +42,11 @@ _COLUMNS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tables", nargs="+", metavar="TABLE", help="CSV, TSV, Excel, AIF, or ISODB or pyGAPS JSON")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL.gprjax", help="where to save the model")
-    parser.add_argument("--plot", metavar="PICTURE", help="draw data, curve, band and residuals (.png, .svg, .pdf)")
+    parser.add_argument(
+        "--plot",
+        metavar="PICTURE",
+        help="draw the data, the curve with its band, the residuals, and q / c against any salt (.png, .svg, .pdf)",
+    )
     add_force_option(parser)
     parser.add_argument(
         "--kernel",
@@ -59,6 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a column such as salt, pH or temperature to use as a further input; or a name and one level per file",
     )
     parser.add_argument("--no-origin", action="store_true", help="do not add the row c = 0, q = 0 for a plain GP")
+    parser.add_argument(
+        "--maximum-evidence",
+        action="store_true",
+        help="fit a plain GP as GPy would, with a band that ignores doubt about its noise and hyperparameters",
+    )
     parser.add_argument(
         "--nbound",
         type=int,
@@ -101,7 +110,7 @@ def run(args: argparse.Namespace) -> None:
     )
     say(batch.summary())
     with progress("Fitting"):
-        isotherm = batch.fit(args.kernel, origin=not args.no_origin)
+        isotherm = batch.fit(args.kernel, origin=not args.no_origin, maximum_evidence=args.maximum_evidence)
     say(isotherm.summary())
     if isinstance(isotherm, Isotherm):  # the default's own summary has this comparison
         with suppress(ConvergenceError), progress("Fitting a Langmuir isotherm to compare"):

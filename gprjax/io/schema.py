@@ -92,6 +92,7 @@ TYPES = {
         "noise_variance",
         "conditions",
         "assigned",
+        Field("doubts", default=None),
     ),
     "PlainDraw": stored(
         "binding.PlainDraw", "kernels", "mean", "condition_scale", "nbound", "labels", "data", "centres", "weights"
@@ -126,6 +127,7 @@ TYPES = {
         Field("concentration_noise", default=None),
         Field("outliers", default=None),
         Field("row_numbers", default=None),
+        Field("outlier_files", default=()),
     ),
     "PartitionIsotherm": stored(
         "binding.physical.partition.isotherm.PartitionIsotherm",

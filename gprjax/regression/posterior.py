@@ -39,6 +39,7 @@ Result = TypeVar("Result")
 # The fewest rows in a block. A product with a matrix needs longer blocks than one with a vector to run at full speed.
 _VECTOR_BLOCK = 64
 MATRIX_BLOCK = 512
+_MOST_WIDENING = 3.0
 
 
 class GPSolution(NamedTuple):
@@ -62,6 +63,15 @@ class Doubt(eqx.Module):
     mean: Mean | None
     noise: Float[Array, "directions *points"]
     widening: Float[Array, ""]
+
+
+def widening_for(hyperparameters: int, rows: int | Float[Array, ""]) -> Float[Array, ""]:
+    """The `widening` of a doubt about so many hyperparameters, fitted to so many rows.
+
+    The variance at the mode is below its average over the posterior, which also has heavy tails. This factor is what
+    brought 95% bands to 95% on functions drawn from GPs, with 10 to 32 points.
+    """
+    return array_module(rows).minimum(_MOST_WIDENING, 1 + (hyperparameters + 4) / rows)
 
 
 class AbstractGP(Solved):

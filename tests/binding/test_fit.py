@@ -15,7 +15,7 @@ AT = np.linspace(0, 5, 20)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_named_kernel_reaches_the_evidence_of_scikit_learn(seed):
     q = Q + np.sin(3 * seed * C) + 0.1 * np.random.default_rng(seed).normal(size=12)
-    isotherm = fit_isotherm(C, q, "rbf")
+    isotherm = fit_isotherm(C, q, "rbf", maximum_evidence=True)
     peer = GaussianProcessRegressor(
         1.0 * kernels.RBF() + kernels.WhiteKernel(), n_restarts_optimizer=20, random_state=0
     )

@@ -57,8 +57,8 @@ class Case(NamedTuple):
     parameters: np.ndarray
 
 
-def draw_case(family, seed):
-    """A synthetic table: 12 points for one component, 35 for two (salt is one), 60 for three.
+def draw_case(family, seed, points=12):
+    """A synthetic table: 12 `points` for one component, 35 for two (salt is one), 60 for three.
 
     Parameters vary by about 20%. The spacing of the points is in turn even, quadratic and geometric.
     """
@@ -74,7 +74,7 @@ def draw_case(family, seed):
         c = np.array([(c, salt) for salt in np.linspace(0.1, 0.4, 5) for c in spaced(7)])
         test_c = random.uniform([0, 0.1], [1, 0.4], (400, 2))
     elif family.components == 1:
-        c, test_c = spaced(12)[:, None], np.linspace(0, 1, 201)[1:, None]
+        c, test_c = spaced(points)[:, None], np.linspace(0, 1, 201)[1:, None]
     else:
         axis = np.linspace(0, 1, 6) ** power
         c = np.array([(a, b) for a in axis for b in axis][1:])

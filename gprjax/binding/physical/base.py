@@ -1,6 +1,7 @@
 """What every form of the default isotherm shares: the record of its fit, and how a posterior draw is made."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -12,9 +13,16 @@ from jaxtyping import Array, Float
 
 from gprjax.binding.base import AbstractIsotherm, Inputs
 from gprjax.binding.measurements import Measurements
+from gprjax.binding.physical.constants.curves import MemberCurves
+from gprjax.binding.physical.constants.probes import probes
+from gprjax.binding.physical.constants.reading import read_constants
+from gprjax.binding.physical.constants.report import Constants
+from gprjax.binding.salt import named_salt
 from gprjax.core.checks import on_device
+from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
+from gprjax.core.pointwise import compiled_query
 from gprjax.core.solved import Solved
 from gprjax.inference.latent import Linearised
 from gprjax.inference.least_squares import LinearFit, descend
@@ -38,6 +46,7 @@ class Evidence(eqx.Module):
     concentration_noise: Float[Any, "states 2"] | None = None  # absolute, in the concentration's unit, and relative
     outliers: Float[Any, "points states"] | None = None  # 1 for a loading that was left out, and else 0
     row_numbers: Float[Any, " points"] | None = None  # of each point in its file
+    outlier_files: tuple[str, ...] = eqx.field(static=True, default=())  # of each outlier, if there were several files
 
 
 class ShapedIsotherm(AbstractIsotherm, Solved):
@@ -71,6 +80,45 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
         flags = None if self.evidence is None else self.evidence.outliers
         return [] if flags is None else [(int(row), int(state)) for row, state in np.argwhere(np.asarray(flags))]
 
+    @property
+    def outlier_names(self) -> list[str]:
+        """What summaries and plots call each of `outliers`: its row, and its file if there were several."""
+        if self.evidence is None:
+            return []
+        numbers, files = self.evidence.row_numbers, self.evidence.outlier_files
+        if numbers is None:
+            rows = [f"row {row} (counted from 0)" for row, _ in self.outliers]
+        else:
+            rows = [f"row {np.asarray(numbers)[row]:.0f}" for row, _ in self.outliers]
+        return [f"{row} of {file}" for row, file in zip(rows, files, strict=True)] if files else rows
+
+    @property
+    def salt(self) -> int | None:
+        """Which of the inputs is a salt, counted from 0 over the components and then the conditions."""
+        return named_salt(self)
+
+    @abstractmethod
+    def member_curves(self, x: Inputs) -> MemberCurves:
+        """The posterior of each state's loadings: pure, and unchecked. An infinite concentration gives a capacity."""
+
+    def constants(self, state: int = 0, levels: Mapping[str, float] | None = None) -> Constants:
+        """A state's initial slope, capacity, characteristic charge and best classical formula, with 95% intervals.
+
+        They hold for its component alone, in the data's units. `levels` sets conditions, and components that do not
+        bind, by name. Any that is not named is at the median of its measured levels.
+        """
+        if not 0 <= state < sum(self.nbound):
+            raise InputError(f"state must be from 0 to {sum(self.nbound) - 1}, but is {state}.")
+        if self.batch_axes:
+            raise InputError("These are several draws. Ask the fitted isotherm for its constants.")
+        return self._constants({} if levels is None else levels)[state]
+
+    def _constants(self, levels: Mapping[str, float]) -> list[Constants]:
+        salt = self.salt
+        points = probes(self.data, self.nbound, self.names, salt, levels)
+        curves = jax.device_get(_member_curves(self, points.x))
+        return read_constants(curves, points, self.nbound, self.names, salt)
+
     def leave_one_out(self) -> Float[Array, "points states"]:
         """Each measured loading minus its prediction from the other rows, by linearising the fit. NaN if unknown."""
         return self.evidence.residuals if self.evidence else jnp.full(self.data.q.shape, jnp.nan)
@@ -84,8 +132,10 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
         if self.evidence is None:
             return "Posterior draw of a shaped GP isotherm."
         lines = ["Shaped GP isotherm.", *self._remarks()]
-        for state, label in enumerate(self.names.outputs):
+        for state, (label, constants) in enumerate(zip(self.names.outputs, self._constants({}), strict=True)):
             first, *others = self._findings(state)
+            if constants.initial_slope is not None:
+                others += constants.summary().splitlines()
             lines += [f"{label}: {first}", *(f"  {line}" for line in others)]
         return "\n".join(lines)
 
@@ -112,15 +162,18 @@ class ShapedIsotherm(AbstractIsotherm, Solved):
             better = f"the GP is better, by {behind:.1f} in log evidence"
             verdict = better if behind >= _DECISIVE else "the simple formula is enough"
             lines.append(f"Langmuir's is {found.leave_one_out[state, langmuir]:.2%}: {verdict}")
-        return lines + [self._outlier_sentence(row, state) for row, own in self.outliers if own == state]
+        named = zip(self.outliers, self.outlier_names, strict=True)
+        return lines + [self._outlier_sentence(name, row, state) for (row, own), name in named if own == state]
 
-    def _outlier_sentence(self, row: int, state: int) -> str:
-        assert self.evidence is not None
-        numbers = self.evidence.row_numbers
-        name = f"row {row} (counted from 0)" if numbers is None else f"row {np.asarray(numbers)[row]:.0f}"
+    def _outlier_sentence(self, name: str, row: int, state: int) -> str:
         inputs = zip(self.names.inputs, self.data.inputs[row], strict=True)
         place = ", ".join(f"{label.name} = {value:.4g}" for label, value in inputs)
         return f"outlier, left out: {name}, with a loading of {np.asarray(self.data.q)[row, state]:.4g} at {place}"
+
+
+@compiled_query
+def _member_curves(isotherm: ShapedIsotherm, x: Inputs) -> MemberCurves:
+    return isotherm.member_curves(x)
 
 
 def _noise_sentence(found: Evidence, state: int, largest_q: float) -> str:

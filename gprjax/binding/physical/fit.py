@@ -9,6 +9,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,8 +28,10 @@ _MOSTLY_PURE = 0.5  # of the rows; with fewer pure ones, the mixture rows say mo
 _SLOW_CELLS = 2000  # loadings times inputs, from which a fit takes long enough to say that it has begun
 
 
-def fit_shaped(table: FitTable, variant: str | None = None, row_numbers: np.ndarray | None = None) -> ShapedIsotherm:
-    """The default isotherm: from all variants, or only the one named. `row_numbers` are those of the table's file."""
+def fit_shaped(
+    table: FitTable, variant: str | None = None, row_numbers: np.ndarray | None = None, sources: Sequence[str] = ()
+) -> ShapedIsotherm:
+    """The default isotherm: from all variants, or only the one named. Rows have `row_numbers` in their `sources`."""
     if table.used.size * table.data.inputs.shape[1] > _SLOW_CELLS:
         logging.getLogger("gprjax").info("Fitting %d bound states to %d rows", *table.used.shape[::-1])
     table, best = without_blunders(table, lambda table: _fit_forms(table, variant))
@@ -38,7 +41,9 @@ def fit_shaped(table: FitTable, variant: str | None = None, row_numbers: np.ndar
             "kernel such as mlp."
         )
     numbers = None if row_numbers is None else np.asarray(row_numbers, float)
-    return best.build(dataclasses.replace(best.evidence, outliers=table.left_out.astype(float), row_numbers=numbers))
+    files = tuple(str(sources[row]) for row, _ in np.argwhere(table.left_out)) if len(set(sources)) > 1 else ()
+    outliers = table.left_out.astype(float)
+    return best.build(dataclasses.replace(best.evidence, outliers=outliers, row_numbers=numbers, outlier_files=files))
 
 
 def _fit_forms(table: FitTable, variant: str | None) -> list[FormFit]:

@@ -20,7 +20,7 @@ from gprjax.kernels import Kernel
 Tree = TypeVar("Tree")
 
 
-def states_by_type(kernels: Sequence[Kernel]) -> list[list[int]]:
+def states_by_type(kernels: Sequence[PyTree]) -> list[list[int]]:
     """The states in groups whose kernels differ only in their numbers, and so can be stacked for `vmap`."""
     groups = defaultdict(list)
     for state, kernel in enumerate(kernels):
@@ -34,8 +34,11 @@ def stacked(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
-def per_state(function: Callable[..., Tree], kernels: Sequence[Kernel], *arguments: PyTree) -> Tree:
-    """`function(kernel, *arguments)` for each state, stacked. States of one kernel type run together under `vmap`."""
+def per_state(function: Callable[..., Tree], kernels: Sequence[PyTree], *arguments: PyTree) -> Tree:
+    """`function(kernel, *arguments)` for each state, stacked. States of one kernel type run together under `vmap`.
+
+    A state's kernel may come in a tuple with other things whose structure depends on its type.
+    """
     groups = states_by_type(kernels)
     if len(groups) == 1:
         return jax.vmap(function)(stacked(kernels), *arguments)

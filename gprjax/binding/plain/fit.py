@@ -1,9 +1,6 @@
-"""Fitting a plain GP isotherm, by maximising each state's evidence.
+"""Fitting a plain GP isotherm: a search for each state's hyperparameters, on a table that holds the origin.
 
-The evidence of these kernels has several peaks, and users expect the one that GPy finds by restarts. So the search
-screens many candidates at one factorisation each, scouts from the best few, and takes two of those to convergence. It
-moves in the logarithms of factors on a kernel of the data's own size, so that the units do not matter. The whole search
-is one pure function, and states with one type of kernel run it together under `vmap`, wherever that is
+The search is one pure function, and states with one type of kernel run it together under `vmap`, wherever that is
 faster than one after another.
 """
 
@@ -12,29 +9,23 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.binding.base import AbstractIsotherm
-from gprjax.binding.measurements import Measurements
+from gprjax.binding.measurements import Measurements, default_labels
 from gprjax.binding.plain.expansion import kernel_inputs, stacked, states_by_type
 from gprjax.binding.plain.isotherm import Isotherm
+from gprjax.binding.plain.origin import Origins, with_origin, without_unplaced
+from gprjax.binding.plain.search import StateFit, StateProblem, search
 from gprjax.core.blocks import block_rows, pad_rows, padded_size
 from gprjax.core.checks import checked
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Labels
-from gprjax.inference import cholesky
-from gprjax.inference.descent import Coordinates, Scalar
-from gprjax.inference.free import Free
-from gprjax.inference.likelihoods import ConstantNoise, Likelihood
-from gprjax.inference.parameters import filled, values
-from gprjax.inference.space import Space
-from gprjax.inference.starts import DescentRound, best_apart, lowest, minimise_from, spread
+from gprjax.inference.likelihoods import ConstantNoise, Likelihood, MixedNoise
 from gprjax.kernels import MLP, RBF, Kernel, Linear
-from gprjax.regression.exact import GP
-from gprjax.regression.linalg import covariance
+from gprjax.regression.posterior import Doubt
 
 MOST_ROWS = 5000
 
@@ -48,67 +39,76 @@ NAMED_KERNELS: dict[str, Callable[..., Kernel]] = {
 }
 
 _CONDITION_SCALES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # the evidence chooses one
-_CANDIDATES = 128
-_SCOUTS = DescentRound(descents=8, evaluations=25, tolerance=1e-2)
-_POLISH = DescentRound(descents=2, evaluations=1000, tolerance=1e-8)
-
-# In natural logarithms of factors on the centre: how far the search may go, and where its candidates lie.
-_REACH = 35.0
-_LENGTH_RANGE = (-3.5, 3.5)
-_VARIANCE_RANGE = (-8.0, 8.0)
-_NOISE_RANGE = (-17.0, -1.0)  # on the targets' mean square
 
 # Under `vmap` every state takes as many steps as the slowest. A CPU wins that back only while tables are this short.
 _MOST_ROWS_IN_STEP = 24
 _SLOW_ROWS = 200  # beyond these, a fit takes long enough to report its progress
 
 
-class StateFit(NamedTuple):
-    kernel: Kernel
-    noise_variance: Float[np.ndarray, " points"]
-    misfit: float  # minus the log evidence
+class PlainOptions(NamedTuple):
+    """The arguments of `fit_isotherm` that only a plain GP has, checked."""
+
+    kernels: Sequence[str | Kernel]
+    mean: AbstractIsotherm | None
+    origin: bool
+    noise_floor: float
+    maximum_evidence: bool
 
 
 def fit_plain(
-    data: Measurements,
-    nbound: tuple[int, ...],
-    std: np.ndarray | None,
-    labels: Labels | None,
-    kernels: Sequence[str | Kernel],
-    mean: AbstractIsotherm | None,
-    noise_floor: float,
+    data: Measurements, nbound: tuple[int, ...], std: np.ndarray | None, labels: Labels | None, options: PlainOptions
 ) -> Isotherm:
-    """The isotherm with the highest evidence, on a checked table. `fit_isotherm` explains the arguments."""
+    """The isotherm with the most probable hyperparameters, on a checked table."""
+    is_pinned = options.origin and not options.maximum_evidence
+    if is_pinned:
+        data = without_unplaced(data, nbound, labels or default_labels(nbound, data.conditions.shape[1]))
+    if options.origin:
+        data, std = with_origin(data, std)
     if len(data.c) > MOST_ROWS:
         raise InputError(
             f"A plain kernel fits at most {MOST_ROWS} rows, not {len(data.c)}. Use the default, or fewer rows."
         )
-    targets = _less_mean(data, mean)
-    sizes = np.sqrt(np.nanmean(targets**2, axis=0))
-    centres = [_centre(kernel, np.abs(data.c).max(), size) for kernel, size in zip(kernels, sizes, strict=True)]
-    rows = padded_size(len(targets))
-    likelihoods = [
-        _likelihood(size, None if std is None else pad_rows(std[:, state], rows), noise_floor)
-        for state, size in enumerate(sizes)
+    targets, rows = _less_mean(data, options.mean), padded_size(len(data.c))
+    problems = [
+        StateProblem(
+            _centre(options.kernels[state], np.abs(data.c).max(), size),
+            _likelihood(size, None if std is None else pad_rows(std[:, state], rows), options),
+            pad_rows(np.nan_to_num(data.q)[:, state], rows),
+            Origins.of(data, size, options.noise_floor) if is_pinned else None,
+        )
+        for state, size in enumerate(np.sqrt(np.nanmean(targets**2, axis=0)))
     ]
 
     tries = {}
     for scale in _CONDITION_SCALES if data.conditions.shape[1] else (1.0,):
         inputs = pad_rows(np.asarray(kernel_inputs(cast(Array, data.inputs), data, scale)), rows)
-        tries[scale] = _fit_states(centres, likelihoods, inputs, pad_rows(targets, rows, np.nan), noise_floor)
-    scale = min(tries, key=lambda scale: sum(state.misfit for state in tries[scale]))
-    noise = np.column_stack([state.noise_variance[: len(targets)] for state in tries[scale]])
+        tries[scale] = _fit_states(problems, inputs, pad_rows(targets, rows, np.nan), options)
+    scale = min(tries, key=lambda scale: sum(float(np.asarray(state.misfit)) for state in tries[scale]))
+    noise = np.column_stack([np.asarray(state.noise_variance)[: len(targets)] for state in tries[scale]])
     return Isotherm(
         [state.kernel for state in tries[scale]],
         data.c,
         data.q,
-        noise[0] if std is None else noise,
+        noise[0] if std is None and options.maximum_evidence else noise,
         nbound,
         conditions=data.conditions,
         condition_scale=scale,
-        mean=mean,
+        mean=options.mean,
         labels=labels,
+        doubts=_doubts(tries[scale], len(targets)),
     )
+
+
+def _doubts(fits: list[StateFit], rows: int) -> list[Doubt] | None:
+    """Each state's doubt, without the rows that pad the table. A state that never loads has none, and gets zeros."""
+
+    def unpadded(fit: StateFit) -> Doubt:
+        if fit.doubt is None:
+            no_change = jax.tree.map(lambda leaf: np.zeros((1, *np.shape(leaf))), fit.kernel)
+            return Doubt(no_change, None, cast(Array, np.zeros((1, rows))), cast(Array, np.ones(())))
+        return Doubt(fit.doubt.kernel, None, cast(Array, np.asarray(fit.doubt.noise)[:, :rows]), fit.doubt.widening)
+
+    return list(map(unpadded, fits)) if any(fit.doubt is not None for fit in fits) else None
 
 
 def _less_mean(data: Measurements, mean: AbstractIsotherm | None) -> np.ndarray:
@@ -127,32 +127,35 @@ def _centre(kernel: str | Kernel, concentration: float, loading: float) -> Kerne
     return kernel if loading else kernel.amplified(0.0)
 
 
-def _likelihood(loading: float, std: np.ndarray | None, noise_floor: float) -> Likelihood:
-    """The noise of loadings of this size: a level to learn, or else the measured `std` on top of the floor."""
-    if std is None:
+def _likelihood(loading: float, std: np.ndarray | None, options: PlainOptions) -> Likelihood:
+    """The noise of loadings of this size: levels to learn, or else the measured `std` on top of the floor.
+
+    With one level for all rows, as GPy has, a table with many low points would understate the scatter of its high ones.
+    """
+    if std is not None:
+        return ConstantNoise(known=options.noise_floor * loading**2 + np.nan_to_num(std) ** 2, levels=np.zeros(1))
+    if options.maximum_evidence:
         return ConstantNoise(known=np.zeros(()), levels=np.array([loading]))
-    return ConstantNoise(known=noise_floor * loading**2 + np.nan_to_num(std) ** 2, levels=np.zeros(1))
+    return MixedNoise(known=np.zeros(()), levels=np.array([loading, 1.0]))
 
 
-def _fit_states(
-    centres: list[Kernel], likelihoods: list[Likelihood], x: np.ndarray, q: np.ndarray, noise_floor: float
-) -> list[StateFit]:
+def _fit_states(problems: list[StateProblem], x: np.ndarray, q: np.ndarray, options: PlainOptions) -> list[StateFit]:
     """Each state's fit to its column of q. NaN there is not measured."""
-    fits = [StateFit(centre, np.ones(len(x)), 0.0) for centre in centres]  # which stands for one that never loads
+    centres = [problem.centre for problem in problems]
+    fits = [StateFit(centre, np.ones(len(x)), None, 0.0, True) for centre in centres]  # for one that never loads
     measured, y = 1.0 - np.isnan(q.T), np.nan_to_num(q.T)
+    settings = float(options.noise_floor), options.maximum_evidence
     for batch in _batches(centres, y):
         if len(x) > _SLOW_ROWS:
             numbers = ", ".join(str(state + 1) for state in dict.fromkeys(batch))
             logging.getLogger("gprjax").info("Fitting bound state %s of %d", numbers, len(centres))
-        parts = [(centres[state], likelihoods[state]) for state in batch]
-        kernels, results = _search_together(parts, x, y[batch], measured[batch], float(noise_floor))
-        noises, misfits, converged = map(np.asarray, results)
-        if not converged.all():
+        found = _search_together([problems[state] for state in batch], x, y[batch], measured[batch], *settings)
+        if not all(fit.converged for fit in found):
             raise ConvergenceError(
                 "The search for hyperparameters did not converge. Look for outliers in the table, raise noise_floor, "
                 "or try another kernel."
             )
-        for state, fit in zip(batch, map(StateFit, kernels, noises, misfits), strict=True):
+        for state, fit in zip(batch, found, strict=True):
             fits[state] = fit
     return fits
 
@@ -173,83 +176,14 @@ def _batches(centres: list[Kernel], y: Float[np.ndarray, "states points"]) -> li
 
 @compiled
 def _search_together(
-    parts: list[tuple[Kernel, Likelihood]], x: Array, y: Array, measured: Array, noise_floor: ArrayLike
-) -> tuple[list[Kernel], list[Array]]:
-    """`_search` for each state: a list of the kernels, and the other results along a leading axis."""
-    if len(parts) == 1:  # which compiles faster without `vmap`
-        kernel, *results = _search(*parts[0], x, y[0], measured[0], noise_floor)
-        return [kernel], [result[None] for result in results]
-    kernels, *results = jax.vmap(_search, (0, 0, None, 0, 0, None))(*stacked(parts), x, y, measured, noise_floor)
-    return [jax.tree.map(lambda leaf, state=state: leaf[state], kernels) for state in range(len(y))], results
+    problems: list[StateProblem], x: Array, y: Array, measured: Array, noise_floor: ArrayLike, maximum_evidence: bool
+) -> list[StateFit]:
+    """`search` for each state."""
 
+    def one(problem: StateProblem, y: Array, measured: Array) -> StateFit:
+        return search(problem, x, y, measured, noise_floor, maximum_evidence)
 
-def _search(
-    centre: Kernel,
-    likelihood: Likelihood,
-    x: Float[Array, "points inputs"],
-    y: Float[Array, " points"],
-    measured: Float[Array, " points"],
-    noise_floor: ArrayLike,
-) -> tuple[Kernel, Array, Array, Array]:
-    """One state's kernel and noise variances, with minus their log evidence and whether the search converged.
-
-    The search is for a factor on each of the kernel's values, followed by one on the variance of each source of noise.
-    """
-    middle, positions, ranges = _flat(centre), [value.position for value in values(centre)], _ranges(centre, likelihood)
-    space = _space(len(middle), np.size(likelihood.levels), noise_floor)
-
-    def gp_at(levels: Coordinates) -> GP:
-        on_kernel, on_noise = jnp.split(space.values(levels), [len(middle)])
-        kernel = filled(centre, positions, middle * on_kernel)
-        noise = likelihood.with_levels(likelihood.levels * jnp.sqrt(on_noise)).variance(y)
-        return GP.unsolved(kernel=kernel, X=x, y=y, noise_variance=noise, measured=measured)
-
-    def misfit(point: Coordinates) -> Scalar:
-        return -gp_at(space.levels_at(point)).evidence_as_is()
-
-    # These are the factors that scale the whole covariance.
-    amplitudes = jnp.append(_flat(centre.amplified(2.0)) > middle, np.ones(np.size(likelihood.levels), bool))
-
-    def screen(levels: Coordinates) -> tuple[Scalar, Coordinates]:
-        levels = jnp.maximum(levels, space.lower)
-        value, log_gain = _at_best_amplitude(gp_at(levels))
-        return value, space.coordinates(levels + jnp.where(amplitudes, log_gain, 0.0))
-
-    low, high = ranges.T
-    misfits, candidates = jax.lax.map(screen, low + (high - low) * spread(_CANDIDATES, space.size))
-    found = lowest(minimise_from(misfit, best_apart(candidates, misfits, _SCOUTS.descents), [_SCOUTS, _POLISH]))
-    gp = gp_at(space.levels_at(found.point))
-    return gp.kernel, gp.noise_variance, found.value, found.converged
-
-
-def _space(kernel_values: int, noise_sources: int, noise_floor: ArrayLike) -> Space:
-    """That of the factors. The floor is a bound, on which a table without noise has an ordinary optimum."""
-    space = Space.of(Free("factors"), np.ones(kernel_values + noise_sources), "positive").closed(_REACH)
-    is_noise, least = np.arange(space.size) >= kernel_values, jnp.log(noise_floor)
-    lower = jnp.where(is_noise, least, space.lower)
-    upper = jnp.where(is_noise, jnp.maximum(least, 0) + _REACH, space.upper)
-    return space._replace(lower=lower, upper=upper)
-
-
-def _flat(kernel: Kernel) -> Float[Array, " values"]:
-    return jnp.concatenate([jnp.ravel(value.array) for value in values(kernel)])
-
-
-def _ranges(kernel: Kernel, likelihood: Likelihood) -> Float[np.ndarray, "factors 2"]:
-    """The lowest and the highest logarithm of each factor among the candidates."""
-    ranges = []
-    for value in values(kernel):
-        is_length = value.path.endswith(("lengthscale", "period"))
-        ranges += [_LENGTH_RANGE if is_length else _VARIANCE_RANGE] * np.size(value.array)
-    return np.array(ranges + [_NOISE_RANGE] * np.size(likelihood.levels))
-
-
-def _at_best_amplitude(gp: GP) -> tuple[Scalar, Scalar]:
-    """Minus the log evidence, up to a constant, with the covariance K times the best gain; and that gain's logarithm.
-
-    The best gain is `y' K^-1 y / count`, so screening need not search for it.
-    """
-    factor, count = covariance.factor_as_is(gp.data_covariance), jnp.sum(gp.mask)
-    log_gain = jnp.log(jnp.sum(cholesky.whiten(factor, gp.y) ** 2) / count)
-    value = count * log_gain / 2 + jnp.sum(jnp.log(jnp.diagonal(factor)))
-    return jnp.where(jnp.isfinite(value), value, jnp.inf), jnp.nan_to_num(log_gain)
+    if len(problems) == 1:  # which compiles faster without `vmap`
+        return [one(problems[0], y[0], measured[0])]
+    fits = jax.vmap(one)(stacked(problems), y, measured)
+    return [jax.tree.map(lambda leaf, state=state: leaf[state], fits) for state in range(len(y))]

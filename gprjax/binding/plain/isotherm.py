@@ -21,13 +21,15 @@ from gprjax.binding.plain.expansion import Expansion, PlainDraw, per_state
 from gprjax.core.checks import as_array, checked, on_device, one_each
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import InputError
-from gprjax.core.fields import observed, positive
+from gprjax.core.fields import fixed, observed, positive
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
 from gprjax.inference import cholesky, triangular
 from gprjax.inference.starts import spread
 from gprjax.kernels import Kernel
 from gprjax.regression.exact import GP, Factorised
+from gprjax.regression.linalg import covariance
+from gprjax.regression.posterior import Doubt
 
 _SUPPORT = 64  # points per input that carry a draw's prior part
 _SUPPORT_NOISE = 1e-11  # as a share of the largest prior variance, since those points lie too close to factorise
@@ -46,6 +48,8 @@ class Isotherm(Expansion, Solved):
     `kernels` and `noise_variance` hold one entry per state, or one for all; noise may also be (points, states).
     A NaN in q is skipped for that state. `mean` is an isotherm, or a JAX function of one point, that the GP corrects.
     The kernels see `conditions` centred, with a spread of `condition_scale` times the concentrations' root mean square.
+    `doubts`, which a fit supplies, say how uncertain each state's hyperparameters are. They change no loading, but
+    widen the band and the draws.
     """
 
     _: KW_ONLY
@@ -53,6 +57,7 @@ class Isotherm(Expansion, Solved):
     q: Float[Array, "points states"] = observed()
     noise_variance: Float[Array, "*points states"] = positive()
     conditions: Float[Array, "points conditions"] = observed()
+    doubts: tuple[Doubt, ...] | None = fixed()
     assigned: bool = eqx.field(static=True)
 
     def __init__(
@@ -67,6 +72,7 @@ class Isotherm(Expansion, Solved):
         condition_scale: ArrayLike | None = 1.0,
         mean: AbstractIsotherm | Callable[[Array], Array] | None = None,
         labels: Labels | None = None,
+        doubts: Sequence[Doubt] | None = None,
     ) -> None:
         self.c, self.q, self.conditions = map(on_device, checked_tables(c, q, conditions))
         (_, components), states = self.c.shape, self.q.shape[1]
@@ -84,11 +90,12 @@ class Isotherm(Expansion, Solved):
         self.labels = checked_labels(labels, self.nbound, self.nconditions, c, q, conditions)
         self.mean = as_mean(mean, self.nbound, self.nconditions)
         self.condition_scale = as_array(condition_scale, "condition_scale", "positive") if self.nconditions else None
+        self.doubts = None if doubts is None else jax.tree.map(on_device, tuple(doubts))
         self.keep()
 
     def with_nbound(self, nbound: Sequence[int]) -> "Isotherm":
         """This isotherm with its states assigned to components."""
-        options = {name: getattr(self, name) for name in ("conditions", "condition_scale", "mean", "labels")}
+        options = {name: getattr(self, name) for name in ("conditions", "condition_scale", "mean", "labels", "doubts")}
         return Isotherm(self.kernels, self.c, self.q, self.noise_variance, nbound, **options)
 
     @property
@@ -113,10 +120,12 @@ class Isotherm(Expansion, Solved):
         targets = jnp.where(measured > 0, self.q - self._trend(self._inputs), 0)
         noise = jnp.broadcast_to(self.noise_variance, self.q.shape)
 
-        def state(kernel: Kernel, y: Array, noise: Array, measured: Array, *own: PyTree) -> Result:
-            return function(GP.unsolved(kernel=kernel, X=x, y=y, noise_variance=noise, measured=measured), *own)
+        def state(prior: tuple[Kernel, Doubt | None], y: Array, noise: Array, measured: Array, *own: PyTree) -> Result:
+            gp = GP.unsolved(kernel=prior[0], doubt=prior[1], X=x, y=y, noise_variance=noise, measured=measured)
+            return function(gp, *own)
 
-        return per_state(state, self.kernels, targets.T, noise.T, measured.T, *arguments)
+        priors = list(zip(self.kernels, self.doubts or [None] * len(self.kernels), strict=True))
+        return per_state(state, priors, targets.T, noise.T, measured.T, *arguments)
 
     def solve(self) -> IsothermSolution:
         def state(gp: GP) -> IsothermSolution:
@@ -156,7 +165,11 @@ class Isotherm(Expansion, Solved):
             prior = kernel.diagonal(points) - 2 * link + kernel.diagonal(origins)
             cross = gp.mask[:, None] * (kernel.matrix(gp.X, points) - kernel.matrix(gp.X, origins))
             # A table without noise leaves a tiny difference here. A solve keeps more of it than an inverted factor.
-            return prior - jnp.sum(cholesky.whiten(solved.factor, cross) ** 2, axis=0)
+            variance = prior - jnp.sum(cholesky.whiten(solved.factor, cross) ** 2, axis=0)
+            if gp.doubt is None:
+                return variance
+            shifts = _shifts(gp, solved, jnp.vstack([points, origins]))
+            return gp.widening * variance + jnp.sum((shifts[:, : len(x)] - shifts[:, len(x) :]) ** 2, axis=0)
 
         return self._zero_at_origin(x, self._each_gp(state, self.solution.gps).T)
 
@@ -171,10 +184,15 @@ class Isotherm(Expansion, Solved):
         def state(gp: GP, solved: Factorised, key: PRNGKeyArray) -> Array:
             K = gp.kernel.matrix(centres, centres)
             factor = cholesky.factorise(cholesky.plus_diagonal(K, _SUPPORT_NOISE * jnp.max(jnp.diagonal(K))))
-            normal = jax.random.normal(key, (len(centres) + rows,))
+            normal = jnp.sqrt(gp.widening) * jax.random.normal(key, (len(centres) + rows,))
             prior_weights = cholesky.solve(factor, factor @ normal[rows:])
             as_measured = gp.mask * (K[:rows] @ prior_weights + jnp.sqrt(gp.noise_variance) * normal[:rows])
-            return prior_weights.at[:rows].add(solved.weights - cholesky.solve(solved.factor, as_measured))
+            weights = prior_weights.at[:rows].add(solved.weights - cholesky.solve(solved.factor, as_measured))
+            if gp.doubt is None:
+                return weights
+            shifts = _shifts(gp, solved, centres)
+            shift = jax.random.normal(jax.random.fold_in(key, 1), shifts.shape[:1]) @ shifts
+            return weights + cholesky.solve(factor, shift)
 
         weights = self._each_gp(state, self.solution.gps, jax.random.split(key, len(self.kernels)))
         shared = {field.name: getattr(self, field.name) for field in fields(Expansion)}
@@ -201,6 +219,20 @@ class Isotherm(Expansion, Solved):
                 f"  leave-one-out error {errors[state]:.2%} of the largest loading",
             ]
         return "\n".join(lines)
+
+
+def _shifts(gp: GP, solved: Factorised, points: Inputs) -> Float[Array, "directions points"]:
+    """How the posterior mean f moves along each direction of the GP's doubt."""
+    assert gp.doubt is not None
+
+    def mean(kernel: Kernel, noise: Array) -> Array:
+        K = gp.altered(kernel=kernel, noise_variance=noise).data_covariance
+        return covariance.solve(K, solved.factor, gp.y) @ kernel.matrix(gp.X, points)
+
+    def shift(kernel: Kernel, noise: Array) -> Array:
+        return jax.jvp(mean, (gp.kernel, gp.noise_variance), (kernel, noise))[1]
+
+    return jax.vmap(shift)(gp.doubt.kernel, gp.doubt.noise)
 
 
 def as_mean(

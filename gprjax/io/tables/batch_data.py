@@ -46,7 +46,8 @@ class Batch:
         from gprjax.binding import fit_isotherm
 
         conditions = self.conditions if self.conditions.size else None
-        own: Any = {"conditions": conditions, "std": self.std, "labels": self.labels, "row_numbers": self.rows}
+        own: Any = {"conditions": conditions, "std": self.std, "labels": self.labels}
+        own |= {"row_numbers": self.rows, "sources": self.sources}
         if self.phase_ratio is not None:
             own["phase_ratio"] = np.repeat(self.phase_ratio, self.nbound, axis=1)
         return fit_isotherm(self.c, self.q, kernel, self.nbound, **(own | options))

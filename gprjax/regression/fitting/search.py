@@ -30,7 +30,7 @@ from gprjax.regression.fitting.posing import (
     pose,
     with_rows,
 )
-from gprjax.regression.posterior import AbstractGP
+from gprjax.regression.posterior import AbstractGP, widening_for
 
 SCOUTED_ROWS = 20_000  # a sparse fit of more rows searches on this many, and then polishes on all
 
@@ -51,7 +51,6 @@ _CLEAR_GAIN = 1e-3  # nats by which another peak must be higher, so that roundin
 
 _HESSIAN_STEP = 0.02  # in coordinates, for differences of gradients
 _FLATTEST = 1 / 9  # curvature, so that no logarithm is doubted by more than 3
-_MOST_WIDENING = 3.0
 
 
 def fit_output(options: FitOptions, data: TrainingRows) -> Requests[AbstractGP]:
@@ -143,10 +142,7 @@ class PeakSearch:
         doubt = None
         if uncertain and len(doubted):
             directions = yield from self._laplace(found, doubted)
-            # The variance at the mode is below its average over the posterior, which also has heavy tails. This
-            # factor is what brought 95% bands to 95% on functions drawn from GPs, with 10 to 32 points.
-            widening = min(_MOST_WIDENING, 1 + (len(doubted) + 4) / self.rows)
-            doubt = directions, np.float64(widening)
+            doubt = directions, widening_for(len(doubted), self.rows)
         fields = _fitted_fields(self.on_one_device, found.point, doubt)
         return self.on_one_device.template.altered(**fields).solved()
 

@@ -21,13 +21,13 @@ def test_states_fitted_together_equal_states_fitted_alone(monkeypatch):
 
 @pytest.mark.parametrize("floor", [1e-8, 1e-3, 10.0])
 def test_a_table_without_noise_is_given_the_floor(floor):
-    isotherm = fit_isotherm(C, np.sin(C), "rbf", noise_floor=floor)
+    isotherm = fit_isotherm(C, np.sin(C), "rbf", noise_floor=floor, maximum_evidence=True)
     assert isotherm.noise_variance[0] == pytest.approx(floor * np.mean(np.asarray(isotherm.q) ** 2), rel=1e-4)
 
 
 def test_a_linear_kernel_reaches_the_closed_form_optimum():
     q, squares = Q[:, 0], C @ C
     noise = (q @ q - (C @ q) ** 2 / squares) / (len(C) - 1)
-    isotherm = fit_isotherm(C, q, "linear", origin=False)
+    isotherm = fit_isotherm(C, q, "linear", origin=False, maximum_evidence=True)
     assert isotherm.noise_variance[0] == pytest.approx(noise, rel=1e-3)
     assert isotherm.kernels[0].variance == pytest.approx((C @ q / squares) ** 2 - noise / squares, rel=1e-3)

@@ -21,6 +21,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from gprjax.binding.base import Inputs, Loadings
 from gprjax.binding.measurements import Measurements, competition_is_measured
 from gprjax.binding.physical.base import Evidence, ShapedIsotherm
+from gprjax.binding.physical.constants.curves import MemberCurves
 from gprjax.binding.physical.sites.isotherm import SiteIsotherm
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
@@ -146,6 +147,11 @@ class IdealMixture(ShapedIsotherm):
             jnp.pad(wiggles, [(0, len(moves)), (0, 0), (0, 0)]),
         )
         return jnp.sum(jax.vmap(squared_change)(directions), axis=0)
+
+    def member_curves(self, x: Inputs) -> MemberCurves:
+        """Those of the pure isotherms, even at a point that has rivals: constants belong to a component alone."""
+        curves = [each.member_curves(x[:, i : i + 1]) for i, each in enumerate(self.pure)]
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), *curves)
 
     def draw(self, key: PRNGKeyArray) -> Self:
         """A draw of each pure isotherm, and of the departures from ideality."""

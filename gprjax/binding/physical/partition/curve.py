@@ -141,6 +141,10 @@ class PartitionLaw(NamedTuple):
         fullness = rising_root(_excess, balance, *_bracket(*jax.lax.stop_gradient((balance, self.gentlest))))
         return capacity * balance.shares(fullness)
 
+    def capacity(self, conditions: Conditions) -> ByState:
+        """The loading of each component alone at an infinite concentration."""
+        return self._surface(conditions)[2]
+
     def _surface(self, conditions: Conditions) -> tuple[ByState, ByState, ByState]:
         """a, n and the capacity."""
         parts = self.parts

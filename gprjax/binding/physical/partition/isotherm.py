@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from gprjax.binding.base import Inputs, Loadings
 from gprjax.binding.measurements import Measurements, competition_is_measured
 from gprjax.binding.physical.base import Evidence, ShapedIsotherm, along_the_data
+from gprjax.binding.physical.constants.curves import MemberCurves
 from gprjax.binding.physical.partition.curve import ByState, Conditions, PartitionFrame, PartitionLaw, Reading
 from gprjax.binding.physical.table import member
 from gprjax.core.fields import fixed
@@ -108,6 +109,27 @@ class PartitionIsotherm(ShapedIsotherm):
         values, variances = jax.vmap(one_member)(self.coefficients, self.readings, self.root)
         variance = self.weights @ (variances + (values - values[:1]) ** 2)
         return variance.reshape(-1, len(x)).T * self.largest_q[None, :] ** 2
+
+    def member_curves(self, x: Inputs) -> MemberCurves:
+        c, conditions = self._scaled(x)
+        full = jnp.isinf(c)
+
+        def loadings(vector: Array, reading: Reading) -> tuple[ByState, ByState]:
+            law = PartitionLaw.of(vector, self.frame, reading)
+            q = jnp.where(full, law.capacity(conditions), law(jnp.where(full, 0, c), conditions))
+            return (q * self.largest_q[:, None],) * 2
+
+        slopes, values = jax.vmap(jax.jacfwd(loadings, has_aux=True), out_axes=1)(self.coefficients, self.readings)
+        moves = jnp.einsum("smpk,mkr->smpr", slopes, self.root)
+        return MemberCurves(jnp.broadcast_to(self.weights, values.shape[:2]), values, moves)
+
+    @property
+    def salt(self) -> int | None:
+        """The input that is named like a salt, or else one that acts through its logarithm in the best variant."""
+        others = np.delete(np.arange(len(self.names.inputs)), np.flatnonzero(self.nbound))
+        logarithmic = others[np.asarray(self.readings.logarithmic)[0] > 0].tolist()
+        named = super().salt
+        return logarithmic[0] if named is None and logarithmic else named
 
     def draw(self, key: PRNGKeyArray) -> Self:
         """One member, by its weight, with coefficients drawn from its posterior."""

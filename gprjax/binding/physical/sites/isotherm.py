@@ -12,9 +12,12 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from gprjax.binding.base import Inputs, Loadings
 from gprjax.binding.measurements import Measurements, owners
 from gprjax.binding.physical.base import Evidence, ShapedIsotherm, along_the_data
+from gprjax.binding.physical.constants.curves import MemberCurves
 from gprjax.binding.physical.sites.curve import SEGMENTS, Curve, Frame, curve, linearise
 from gprjax.core.fields import fixed
 from gprjax.core.labels import Labels
+
+_SATURATING = 1e12  # times the largest concentration: as good as infinite, even for Tóth's slow approach
 
 
 def split_inputs(
@@ -97,13 +100,22 @@ class SiteIsotherm(ShapedIsotherm):
 
     def _doubts(self, x: Inputs) -> tuple[Float[Array, "states members points rank"], Array]:
         """How each member moves along the directions of its posterior, and how far it is from the members' mean."""
+        values, moves = self._linearised(x)
+        return moves, values - self._mixed(values)[:, None]
+
+    def member_curves(self, x: Inputs) -> MemberCurves:
+        values, moves = self._linearised(jnp.where(jnp.isinf(x), _SATURATING * jnp.max(self.frame.largest_c), x))
+        unit = self.largest_q[:, None, None]
+        return MemberCurves(self.weights, values * unit, moves * unit[..., None])
+
+    def _linearised(self, x: Inputs) -> tuple[Array, Float[Array, "states members points rank"]]:
+        """Each member's loadings over the largest, and how they move along the directions of its posterior."""
 
         def member(c: Array, others: Array, vector: Array, frame: Frame, falls: Array, root: Array) -> Any:
             values, jacobian, _ = linearise(vector, frame, falls, c, others)
             return values, jacobian @ root
 
-        values, moves = self._over_members(member, x, self.coefficients, self.solution.frame, self.may_fall, self.root)
-        return moves, values - self._mixed(values)[:, None]
+        return self._over_members(member, x, self.coefficients, self.solution.frame, self.may_fall, self.root)
 
     def draw(self, key: PRNGKeyArray) -> Self:
         """One member per state, by its weight, with coefficients drawn from its posterior."""
