@@ -137,6 +137,9 @@ def _signal_label(label: Label, column: int) -> Label:
     stem, _, tail = name.rpartition("_")
     if not unit and stem and tail and tail not in ("V", "C") and _is_unit(tail):
         name, unit = stem, tail
+        before, _, numerator = stem.rpartition("_")
+        if before and not numerator[:1].isdigit() and is_plainly_unit(f"{numerator}/{tail}"):  # as in "cond_mS_cm"
+            name, unit = before, f"{numerator}/{tail}"
     elif not unit and is_plainly_unit(name):
         unit = name
     return Label(name or f"column {column + 1}", unit)

@@ -178,3 +178,9 @@ def test_a_peak_table_is_no_curve(inputs, written):
     run = read_chromatogram(written(before + (inputs / "chromatograms/detector_multiplier.txt").read_text()))
     assert run.curve().y.max() == 50
     assert "without curves: Header, Peak Table" in run.summary()
+
+
+def test_a_unit_may_be_joined_by_underscores(tmp_path):
+    (tmp_path / "run.csv").write_text("time_min,UV_280_mAU,cond_mS_cm\n0,0,5\n1,3,6\n2,1,7\n")
+    labels = [tuple(curve.label) for curve in read_chromatogram(tmp_path / "run.csv").curves]
+    assert labels == [("UV_280", "mAU"), ("cond", "mS/cm")]
