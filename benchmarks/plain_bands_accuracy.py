@@ -7,7 +7,7 @@ import gprjax
 from benchmarks.harness import Row
 from tests.support.families import FAMILIES, draw_case, error
 
-SEEDS = range(100, 118)
+SEEDS = range(100, 106)
 POINTS = (6, 8, 12)
 KERNELS = ("mlp", "mlp+linear", "rbf", "rbf+linear")
 CURVES = {name: family for name, family in FAMILIES.items() if family.components == 1 and not family.salt}

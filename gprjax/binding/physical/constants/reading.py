@@ -6,6 +6,7 @@ doubt, carried through that fit. So nothing is fitted to the table again, and it
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
@@ -30,6 +31,7 @@ _LEAST_BAND = 2e-3  # of the loading: a formula that comes this close is good, h
 # The site form is rounded towards the origin, where a power law has no finite slope. That moves its lowest point by up
 # to this share, and higher ones by less.
 _ROUNDED = 0.05
+_FAINTEST = 1e-4  # of the largest loading: smaller ones are held to no tighter a band than this one
 _INSIDE = 1.0  # the distance, in the band's standard deviations, within which a formula follows the curve
 _MOST_MISS = 0.05  # of the largest loading: a formula outside the band that misses by more is not reported
 
@@ -96,17 +98,19 @@ def _simplest(formulas: Sequence[Formula], curve: MemberCurves, c: np.ndarray) -
     """The formula with the fewest parameters that stays in the curve's band; or else the closest, if it is close."""
     fits, leeway = [], np.hypot(_leeway(curve), _ROUNDED * curve.mean * c.min() / c)
     for _, same_size in groupby(formulas, lambda formula: len(formula.units)):
-        fits += [fit_formula(formula, c, curve.mean, leeway) for formula in same_size]
-        if min(fit.distance for fit in fits) < _INSIDE:
+        for formula in same_size:
+            with suppress(np.linalg.LinAlgError):  # a formula far from the curve may have no step to take
+                fits.append(fit_formula(formula, c, curve.mean, leeway))
+        if any(fit.distance < _INSIDE for fit in fits):
             break
-    best = min(fits, key=lambda fit: fit.distance)
-    return best if best.distance < _INSIDE or best.miss < _MOST_MISS else None
+    close = [fit for fit in fits if fit.distance < _INSIDE or fit.miss < _MOST_MISS]
+    return min(close, key=lambda fit: fit.distance, default=None)
 
 
 def _leeway(curves: MemberCurves) -> np.ndarray:
     """The standard deviations in which a formula's distance from the curve is measured. None is zero."""
     size = np.abs(curves.mean)
-    return np.hypot(curves.std, _LEAST_BAND * np.maximum(size, 1e-9 * size.max()))
+    return np.hypot(curves.std, _LEAST_BAND * np.maximum(size, _FAINTEST * size.max()))
 
 
 def _ends(curves: MemberCurves, point: int, divisor: float = 1.0) -> list[float]:
