@@ -158,7 +158,7 @@ def draw_fit(figure: Figure, isotherm: AbstractIsotherm) -> None:
             plot_residuals(isotherm, state, bottom)
         else:
             plot_partition(isotherm, state, top)
-            _draw_residuals(bottom, _unpack(isotherm, state), salt, [*np.flatnonzero(isotherm.nbound), salt])
+            _draw_residuals(bottom, _unpack(isotherm, state), salt, [*np.flatnonzero(isotherm.nbound).tolist(), salt])
             top.tick_params(which="minor", labelbottom=False)
 
 
@@ -189,9 +189,9 @@ def _mark_outliers(ax: Axes, shown: _State, across: np.ndarray, up: np.ndarray) 
         ax.plot(across[row], height, marker, color="red", ms=7, clip_on=False, zorder=5)
         # The name goes towards the middle of the axes.
         right, top = (ax.transScale + ax.transLimits).transform((across[row], height)) > 0.5
-        placing = {"ha": "right" if right else "left", "va": "top" if top else "bottom", "textcoords": "offset points"}
         offset = -5 if right else 5, -2 if top else 2
-        text = ax.annotate(literal(name), (across[row], height), offset, color="red", fontsize="small", **placing)
+        text = ax.annotate(literal(name), (across[row], height), offset, textcoords="offset points")
+        text.set(color="red", fontsize="small", ha="right" if right else "left", va="top" if top else "bottom")
         text.set(zorder=5, bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1})
 
 
@@ -210,7 +210,7 @@ def _unpack(model: Any, state: int) -> _State:
         shaped, its_state = inside
         named = zip(shaped.outliers, shaped.outlier_names, strict=True)
         names = {row: name for (row, own), name in named if own == its_state}
-    outliers = {place: names[row] for place, row in enumerate(rows) if row in names}
+    outliers = {place: names[row] for place, row in enumerate(rows.tolist()) if row in names}
     return _State(isotherm, state, components[state], x[rows], q[rows], outliers)
 
 

@@ -32,7 +32,7 @@ class Origins(NamedTuple):
     @classmethod
     def of(cls, data: Measurements, loading: float, noise_floor: float) -> "Origins":
         """In a table from `with_origin` that has no other loading at c = 0, for targets of the size `loading`."""
-        rows = np.flatnonzero(_at_origin(data) & ~np.isnan(data.q).all(axis=1))
+        rows = np.flatnonzero(_at_origin(data) & ~np.isnan(np.asarray(data.q)).all(axis=1))
         size = 1 if len(rows) == 1 else padded_size(len(rows))
         variance = np.asarray(min(noise_floor, _LOOSEST) * loading**2)
         return cls(pad_rows(rows, size), pad_rows(np.ones(len(rows)), size, 0), variance)

@@ -134,7 +134,7 @@ def search(
         noise = axes.noise_variance if own is gp else jnp.zeros(space.size)
         return _information(own, axes.kernel, noise)
 
-    precision = cholesky.plus_diagonal(given_origins(information, gp), np.asarray(expected.breadth) ** -2.0)
+    precision = cholesky.plus_diagonal(given_origins(information, gp), jnp.asarray(expected.breadth) ** -2.0)
     moves = changes(cholesky.whiten(cholesky.factorise(precision), jnp.eye(space.size)))
     rows = given_origins(lambda own: jnp.sum(own.mask), gp)
     doubt = Doubt(moves.kernel, None, moves.noise_variance, widening_for(space.size, rows))

@@ -87,8 +87,8 @@ def _state_constants(
     for (name, pattern), logarithm, response in zip(
         fit.formula.units.items(), fit.logarithms, fit.response, strict=True
     ):
-        ends = np.exp(curve.quantiles(response, logarithm - response @ curve.mean))
-        parameters[name] = Interval(*ends.tolist(), unit(pattern))
+        value, lower, upper = np.exp(curve.quantiles(response, logarithm - response @ curve.mean)).tolist()
+        parameters[name] = Interval(value, lower, upper, unit(pattern))
     return Constants(
         probes.levels, slope, capacity, charge, fit.formula.name, fit.formula.equation, parameters, fit.miss
     )
@@ -113,18 +113,19 @@ def _leeway(curves: MemberCurves) -> np.ndarray:
     return np.hypot(curves.std, _LEAST_BAND * np.maximum(size, _FAINTEST * size.max()))
 
 
-def _ends(curves: MemberCurves, point: int, divisor: float = 1.0) -> list[float]:
-    """The median and the interval of the loading at one point, which is normal in its logarithm, over `divisor`."""
+def _loading(curves: MemberCurves, point: int, divisor: float = 1.0) -> Interval:
+    """The loading at one point, which is normal in its logarithm, over `divisor`."""
     one = curves.at([point])
-    if np.any(one.values <= 0):  # as only a falling curve can be
-        return (one.quantiles(np.ones(1)) / divisor).tolist()
-    return (np.exp(one.logarithms().quantiles(np.ones(1))) / divisor).tolist()
+    is_positive = np.all(one.values > 0)  # as all but a falling curve are
+    quantiles = np.exp(one.logarithms().quantiles(np.ones(1))) if is_positive else one.quantiles(np.ones(1))
+    value, lower, upper = (quantiles / divisor).tolist()
+    return Interval(value, lower, upper)
 
 
 def _initial_slope(curves: MemberCurves, points: StateProbes, c: np.ndarray) -> Interval:
     """If the curve bends much below the first measurement, that measurement's chord only bounds the slope."""
-    slope = Interval(*_ends(curves, points.dilute, c[points.dilute]))
-    chord = Interval(*_ends(curves, points.curve[0], c[points.curve[0]]))
+    slope = _loading(curves, points.dilute, float(c[points.dilute]))
+    chord = _loading(curves, points.curve[0], float(c[points.curve[0]]))
     if slope.value > _REACH * chord.value:
         return Interval(np.nan, chord.lower, np.inf)
     if slope.value < chord.value / _REACH:
@@ -138,10 +139,10 @@ def _capacity(curves: MemberCurves, full: int, measured: np.ndarray) -> Interval
     height = curves.values[:, full] / curves.values[:, highest]
     levels_off = (height < _REACH) & (height > 0.9)  # a falling curve ends below its peak, and has no capacity
     if curves.weights @ levels_off > 0.5:
-        capacity = Interval(*_ends(curves.only(levels_off), full))
+        capacity = _loading(curves.only(levels_off), full)
         if capacity.upper < _REACH * capacity.lower:
             return capacity
-    return Interval(np.nan, _ends(curves, highest)[1], np.inf)
+    return Interval(np.nan, _loading(curves, highest).lower, np.inf)
 
 
 def _charge(curves: MemberCurves, points: StateProbes) -> Interval | None:

@@ -117,7 +117,8 @@ class PartitionIsotherm(ShapedIsotherm):
         def loadings(vector: Array, reading: Reading) -> tuple[ByState, ByState]:
             law = PartitionLaw.of(vector, self.frame, reading)
             q = jnp.where(full, law.capacity(conditions), law(jnp.where(full, 0, c), conditions))
-            return (q * self.largest_q[:, None],) * 2
+            q = q * self.largest_q[:, None]
+            return q, q
 
         slopes, values = jax.vmap(jax.jacfwd(loadings, has_aux=True), out_axes=1)(self.coefficients, self.readings)
         moves = jnp.einsum("smpk,mkr->smpr", slopes, self.root)
