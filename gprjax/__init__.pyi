@@ -34,6 +34,7 @@ from .core.errors import InputError as InputError
 from .core.labels import Label as Label
 from .core.labels import Labels as Labels
 from .estimation import Experiment as Experiment
+from .estimation import Fractions as Fractions
 from .estimation import Free as Free
 from .estimation import estimate as estimate
 from .estimation import estimate_isotherm as estimate_isotherm

@@ -5,7 +5,7 @@ from draw to draw: those that were estimated. These can be taken out, and put in
 another size of column.
 """
 
-from functools import reduce
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -42,9 +42,10 @@ def with_drawn(process: Process, values: DrawnValues) -> Process:
 
 
 def _part(process: Process, path: str) -> PyTree:
-    return reduce(
-        lambda node, name: node[int(name)] if name.isdigit() else getattr(node, name), path.split("."), process
-    )
+    node: PyTree = process
+    for name in path.split("."):
+        node = cast(tuple, node)[int(name)] if name.isdigit() else getattr(node, name)
+    return node
 
 
 def _is_none(node: PyTree) -> bool:

@@ -2,6 +2,7 @@
 
 from gprjax.estimation.estimator import estimate
 from gprjax.estimation.experiment import Experiment
+from gprjax.estimation.fractions import Fractions
 from gprjax.estimation.isotherm.fit import estimate_isotherm
 from gprjax.estimation.loss import loss_function
 from gprjax.estimation.planning import ExperimentPlan, plan_batch, plan_runs
@@ -15,6 +16,7 @@ __all__ = [
     "EstimationError",
     "Experiment",
     "ExperimentPlan",
+    "Fractions",
     "Free",
     "estimate",
     "estimate_isotherm",

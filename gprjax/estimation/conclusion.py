@@ -9,9 +9,10 @@ import numpy as np
 from gprjax.core.errors import ConvergenceError
 from gprjax.estimation.experiment import Experiment, titles, with_solvers
 from gprjax.estimation.fit_state import FitState, OutOfIterations, Trial
+from gprjax.estimation.misfit import tempered, widening
 from gprjax.estimation.observations import PerValue
-from gprjax.estimation.result import Estimate, EstimationError, JointPosterior, Parameter, SignalFit
-from gprjax.estimation.status import CONVERGED, INTERRUPTED, POOR_FIT, Ending, EstimateStatus
+from gprjax.estimation.result import DrawLevels, Estimate, EstimationError, JointPosterior, Parameter, SignalFit
+from gprjax.estimation.status import CONVERGED, INTERRUPTED, POOR_FIT, Ending, EstimateStatus, missed_runs
 from gprjax.estimation.unknowns import Levels
 from gprjax.estimation.weighting import LearnedNoise
 from gprjax.inference.laplace import Z95, Gaussian, Mixture
@@ -32,6 +33,13 @@ class FitUncertainty(NamedTuple):
     posterior: Mixture
     bands: PerValue
     noise: LearnedNoise | None
+    widening: float = 1.0
+
+    def allowing_for_misfit(self, fit: FitState, prior_stds: list[Levels]) -> "FitUncertainty":
+        """Widened until the bands hold the model's own error. `prior_stds` has one for each member of the posterior."""
+        factor = widening(fit.observations, fit.residuals(fit.best), self.bands, fit.weights)
+        members = [tempered(*pair, factor) for pair in zip(self.posterior.members, prior_stds, strict=True)]
+        return FitUncertainty(self.posterior._replace(members=members), factor * self.bands, self.noise, factor)
 
     @classmethod
     def unknown(cls, fit: FitState) -> "FitUncertainty":
@@ -77,12 +85,17 @@ def conclude(
     experiments: list[Experiment],
     uncertainty: FitUncertainty,
     first_shown: int = 0,
+    draw: DrawLevels | None = None,
 ) -> Estimate:
     """The result for the fitted `experiments`, whose simulation is `reported`.
 
     The unknowns before `first_shown` are an isotherm's coefficients, which are not listed among the parameters.
+    `draw` is as for `JointPosterior`.
     """
-    if ending is CONVERGED and fit.unexplained(reported) > _MOST_UNEXPLAINED:
+    missed = {signal.experiment for signal in fit.observations.missed(fit.residuals(reported))}
+    if ending is CONVERGED and 0 < len(missed) < len(experiments):
+        ending = missed_runs([titles(experiments)[number] for number in sorted(missed)])
+    elif ending is CONVERGED and (missed or fit.unexplained(reported) > _MOST_UNEXPLAINED):
         ending = POOR_FIT
 
     shown = slice(first_shown, None)
@@ -100,17 +113,34 @@ def conclude(
         parameters=dict(zip(fit.unknowns.names[shown], parameters, strict=True)),
         correlation=directions @ directions.T,
         experiments=with_solvers(experiments, fit.grids.fine),
-        fitted=reported.simulated.signals,
-        bands=bands,
+        fitted=list(map(_of_signals, experiments, reported.simulated.signals)),
+        bands=list(map(_of_signals, experiments, bands)),
+        fitted_fractions=list(map(_of_fractions, experiments, reported.simulated.signals)),
+        fraction_bands=list(map(_of_fractions, experiments, bands)),
+        widening=uncertainty.widening,
         fits=_signal_fits(fit, reported, uncertainty.noise),
         status=ending.status,
         message=ending.message,
         iterations=fit.iterations,
         grid_error=float(check.reached.max()) if check and checked else np.nan,
         _joint=JointPosterior(
-            with_solvers(fit.experiments, fit.grids.fine), fit.unknowns, uncertainty.posterior, first_shown
+            with_solvers(fit.experiments, fit.grids.fine),
+            fit.unknowns,
+            uncertainty.posterior,
+            fit.grids.finest,
+            first_shown,
+            draw,
         ),
     )
+
+
+def _of_signals(experiment: Experiment, table: np.ndarray) -> np.ndarray:
+    """The detector's part of a table like the experiment's `Record`."""
+    return table[: len(experiment.times), : len(experiment.signals)]
+
+
+def _of_fractions(experiment: Experiment, table: np.ndarray) -> np.ndarray | None:
+    return None if experiment.fractions is None else table[len(experiment.times) :, len(experiment.signals) :]
 
 
 def _parameters(space: Space, levels: Levels, std: Levels) -> list[Parameter]:
@@ -143,7 +173,7 @@ def _signal_fits(fit: FitState, reported: Trial, noise: LearnedNoise | None) -> 
         fits.append(
             SignalFit(
                 experiment=names[signal.experiment],
-                signal=fit.experiments[signal.experiment].signals[signal.column],
+                signal=fit.experiments[signal.experiment].record.names[signal.column],
                 nrmse=rms / (largest or signal.peak),
                 autocorrelation=float(own[1:] @ own[:-1] / norms) if norms else 0.0,
                 independent=float(worth),

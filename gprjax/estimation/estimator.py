@@ -18,7 +18,7 @@ from gprjax.estimation.observations import Slopes
 from gprjax.estimation.result import Estimate
 from gprjax.estimation.status import CONVERGED, STALLED, Ending
 from gprjax.estimation.unknowns import Unknowns
-from gprjax.estimation.weighting import EVEN_NOISE, LearnedNoise
+from gprjax.estimation.weighting import LearnedNoise
 from gprjax.inference.free import FreeValues
 from gprjax.inference.laplace import Gaussian, Mixture
 
@@ -52,9 +52,7 @@ def estimate(
     """
     experiments = checked_experiments(experiments)
     unknowns = Unknowns.of(experiments, free)
-    fit = FitState(
-        experiments, unknowns, EVEN_NOISE, accuracy=accuracy, max_iterations=max_iterations, callback=callback
-    )
+    fit = FitState(experiments, unknowns, accuracy=accuracy, max_iterations=max_iterations, callback=callback)
     return deliver(fit_values(fit), throw)
 
 
@@ -78,6 +76,7 @@ def _minimise(fit: FitState) -> Ending:
 
         # Only now is the misfit known to be noise.
         before = fit.weights
+        fit.learn_noise_shapes()
         fit.allow_for_drift(_noise(fit))
         change = np.abs(np.log(fit.weights / before)).max()
         settled = change < _SETTLED_WEIGHTS or passes >= _PASSES_FOR_WEIGHTS
@@ -87,7 +86,7 @@ def _minimise(fit: FitState) -> Ending:
             return CONVERGED
         if not fit.drop_rough_grids():
             break
-    return STALLED
+    return CONVERGED if fit.has_reached_noise else STALLED
 
 
 def _jacobian(fit: FitState) -> Slopes:
@@ -107,4 +106,5 @@ def _uncertainty(fit: FitState) -> FitUncertainty:
     jacobian, weights, noise = _jacobian(fit), fit.weights, _noise(fit)
     assumed = Gaussian.from_slopes(fit.best.levels, weights[:, None] * jacobian, _precision(fit) ** -0.5)
     posterior = assumed.with_scatter(noise.excess_scatter(jacobian, weights))
-    return FitUncertainty(Mixture.of(posterior), np.linalg.norm(jacobian @ posterior.root, axis=1), noise)
+    bands = np.linalg.norm(jacobian @ posterior.root, axis=1)
+    return FitUncertainty(Mixture.of(posterior), bands, noise).allowing_for_misfit(fit, [_precision(fit) ** -0.5])

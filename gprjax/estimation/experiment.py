@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -24,10 +24,27 @@ from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.fields import fixed, positive
 from gprjax.core.labels import frame_labels
+from gprjax.estimation.fractions import Fractions
 
 MOST_TIMES = 1_000_000
+_KNEE = 6  # the power with which a detector saturates: it reads 1.4% low at two thirds of its limit, as UV cells do
 
 Detector = str | int | Sequence[str] | Values | None
+
+
+class Record(NamedTuple):
+    """All that an experiment measured, as one table.
+
+    Its rows are the detector's times and then the fractions, at their middles. Its columns are the detector's signals
+    and then, if there are fractions, the components. `values` and `std` are NaN where they are not known.
+    """
+
+    times: Float[np.ndarray, " rows"]
+    values: Float[np.ndarray, "rows columns"]
+    std: Float[np.ndarray, "rows columns"]
+    response: Float[np.ndarray, "columns components"]
+    baseline: Float[np.ndarray, " columns"]
+    names: tuple[str, ...]
 
 
 class Experiment(Summarised):
@@ -37,6 +54,10 @@ class Experiment(Summarised):
     or index, a list of names, one weight per component for a single summed signal, or a matrix (signals, components).
     `gain` and `baseline` are one value or one per signal. NaN in `measured` is a value that was not measured.
     `std` gives known standard deviations: one, one per signal, or one per value. Otherwise each signal's is learned.
+
+    `saturation` is the most that a signal can rise above its baseline, as one value or one per signal, which is
+    infinite for a linear one. A rise of x then reads as `x / (1 + (x / saturation)**6)**(1 / 6)`.
+    `fractions` were collected during the run, and are fitted together with the signals.
     """
 
     process: Process
@@ -48,6 +69,8 @@ class Experiment(Summarised):
     measured: Float[Array, "times signals"] = fixed()
     gain: Float[Array, " signals"] = positive()
     std: Float[Array, "times signals"] | None = fixed()
+    saturation: Float[Array, " signals"] | None = positive()
+    fractions: Fractions | None = fixed()
 
     def __init__(
         self,
@@ -59,6 +82,8 @@ class Experiment(Summarised):
         gain: Values = 1.0,
         baseline: Values = 0.0,
         std: Values | None = None,
+        saturation: Values | None = None,
+        fractions: Fractions | None = None,
         name: str | None = None,
         signals: Sequence[str] | None = None,
     ) -> None:
@@ -71,7 +96,9 @@ class Experiment(Summarised):
             raise InputError(
                 f"measured has {len(table)} rows for {len(times)} times. Give one row per time, up to {MOST_TIMES:,}."
             )
-        if np.isnan(table).all():
+        if not isinstance(fractions, Fractions | None):
+            raise InputError("Give fractions as Fractions(starts, ends, concentrations).")
+        if np.isnan(table).all() and fractions is None:
             raise InputError("measured holds no number at all. Check that the right column was read.")
         known = [label.split(" (")[0] for label in process.names]
         if detector is None and headers and {label.name for label in headers} <= set(known):
@@ -91,6 +118,8 @@ class Experiment(Summarised):
         self.gain = on_device(one_each(checked(gain, "gain", "positive"), count, "gain", "signal"))
         self.baseline = on_device(one_each(checked(baseline, "baseline"), count, "baseline", "signal"))
         self.std = None if std is None else on_device(as_deviations(std, table, "signal", "positive"))
+        self.saturation = None if saturation is None else on_device(_checked_saturation(saturation, count))
+        self.fractions = None if fractions is None else fractions.for_process(process)
         seen = [" + ".join(np.array(process.names)[row != 0]) for row in weights]
         self.signals = tuple(map(str, signals or headers or seen))
         if len(self.signals) != count:
@@ -106,10 +135,37 @@ class Experiment(Summarised):
         """What a unit of each component's concentration adds to each signal."""
         return np.asarray(self.gain)[:, None] * np.asarray(self.detector)
 
+    @property
+    def record(self) -> Record:
+        measured = np.asarray(self.measured)
+        std = np.full(measured.shape, np.nan) if self.std is None else np.asarray(self.std)
+        own = Record(np.asarray(self.times), measured, std, self.response, np.asarray(self.baseline), self.signals)
+        if self.fractions is None:
+            return own
+        fractions, names = self.fractions, self.process.names
+
+        def beside(of_signals: np.ndarray, of_fractions: ArrayLike | None) -> np.ndarray:
+            table = np.pad(of_signals, [(0, len(fractions.starts)), (0, len(names))], constant_values=np.nan)
+            table[len(measured) :, len(self.signals) :] = np.nan if of_fractions is None else of_fractions
+            return table
+
+        return Record(
+            times=np.append(own.times, np.add(fractions.starts, fractions.ends) / 2),
+            values=beside(measured, fractions.concentrations),
+            std=beside(std, fractions.std),
+            response=np.vstack([own.response, np.eye(len(names))]),
+            baseline=np.append(own.baseline, np.zeros(len(names))),
+            names=(*self.signals, *(f"{name} in fractions" for name in names)),
+        )
+
     def detect(self, outlet: Float[ArrayLike, "*rows components"]) -> Float[Array, "*rows signals"]:
         """The signals that the detector gives for these concentrations."""
         seen = jnp.asarray(outlet, dtype=float) @ self.detector.T
-        return jnp.broadcast_to(self.gain, seen.shape) * seen + jnp.broadcast_to(self.baseline, seen.shape)
+        rise = jnp.broadcast_to(self.gain, seen.shape) * seen
+        if self.saturation is not None:
+            limit = jnp.broadcast_to(self.saturation, seen.shape)
+            rise = rise * (1 + (rise / limit) ** _KNEE) ** (-1 / _KNEE)
+        return rise + jnp.broadcast_to(self.baseline, seen.shape)
 
     def simulate(self) -> Float[Array, "times signals"]:
         """The signals that the process predicts. Pure if the process has a solver."""
@@ -123,7 +179,15 @@ class Experiment(Summarised):
     def summary(self) -> str:
         times = np.asarray(self.times)
         head = f"{self.name or 'Experiment'}: {', '.join(self.signals)} at {len(times)} times"
-        return f"{head} from {times[0]:g} to {times[-1]:g} s\n{self.process.summary()}"
+        collected = "" if self.fractions is None else f", and {len(self.fractions.starts)} fractions"
+        return f"{head} from {times[0]:g} to {times[-1]:g} s{collected}\n{self.process.summary()}"
+
+
+def _checked_saturation(saturation: Values, count: int) -> Float[np.ndarray, " signals"]:
+    limits = np.asarray(one_each(as_numpy(saturation, "saturation"), count, "saturation", "signal"))
+    if not np.all(limits > 0):
+        raise InputError(f"saturation must be above zero, not {limits}. Give inf for a signal that stays linear.")
+    return limits
 
 
 def _detector_weights(detector: Detector, names: list[str]) -> Float[np.ndarray, "signals components"]:

@@ -19,7 +19,7 @@ from gprjax.estimation.grids import FINEST, GridChoice
 from gprjax.estimation.observations import Observations, PerValue, Slopes
 from gprjax.estimation.simulator import Simulated, Simulator
 from gprjax.estimation.unknowns import Levels, Unknowns
-from gprjax.estimation.weighting import LearnedNoise, Weighting
+from gprjax.estimation.weighting import EVEN_NOISE, FRACTION_NOISE, LearnedNoise, Weighting
 from gprjax.inference.likelihoods import Likelihood
 
 _log = logging.getLogger("gprjax")
@@ -63,19 +63,21 @@ class _KeptJacobian(NamedTuple):
 class FitState:
     """`best` is the best trial so far, after `iterations` steps. Making one chooses grids and runs the starting values.
 
-    `likelihood` is as for `Weighting`, `tangents` as for `Simulator`, and the other options as for `estimate`.
+    A `likelihood` holds for every signal, in place of the shapes of noise that would be learned.
+    `tangents` is as for `Simulator`, `finest` as for `GridChoice`, and the other options as for `estimate`.
     """
 
     def __init__(
         self,
         experiments: Sequence[Experiment],
         unknowns: Unknowns,
-        likelihood: Likelihood,
+        likelihood: Likelihood | None = None,
         *,
         accuracy: float | None,
         max_iterations: int,
         callback: Callback | None,
         tangents: int | None = None,
+        finest: float = FINEST,
     ) -> None:
         if not (isinstance(max_iterations, int) and max_iterations > 0):
             raise InputError(f"max_iterations must be a whole number above zero, not {max_iterations!r}.")
@@ -87,12 +89,17 @@ class FitState:
         self._callback = callback
         self._simulator = Simulator(experiments, unknowns, tangents)
         self._kept: _KeptJacobian | None = None
-        self.grids = GridChoice(experiments, self._simulator, accuracy)
+        self.grids = GridChoice(experiments, self._simulator, accuracy, finest)
 
-        self._least_error = accuracy or FINEST
+        self._least_error = accuracy or finest
         solver_errors = np.full(len(experiments), self._least_error)
         independent = np.ones(len(self.observations.signals))
-        self.weighting = Weighting(self.observations, likelihood, solver_errors, independent)
+        signals = self.observations.signals
+        likelihoods = [FRACTION_NOISE if each.is_fractions and not each.std_given else EVEN_NOISE for each in signals]
+        self._learns_shapes = likelihood is None
+        if likelihood is not None:
+            likelihoods = [likelihood] * len(signals)
+        self.weighting = Weighting(self.observations, likelihoods, solver_errors, independent)
 
         _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))
         self.best = self.as_trial(unknowns.space.start, self.grids.start(unknowns.space.start))
@@ -130,6 +137,11 @@ class FitState:
         return float(np.mean(self.observations.unexplained(self.residuals(trial))))
 
     @property
+    def has_reached_noise(self) -> bool:
+        """Whether the residuals are white noise, so that nothing is left for a further step to explain."""
+        return self.observations.are_white(self.residuals(self.best))
+
+    @property
     def weights(self) -> PerValue:
         return self.weighting.weights(self.best.model)
 
@@ -148,6 +160,13 @@ class FitState:
     def restart_at(self, trial: Trial) -> None:
         """Go on from `trial`, which need not be better, without counting a step."""
         self.best = trial
+
+    def learn_noise_shapes(self) -> bool:
+        """From now on allow for the relative noise that the residuals show. False if that changes nothing."""
+        before = self.weighting
+        if self._learns_shapes:
+            self.weighting = before.with_learned_shapes(self.best.model)
+        return self.weighting is not before
 
     def allow_for_drift(self, noise: LearnedNoise) -> None:
         """From now on count each signal as the independent values that it is worth under this noise."""

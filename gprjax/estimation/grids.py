@@ -15,6 +15,7 @@ from gprjax.column import Galerkin, Process, Solution, Solver
 from gprjax.column.accuracy.outlet_error import outlet_error
 from gprjax.column.accuracy.quick_solvers import fine_solver, rough_solver
 from gprjax.column.accuracy.refinement import check_accuracy
+from gprjax.column.accuracy.resolutions import SchemeFamily
 from gprjax.column.model.solver import count_points
 from gprjax.core.errors import ConvergenceError
 from gprjax.estimation.experiment import Experiment, titles
@@ -26,8 +27,9 @@ PerExperiment = Float[np.ndarray, " experiments"]
 # All are errors of an outlet as shares of its peak, as in `refine`.
 ACCURACIES = (1e-3, 3e-4, 1e-4)  # that a fine grid may be asked for; there are few, since each new grid is compiled
 COARSEST, FINEST = ACCURACIES[0], ACCURACIES[-1]
-_ROUGH = 5e-3
+ROUGH = 5e-3
 _TOO_ROUGH = 1.5e-2  # a rough grid this far off is chosen anew, and a check is void once the outlets move this far
+_USUAL_TOLERANCE, _USUAL_STEPS = 1.5e-3, 2000  # a gradient takes a few hundred steps, so a wild trial fails soon
 
 # A process's own solver serves as the rough one only if it is about as cheap as one that would be chosen.
 _MOST_ROUGH_POINTS = 400
@@ -47,13 +49,16 @@ class GridCheck(NamedTuple):
 class GridChoice:
     """The `rough` and the `fine` solver of each experiment, and the last `check` of the fine ones, if there was one.
 
-    `accuracy` is the user's demand, or None to follow the noise.
+    `accuracy` is the user's demand, or None to follow the noise as far as the `finest`.
     """
 
-    def __init__(self, experiments: Sequence[Experiment], simulator: Simulator, accuracy: float | None) -> None:
+    def __init__(
+        self, experiments: Sequence[Experiment], simulator: Simulator, accuracy: float | None, finest: float
+    ) -> None:
         if accuracy is not None:
             check_accuracy(accuracy)
         self.accuracy = accuracy
+        self.finest = finest
         self.rough: list[Solver] = []
         self.fine: list[Solver] = []
         self.check: GridCheck | None = None
@@ -130,11 +135,11 @@ class GridChoice:
         """The user's accuracy, or else the coarsest of the usual ones that is bearable."""
         if self.accuracy is not None:
             return np.full(len(bearable), self.accuracy)
-        return np.select([bearable >= each for each in ACCURACIES], ACCURACIES, FINEST)
+        return np.maximum(np.select([bearable >= each for each in ACCURACIES], ACCURACIES, FINEST), self.finest)
 
     def _best_within_reach(self, process: Process, asked: float, number: int) -> tuple[Solver, Solution, float]:
         """A solver, a converged run, and the accuracy that was reached. Only the user's own demand is never eased."""
-        easier = [each for each in (COARSEST, _ROUGH) if each > asked and self.accuracy is None]
+        easier = [each for each in (COARSEST, ROUGH) if each > asked and self.accuracy is None]
         failure = None
         for accuracy in [asked, *easier]:
             try:
@@ -147,10 +152,16 @@ class GridChoice:
         solvers = []
         for title, process in zip(titles(self._experiments), self._simulator.processes(levels), strict=True):
             try:
-                solvers.append(rough_solver(process, _ROUGH))
+                solvers.append(rough_solver(process, ROUGH))
             except ConvergenceError as error:
                 raise ConvergenceError(f"{title} cannot be simulated. Try other starting values. {error}") from None
         return self._simulator.in_common(solvers)
+
+
+def usual_solver(process: Process) -> Solver:
+    """A solver to start with, unchecked, where a search would mostly resolve fronts that the first steps will move."""
+    family = SchemeFamily(process, ROUGH)
+    return Solver(family.grids(family.first), _USUAL_TOLERANCE, _USUAL_STEPS)
 
 
 def _is_cheap(solver: Solver) -> bool:
@@ -158,7 +169,7 @@ def _is_cheap(solver: Solver) -> bool:
     grids = [grid for grid in solver.grids if grid is not None]
     polynomial = all(isinstance(grid.axial, Galerkin) and grid.axial.degree >= _LEAST_ROUGH_DEGREE for grid in grids)
     small = count_points(grids) <= _MOST_ROUGH_POINTS
-    return polynomial and small and _LEAST_ROUGH_TOLERANCE <= float(solver.tolerance) <= _ROUGH
+    return polynomial and small and _LEAST_ROUGH_TOLERANCE <= float(solver.tolerance) <= ROUGH
 
 
 def _all_ran(simulated: Simulated[np.ndarray]) -> bool:

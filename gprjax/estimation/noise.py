@@ -12,6 +12,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs  # pyright: ignore[reportAttributeAccessIssue]
 
+from gprjax.inference.likelihoods import Likelihood, MixedNoise
+
 Series = Float[np.ndarray, " rows"]
 Columns = Float[np.ndarray, "rows columns"]
 
@@ -55,6 +57,18 @@ class SignalNoise(NamedTuple):
     def times_as_large(self, factor: float) -> "SignalNoise":
         """The same noise with every variance multiplied by `factor`."""
         return self._replace(white=self.white * factor, variances=tuple(each * factor for each in self.variances))
+
+
+def mixed_noise(floor: float) -> Likelihood:
+    """Noise of 1 at a signal of 1, whose relative part equals its absolute one where the signal is `floor`."""
+    return MixedNoise(known=np.zeros(()), levels=np.array([floor, 1.0]) / np.hypot(floor, 1.0))
+
+
+def log_likelihood_of_shape(likelihood: Likelihood, residuals: Series, sizes: Series) -> float:
+    """Of white residuals about signals of these sizes, if their variance is the best multiple of the likelihood's."""
+    variance = np.asarray(likelihood.variance(sizes))  # pyright: ignore[reportArgumentType]
+    level = np.mean(residuals**2 / variance) + np.finfo(float).tiny
+    return -float(np.log(level * variance).sum()) / 2
 
 
 def fit_noise(times: Series, residuals: Series, fitted: Columns) -> tuple[SignalNoise, float]:

@@ -24,7 +24,7 @@ from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.core.labels import Labels
 from gprjax.core.solved import settle
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.processes import feed_points, with_isotherm
+from gprjax.estimation.processes import feed_points, say_if_rates_are_guessed, with_isotherm
 from gprjax.estimation.simulator import map_members
 from gprjax.inference.laplace import Gaussian
 
@@ -263,6 +263,7 @@ def _outlet_changes(
     run: Experiment, isotherm: AbstractIsotherm, samples: AbstractIsotherm
 ) -> tuple[Float[np.ndarray, "times components"], Float[np.ndarray, "draws times components"]]:
     """The outlet, and its linearised change for each draw: nonlinear parts would pass for information."""
+    say_if_rates_are_guessed(run.process, "Give the process a Binding with the right rates.")
     process = with_isotherm(run.process, isotherm, feed_points(run.process).max(axis=0)).replace(times=run.times)
     outlets, changes = jax.device_get(map_members(_towards, samples, refine(process, _ACCURACY)))
     if not np.isfinite(changes).all():

@@ -1,5 +1,6 @@
 """What a process says about its feed and its binding, and the same process with another isotherm."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,6 +40,12 @@ def feed_points(process: Process) -> Float[np.ndarray, "points components"]:
     fed = np.einsum("tsp,spc->tsc", times[..., None] ** np.arange(powers), coefficients)
     initial = 0 if process.column.initial_c is None else process.column.initial_c
     return np.vstack([*fed, np.broadcast_to(initial, components)])
+
+
+def fed_by_section(process: Process) -> tuple[Float[np.ndarray, "sections components"], PerComponent]:
+    """The feed at the middle of each section, and the first liquid."""
+    points = feed_points(process)
+    return np.split(points[:-1], 3)[1], points[-1]
 
 
 def bound_states(processes: Sequence[Process], nbound: Sequence[int] | None) -> tuple[int, ...]:
@@ -83,6 +90,15 @@ def rates(process: Process, highest: PerComponent) -> KineticRates:
     kkin = np.bincount(owner, of_states, components) / np.maximum(law.nbound, 1)
     exact = isinstance(law, LinearBinding) and np.all(of_states > 0)
     return KineticRates(np.where(kinetic & (kkin > 0), kkin, 1), kinetic, guessed=bool(kinetic.any() and not exact))
+
+
+def say_if_rates_are_guessed(process: Process, remedy: str) -> None:
+    """Warn that `with_isotherm` has no exact `kkin` for this process, and will take a guess."""
+    own = rates(process, feed_points(process).max(axis=0))
+    if own.guessed:
+        guesses = ", ".join(f"{rate:.3g}" for rate in own.kkin[own.kinetic])
+        law = type(process.binding).__name__
+        logging.getLogger("gprjax").warning("A %s has no kkin, so it is guessed as %s 1/s. %s", law, guesses, remedy)
 
 
 def with_isotherm(process: Process, isotherm: AbstractIsotherm, highest: PerComponent) -> Process:

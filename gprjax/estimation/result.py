@@ -1,6 +1,7 @@
 """What an estimation returns: the values with their intervals, the fitted experiments, and predictions from them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,16 +11,19 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.binding import AbstractIsotherm, Binding, ShapedIsotherm
 from gprjax.column import Process, refine
+from gprjax.column.accuracy.quick_solvers import rough_solver
 from gprjax.column.drawn import DrawnValues, drawn_values, with_drawn
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError, suggestion
 from gprjax.estimation.experiment import Experiment
+from gprjax.estimation.grids import ROUGH
 from gprjax.estimation.simulator import TANGENTS, Simulator
 from gprjax.estimation.status import EstimateStatus
 from gprjax.estimation.unknowns import Unknowns, with_values
 from gprjax.inference.laplace import Gaussian, Mixture
 
 Tables = list[Float[np.ndarray, "times signals"]]  # one for each experiment
+DrawLevels = Callable[[np.ndarray, np.ndarray, np.ndarray], Array]  # from a mean, a root and rows of normal numbers
 
 _PREDICTION_ACCURACY = 3e-4  # of the peak, which is below the error bars that real noise leaves
 # The outlet is not linear in a value across an interval that says nothing. Such a value is drawn near its estimate.
@@ -61,13 +65,16 @@ class Prediction(NamedTuple):
 class JointPosterior(NamedTuple):
     """The posterior of the `levels` of all `unknowns`, and the `experiments` that those fit into.
 
-    The first `coefficients` unknowns are those of an isotherm.
+    The first `coefficients` unknowns are those of an isotherm. They trade off along curved valleys, which `draw`
+    follows.
     """
 
     experiments: list[Experiment]
     unknowns: Unknowns
     levels: Mixture
+    finest: float  # the accuracy that the fit could ask of a grid
     coefficients: int = 0
+    draw: DrawLevels | None = None
 
     def draws(self, key: PRNGKeyArray, count: int, number: int) -> Process:
         """One experiment's process at `count` draws of the levels."""
@@ -77,12 +84,14 @@ class JointPosterior(NamedTuple):
         random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         chosen = random.choice(len(members), count, p=self.levels.weights)
         levels = np.empty((count, space.size))
-        for index in np.unique(chosen):
+        for index in np.unique(chosen).tolist():
             member = members[index]
             too_wide = (member.std > _WIDEST_DRAW) & (np.arange(space.size) >= self.coefficients)
             member = member.after_measuring(np.eye(space.size) * too_wide / _WIDEST_DRAW)
             white = random.normal(size=(count, member.root.shape[1]))
-            levels[chosen == index] = (member.mean + white @ member.root.T)[chosen == index]
+            mean, root = member.mean, member.root
+            drawn = mean + white @ root.T if self.draw is None else self.draw(mean, root, white)
+            levels[chosen == index] = np.asarray(drawn)[chosen == index]
         own = self.unknowns.only([number], self.unknowns.paths(number))
         flats = np.stack([own.flat_values(row)[0] for row in np.clip(levels, space.lower, space.upper)])
         return _processes(self.experiments[number], own.paths(0), flats)
@@ -96,16 +105,17 @@ class JointPosterior(NamedTuple):
         process = self.experiments[number].process.replace(**changes)
         unknowns = self.unknowns.only([number], paths)
         (likeliest,) = unknowns.rebuild([Experiment.unmeasured(process)], self.levels.members[0].mean)
-        refined = refine(likeliest.process, _PREDICTION_ACCURACY)  # which moves even times that would miss a peak
+        refined = refine(likeliest.process, max(self.finest, _PREDICTION_ACCURACY))  # which moves times to show a peak
         assert refined.solver is not None
         process, solvers = process.replace(times=refined.times), [refined.solver]
+        rough = [rough_solver(refined, ROUGH)]  # for the derivatives, which cost most and need little accuracy
         simulator = Simulator([Experiment.unmeasured(process)], unknowns, TANGENTS)
 
         outlets = []
         for member in self.levels.members:
             outlet = simulator.outputs(member.mean, solvers).outlets[0].ravel()
             if np.isfinite(member.root).all():
-                root = simulator.slopes(member.mean, solvers, member.root)[0].reshape(len(outlet), -1)
+                root = simulator.slopes(member.mean, rough, member.root)[0].reshape(len(outlet), -1)
             else:
                 root = np.full((len(outlet), 1), np.nan)
             outlets.append(Gaussian(outlet, root))
@@ -135,6 +145,8 @@ class Estimate:
     `experiments` hold the fitted processes. `fitted` and `bands` are their signals and the standard deviations of
     those. `correlation` follows the order of `parameters`. `status` and `message` say why the search stopped.
     `grid_error` bounds the solver's error as a share of the peak; it is NaN if the search ended before that check.
+    `fitted_fractions` and `fraction_bands` are None for an experiment without fractions. `widening` is the factor by
+    which the intervals and bands were widened, because the residuals show that the model's form is off.
     """
 
     parameters: dict[str, Parameter]
@@ -142,6 +154,9 @@ class Estimate:
     experiments: list[Experiment]
     fitted: Tables
     bands: Tables
+    fitted_fractions: list[Float[np.ndarray, "fractions components"] | None]
+    fraction_bands: list[Float[np.ndarray, "fractions components"] | None]
+    widening: float
     fits: list[SignalFit]
     status: EstimateStatus
     message: str
@@ -224,6 +239,10 @@ class Estimate:
         lines = [f"{self.message} ({self.iterations} steps)"]
         if not np.isnan(self.grid_error):
             lines.append(f"Grid checked: the solver's error is within {self.grid_error:g} of the peak.")
+        if self.widening > 1:
+            lines.append(
+                f"The model cannot follow the data closely, so error bars are {self.widening:.2g} times as wide."
+            )
         width = max(map(len, self.parameters), default=0)
         lines += [f"  {name:<{width}}  {_describe(parameter)}" for name, parameter in self.parameters.items()]
         if self.undetermined and np.isfinite(self.correlation).all():

@@ -14,6 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
@@ -23,6 +24,7 @@ from gprjax.core.blocks import padded_size
 from gprjax.core.checks import array_module, is_traced, on_device
 from gprjax.core.devices import batch_map
 from gprjax.estimation.experiment import Experiment
+from gprjax.estimation.fractions import Sampling
 from gprjax.estimation.unknowns import Levels, Unknowns, with_values
 from gprjax.inference.space import Numbers
 
@@ -33,7 +35,7 @@ _MOST_TANGENTS = 24  # directions in one sweep otherwise; more no longer fit the
 
 
 class Simulated(NamedTuple, Generic[Numbers]):
-    """Each experiment's outlet (times, components) and signals (times, signals). Those of a failed run are NaN."""
+    """Each experiment's outlet at the times of its `Sampling`, and a table like its `Record`. A failed run is NaN."""
 
     outlets: list[Numbers]
     signals: list[Numbers]
@@ -48,14 +50,17 @@ class Simulator:
     def __init__(self, experiments: Sequence[Experiment], unknowns: Unknowns, tangents: int | None = None) -> None:
         self._unknowns = unknowns
         self._tangents = tangents
-        length = padded_size(max(len(each.times) for each in experiments))
+        self._samplings = [
+            Sampling.of(np.asarray(each.times), each.fractions, each.process.feed) for each in experiments
+        ]
+        length = padded_size(max(len(each.times) for each in self._samplings))
         self._padded: list[Experiment] = []
         self._own_rows: list[np.ndarray] = []  # where each experiment's times are among the padded ones
-        for experiment in experiments:
+        for experiment, (times, *_) in zip(experiments, self._samplings, strict=True):
             # Repeats are spread evenly, so that they do not tilt the error that `refine` measures.
-            source = np.arange(length) * len(experiment.times) // length
-            self._padded.append(_blank(experiment, np.asarray(experiment.times)[source]))
-            self._own_rows.append(np.searchsorted(source, np.arange(len(experiment.times))))
+            source = np.arange(length) * len(times) // length
+            self._padded.append(_blank(experiment, times[source]))
+            self._own_rows.append(np.searchsorted(source, np.arange(len(times))))
 
         groups: dict[Hashable, int] = {}
         keys = [(_structure(each), unknowns.paths(i)) for i, each in enumerate(self._padded)]
@@ -88,10 +93,11 @@ class Simulator:
         if not is_traced(levels):
             results = jax.device_get(results)
         outlets, signals = {}, {}
-        for members, (batch_outlets, batch_signals) in zip(batches, results, strict=True):
-            for i, outlet, signal in zip(members, batch_outlets, batch_signals, strict=True):
-                outlets[i] = outlet[self._own_rows[i]]
-                signals[i] = signal[self._own_rows[i]]
+        for members, tables in zip(batches, results, strict=True):
+            for i, padded in zip(members, tables, strict=True):
+                table, count = padded[self._own_rows[i]], len(self._padded[i].signals)
+                outlets[i] = table[:, count:]
+                signals[i] = self._samplings[i].gather(table, count)
         in_order = range(len(solvers))
         return Simulated([outlets[i] for i in in_order], [signals[i] for i in in_order])
 
@@ -106,7 +112,7 @@ class Simulator:
         directions = self._unknowns.flat_directions(levels, basis)
         touching = [np.flatnonzero(own.any(axis=0)) for own in directions]
         tables = [
-            np.zeros((len(rows), len(experiment.signals), basis.shape[1]))
+            np.zeros((len(rows), len(experiment.signals) + experiment.process.feed.components, basis.shape[1]))
             for rows, experiment in zip(self._own_rows, self._padded, strict=True)
         ]
         for members in self._batches(solvers):
@@ -122,7 +128,8 @@ class Simulator:
             swept = np.concatenate(jax.device_get(parts), axis=-1)
             for row, i in enumerate(members):
                 tables[i][..., touching[i]] = swept[row, self._own_rows[i], :, : len(touching[i])]
-        return tables
+        rows = zip(self._samplings, tables, self._padded, strict=True)
+        return [sampling.gather(table, len(experiment.signals)) for sampling, table, experiment in rows]
 
     def _split_groups(self, keys: Sequence[Hashable]) -> list[tuple[int, ...]]:
         """The numbers of the experiments that have both the same group and the same key."""
@@ -142,7 +149,7 @@ class Simulator:
         flats: list[Numbers],
         tangents: Float[np.ndarray, "members directions elements"] | None,
     ) -> PyTree[Array]:
-        """Start one batch, for its outlets and signals or, given `tangents`, for the signals' derivatives."""
+        """Start one batch, for its signals and outlets or, given `tangents`, for their derivatives."""
         if members not in self._stacks:
             arrays, rests = zip(*(eqx.partition(self._padded[i], eqx.is_array) for i in members), strict=True)
             self._stacks[members] = jax.tree.map(lambda *leaves: on_device(np.stack(leaves)), *arrays), rests[0]
@@ -162,17 +169,17 @@ def map_members(function: Callable[..., _Result], batch: PyTree, *shared: PyTree
 
 def _run_member(
     member: tuple[Experiment, Array, Array | None], rest: Experiment, paths: tuple[str, ...], solver: Solver
-) -> tuple[Array, Array] | Array:
-    """One experiment's outlet and signals, or the derivatives of its signals along each of its tangents."""
+) -> Array:
+    """One experiment's signals beside its outlet, or their derivatives along each of its tangents."""
     arrays, flat, tangents = member
 
-    def run(flat: Array) -> tuple[Array, Array]:
+    def run(flat: Array) -> Array:
         experiment = with_values(eqx.combine(arrays, rest), paths, flat)
         outlet = evaluate(experiment.process.replace(solver=solver), experiment.times).outlet
-        return outlet, experiment.detect(outlet)
+        return jnp.hstack([experiment.detect(outlet), outlet])
 
     def signals_along(tangent: Array) -> Array:
-        return jax.jvp(lambda flat: run(flat)[1], (flat,), (tangent,))[1]
+        return jax.jvp(run, (flat,), (tangent,))[1]
 
     return run(flat) if tangents is None else jax.vmap(signals_along, out_axes=-1)(tangents)
 
@@ -185,6 +192,7 @@ def _blank(experiment: Experiment, times: Float[np.ndarray, " padded"]) -> Exper
         times=times,
         measured=np.zeros((len(times), count)),
         std=None,
+        fractions=None,
         name=None,
         signals=[""] * count,
     )

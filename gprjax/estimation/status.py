@@ -36,3 +36,12 @@ POOR_FIT = Ending(
     "The best fit found does not resemble the data. Check the units of time and concentration, the detector and the "
     "bounds, or free other values.",
 )
+
+
+def missed_runs(titles: list[str]) -> Ending:
+    """A fit that suits most experiments, but not these."""
+    return Ending(
+        EstimateStatus.POOR_FIT,
+        f"The best fit found does not resemble {', '.join(titles)} at all. Check the feed, the time axis and the "
+        "detector there, or leave it out.",
+    )

@@ -1,11 +1,15 @@
 """How much each measured value counts in a fit.
 
-The fit is given a likelihood, which says how the noise varies along a signal. The size of each signal's noise is not
-known, and is taken from its residuals, so weights and fit are improved in turn (iteratively reweighted least squares).
+Each signal has a likelihood, which says how its noise varies along it: evenly, or with a relative part where the
+residuals show one, as they always are taken to in fractions.
+The size of each signal's noise is not known, and is taken from its residuals, so weights and fit are improved in
+turn (iteratively reweighted least squares).
+
 Two things make a signal count for less than the size of its residuals suggests: residuals that drift, and so are worth
 fewer independent values, and the solver's own error, which does not average out.
 """
 
+import operator
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -14,11 +18,19 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from gprjax.estimation.noise import SignalNoise, fit_noise
+from gprjax.estimation.noise import SignalNoise, fit_noise, log_likelihood_of_shape, mixed_noise
 from gprjax.estimation.observations import Observations, PerSignal, PerValue, Slopes
 from gprjax.inference.likelihoods import ConstantNoise, Likelihood
 
 EVEN_NOISE = ConstantNoise(known=np.zeros(()), levels=np.ones(1))  # the same along each signal
+
+# The relative parts that are tried, each by the share of the peak at which it equals the absolute part.
+_SIGNAL_SHAPES = [mixed_noise(floor) for floor in (1, 0.3, 0.1, 0.03)]
+_FRACTION_SHAPES = [*_SIGNAL_SHAPES, mixed_noise(0.01), mixed_noise(0.003)]
+FRACTION_NOISE = _SIGNAL_SHAPES[-1]  # until the residuals are known
+_EVIDENCE_FOR_SHAPE = 5.0  # nats by which another shape must beat the present one
+# A model's smooth error is largest on its peaks too, but is no reason to fit those less closely.
+_MOST_CORRELATION = 0.3  # between neighbouring residuals, for them to show the noise's shape
 
 _ERROR_AS_STD = 0.25  # a solver's accuracy is a bound; this share of it is taken as its error's standard deviation
 _BEARABLE_SHARE = 0.5  # of the noise of a signal's mean, which the solver's error may reach
@@ -49,27 +61,51 @@ class LearnedNoise(NamedTuple):
 class Weighting:
     """The weights for any `model`, which is a vector of simulated values that matches the observations.
 
-    `likelihood` sees each value over its signal's height, and only the shape of its variance matters.
+    Each signal's likelihood sees the values over their unit, and only the shape of its variance matters.
     `solver_errors` bound the error of each experiment's outlet, as a share of its peak. `dependence` is the number of
     each signal's values that are worth one independent value. `held` variances, if any, replace those of the residuals.
     """
 
     observations: Observations
-    likelihood: Likelihood
+    likelihoods: list[Likelihood]
     solver_errors: Float[np.ndarray, " experiments"]
     dependence: PerSignal
     held: PerSignal | None = None
 
     def unit(self, model: PerValue) -> PerValue:
         """The unit in which the noise of all of a signal's values has the same variance."""
-        shape = np.asarray(self.likelihood.variance(model / self.observations.peaks))  # pyright: ignore[reportArgumentType]
-        return self.observations.unit * np.sqrt(shape)
+        observations = self.observations
+        sizes = np.abs(model - observations.baselines) / observations.unit
+        pairs = zip(self.likelihoods, observations.signals, strict=True)
+        shape = np.concatenate([likelihood.variance(sizes[signal.part]) for likelihood, signal in pairs])  # pyright: ignore[reportArgumentType]
+        return observations.unit * np.sqrt(shape)
+
+    def with_learned_shapes(self, model: PerValue) -> "Weighting":
+        """Weights with the relative noise that the residuals show. If that changes nothing, this very object."""
+        observations = self.observations
+        sizes = np.abs(model - observations.baselines) / observations.unit
+        residuals = (observations.values - model) / observations.unit
+        pool_of_value = observations.spread(observations.pools)
+        learned = {}
+        for signal, pool, present in zip(observations.signals, observations.pools, self.likelihoods, strict=True):
+            if pool in learned or signal.std_given:
+                continue
+            own = pool_of_value == pool
+            shapes = [present, EVEN_NOISE, *(_FRACTION_SHAPES if signal.is_fractions else _SIGNAL_SHAPES)]
+            scores = np.array([log_likelihood_of_shape(shape, residuals[own], sizes[own]) for shape in shapes])
+            scores[0] += _EVIDENCE_FOR_SHAPE
+            misfit = residuals[own]
+            if signal.is_fractions or misfit[1:] @ misfit[:-1] < _MOST_CORRELATION * misfit @ misfit:
+                learned[pool] = shapes[int(np.argmax(scores))]
+        likelihoods = [learned.get(pool, old) for pool, old in zip(observations.pools, self.likelihoods, strict=True)]
+        return self if all(map(operator.is_, likelihoods, self.likelihoods)) else replace(self, likelihoods=likelihoods)
 
     def variances(self, model: PerValue) -> PerSignal:
         """Of each signal's residuals, in that unit, but no less than a given `std` or the solver's error imply."""
         unit = self.unit(model)
         squares = ((self.observations.values - model) / unit) ** 2
-        return np.maximum(self.observations.means(squares), self._least_variances(unit))
+        means = self.observations.pool_sums(squares) / self.observations.pool_sums(np.ones(len(squares)))
+        return np.maximum(means, self._least_variances(unit))
 
     def weights(self, model: PerValue) -> PerValue:
         """The factors that turn residuals into what a fit may treat as white noise of unit variance."""
@@ -94,10 +130,15 @@ class Weighting:
         residuals = (observations.values - model) / unit
         fitted = _hat_root(weighted_slopes, precision)
         rows = zip(observations.signals, self._least_variances(unit), _echoes(observations, residuals), strict=True)
+        freedom = observations.pool_sums(1 - np.sum(fitted**2, axis=1))
+        of_pools = observations.pool_sums(residuals**2) / np.maximum(freedom - 2, 1)  # the variance of Student's t
         noises, equivalents = [], []
-        for signal, least, echoes in rows:
+        for (signal, least, echoes), of_pool in zip(rows, of_pools.tolist(), strict=True):
             own = fitted[signal.part]
-            noise, equivalent = fit_noise(signal.times, residuals[signal.part], own[:, own.any(axis=0)])
+            if signal.is_fractions:
+                noise, equivalent = SignalNoise(signal.times, of_pool), of_pool
+            else:
+                noise, equivalent = fit_noise(signal.times, residuals[signal.part], own[:, own.any(axis=0)])
             noise = noise.times_as_large(echoes)
             shortfall = max(least - equivalent * echoes, 0)
             noises.append(noise._replace(white=noise.white + shortfall))

@@ -7,13 +7,9 @@ entered a column and not yet left it is either in its liquid or bound to its sol
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
-from gprjax.binding.measurements import Measurements, owners
-from gprjax.binding.physical.sites.curve import Frame
-from gprjax.binding.physical.sites.fit import frames
 from gprjax.column import Column, Process, Tank
 from gprjax.core.errors import InputError
 from gprjax.estimation.experiment import Experiment
@@ -21,7 +17,6 @@ from gprjax.estimation.processes import PerComponent, feed_points
 
 Range = Float[np.ndarray, "2 components"]  # the lowest, then the highest
 
-_RESOLVED = 2e-3  # of the highest concentration: the lowest that a chromatogram is taken to say anything about
 _LEAST_SLOPE = 0.05  # of loading over concentration, for a component that the balance shows as not held back at all
 _BALANCE_TIMES = 2000  # for the balance's integrals
 # A displaced component leaves above its feed's concentration. A high quantile of its signal shows that, but no spike.
@@ -35,7 +30,7 @@ def concentration_range(experiments: Sequence[Experiment]) -> Range:
     lowest = np.maximum(fed.min(axis=0), 0)
     highest = fed.max(axis=0)
     for experiment in experiments:
-        for response, _, signal in _signals(experiment):
+        for response, _, signal in seen_signals(experiment):
             if np.count_nonzero(response) == 1:
                 (i,) = np.flatnonzero(response)
                 peak = np.quantile(signal / response[i], _PEAK_QUANTILE)
@@ -52,10 +47,10 @@ def mean_slopes(experiments: Sequence[Experiment], highest: PerComponent) -> Per
     total_weights = np.zeros(len(highest))
     phase_ratios = []
     for experiment in experiments:
-        liquid, solid = _volumes(experiment.process)
+        liquid, solid = liquid_and_solid(experiment.process)
         phase_ratios.append(liquid / solid)
         fed_span = np.ptp(feed_points(experiment.process), axis=0)
-        for response, times, signal in _signals(experiment):
+        for response, times, signal in seen_signals(experiment):
             volume = _retention_volume(experiment, response, times, signal)
             if volume is None:
                 continue
@@ -68,35 +63,21 @@ def mean_slopes(experiments: Sequence[Experiment], highest: PerComponent) -> Per
     return np.where(seen, np.exp(log_slopes / np.where(seen, total_weights, 1)), np.mean(phase_ratios))
 
 
-def first_frame(
-    experiments: Sequence[Experiment], limits: Range, batch: Measurements, nbound: tuple[int, ...]
-) -> Frame:
-    """The frames of all states, stacked: from two made-up rows that span the experiments, and from the batch data."""
-    highest = limits[1]
-    binds = np.array(nbound) > 0
-    unfed = np.flatnonzero(binds & (highest <= 0))
-    if len(unfed):
+def check_fed(experiments: Sequence[Experiment], limits: Range, nbound: tuple[int, ...]) -> None:
+    """Refuse a component that binds, but that no experiment says anything about."""
+    for unfed in np.flatnonzero((np.array(nbound) > 0) & (limits[1] <= 0)):
         raise InputError(
-            f'"{experiments[0].process.names[unfed[0]]}" is in no feed, so its loading cannot be estimated. Add an '
+            f'"{experiments[0].process.names[unfed]}" is in no feed, so its loading cannot be estimated. Add an '
             "experiment with it, or set its nbound to 0."
         )
-    c = np.where(binds, np.stack([highest, _RESOLVED * highest]), limits)
-    per_state = c * mean_slopes(experiments, highest) / np.maximum(nbound, 1)
-    rows = measurements(np.vstack([c, batch.c]), np.vstack([per_state[:, owners(nbound)], batch.q]))
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *frames(rows, nbound))
 
 
-def measurements(c: Float[np.ndarray, "points components"], q: Float[np.ndarray, "points states"]) -> Measurements:
-    """Equilibrium data without conditions. In a column, a condition is a component that does not bind."""
-    return Measurements(c, q, np.zeros((len(c), 0)))  # pyright: ignore[reportArgumentType]
-
-
-def _signals(experiment: Experiment) -> list[tuple[PerComponent, np.ndarray, np.ndarray]]:
+def seen_signals(experiment: Experiment) -> list[tuple[PerComponent, np.ndarray, np.ndarray]]:
     """For each signal that was measured: its response to the components, its times, and its values above baseline."""
-    times = np.asarray(experiment.times)
-    table = np.asarray(experiment.measured) - np.asarray(experiment.baseline)
+    record = experiment.record
+    times = record.times
     found = []
-    for response, signal in zip(experiment.response, table.T, strict=True):
+    for response, signal in zip(record.response, (record.values - record.baseline).T, strict=True):
         known = ~np.isnan(signal)
         if known.any():
             found.append((response, times[known], signal[known]))
@@ -130,7 +111,7 @@ def _retention_volume(
     return amount / concentration if flow.any() and concentration > 0 else None
 
 
-def _volumes(process: Process) -> tuple[float, float]:
+def liquid_and_solid(process: Process) -> tuple[float, float]:
     """Of the liquid in all units, and of the column's solid (m³)."""
     liquid = solid = 0.0
     for unit in process.units:

@@ -11,57 +11,29 @@ singular vectors of the curve's derivatives there, with each coefficient scaled 
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from scipy.linalg import block_diag
 
-from gprjax.binding.physical.sites.curve import Frame, linearise
-from gprjax.binding.physical.sites.isotherm import split_inputs
-from gprjax.core.compiled import compiled
 from gprjax.estimation.fit_state import FitState
+from gprjax.estimation.isotherm.form import Concentrations, CurvePoints, curves
 from gprjax.estimation.isotherm.problem import IsothermProblem
 from gprjax.estimation.observations import PerValue, Slopes
 from gprjax.estimation.processes import feed_points
 from gprjax.estimation.unknowns import Levels
 from gprjax.inference.least_squares import LinearFit
 
-Concentrations = Float[np.ndarray, "points components"]
 Move = Float[np.ndarray, " directions"]  # along the changes of the curve, and then along the other unknowns
 
-# For a single component, and for several. Each change of each state costs a direction of derivatives.
-_ANCHORS = 48, 128
-_CHANGES_PER_STATE = 16, 24
-_CANDIDATES_PER_ANCHOR = 8
-_LEAST_CANDIDATES = 32  # from each experiment
-
-_UNSEEN = 1e-7  # of the largest loading: a change that the prior keeps below this is left out
+_UNSEEN = 1e-7  # of a curve, which is of order one: a change that the prior keeps below this is left out
 _OTHERS_DAMPED = 0.03  # relative to the curve, since a level of 1 moves an outlet far less than a whole loading does
-
-
-class CurvePoints(NamedTuple):
-    """Where curves are compared: each state's frame, its own concentrations, and its other inputs."""
-
-    frame: Frame
-    own: Float[Array, "states points"]
-    others: Float[Array, "states others points"]
-
-
-@compiled
-def curves(
-    coefficients: Float[Array | np.ndarray, " all"], points: CurvePoints
-) -> tuple[Float[Array, "states points"], Float[Array, "states points coefficients"]]:
-    """Each state's loadings over its frame's largest, and their derivatives by its own coefficients."""
-    by_state = jnp.asarray(coefficients).reshape(len(points.own), -1)
-    may_fall = jnp.zeros(())
-    return jax.vmap(linearise, (0, 0, None, 0, 0))(by_state, points.frame, may_fall, points.own, points.others)[:2]
 
 
 class CurveChanges(NamedTuple):
     """Changes of the curves, each of RMS size one at the anchors."""
 
     basis: Float[np.ndarray, "coefficients changes"]  # how each is made
-    reading: Float[np.ndarray, "changes states points"]  # how much of each a difference of curves holds
+    reading: Float[np.ndarray, "changes blocks points"]  # how much of each a difference of curves holds
     sizes: Float[np.ndarray, " changes"]  # how large the prior lets each be
 
 
@@ -73,9 +45,9 @@ class CurveObservations(NamedTuple):
     """
 
     values: Float[Array, " all"]
-    on_curves: Float[Array, "rows states points"]
+    on_curves: Float[Array, "rows blocks points"]
     on_others: Float[Array, "rows others"]
-    on_batch: Float[Array, "states batch"]
+    on_batch: Float[Array, "blocks batch"]
 
 
 class Linearisation(NamedTuple):
@@ -84,27 +56,26 @@ class Linearisation(NamedTuple):
     problem: IsothermProblem
     levels: Levels
     points: CurvePoints
-    curves: Float[np.ndarray, "states points"]
+    curves: Float[np.ndarray, "blocks points"]
     changes: CurveChanges
     jacobian: Slopes
     weights: PerValue
     residuals: PerValue
-    batch_weights: Float[np.ndarray, "states batch"]
+    batch_weights: Float[np.ndarray, "blocks batch"]
 
     @classmethod
     def of(cls, fit: FitState, problem: IsothermProblem) -> "Linearisation":
         """At the best values of a fit."""
         levels = fit.best.levels
-        at = anchors(fit)
-        inputs = split_inputs(np.vstack([at, problem.batch.rows.c]), problem.nbound)
-        points = jax.device_put(CurvePoints(problem.frame, *inputs))
+        form = problem.form
+        points = jax.device_put(form.points(anchors(fit, problem)))
         values, slopes = jax.device_get(curves(levels[: problem.coefficients], points))
 
-        count = _CHANGES_PER_STATE[len(problem.nbound) > 1]
-        changes = _leading_changes(slopes, len(at), problem.spread, count)
+        at_anchors = values.shape[1] - form.batch_loadings.shape[1]
+        changes = _leading_changes(slopes, at_anchors, problem.spread, form.changes)
         others = np.eye(len(levels) - problem.coefficients)
         jacobian = fit.jacobian(np.asarray(block_diag(changes.basis, others)))
-        batch_weights = problem.batch_weights(values[:, len(at) :])
+        batch_weights = form.batch_weights(values[:, at_anchors:])
         return cls(
             problem, levels, points, values, changes, jacobian, fit.weights, fit.residuals(fit.best), batch_weights
         )
@@ -152,7 +123,7 @@ class Linearisation(NamedTuple):
         on_curves = np.tensordot(on_changes, self.changes.reading, 1)
         other_levels = self.levels[self.problem.coefficients :]
         present = np.einsum("rsp,sp->r", on_curves, self.curves) + on_others @ other_levels
-        of_batch = self.batch_weights * np.nan_to_num(self.problem.batch_loadings)
+        of_batch = self.batch_weights * np.nan_to_num(self.problem.form.batch_loadings)
         values = np.append(present + reduced.residuals, of_batch)
         return CurveObservations(*jax.device_put((values, on_curves, on_others, self.batch_weights)))
 
@@ -162,64 +133,30 @@ class Linearisation(NamedTuple):
 
 
 def _leading_changes(
-    slopes: Float[np.ndarray, "states points coefficients"],
+    slopes: Float[np.ndarray, "blocks points coefficients"],
     anchor_count: int,
-    spread: Float[np.ndarray, "states coefficients"],
+    spread: Float[np.ndarray, "blocks coefficients"],
     count: int,
 ) -> CurveChanges:
-    """The `count` changes of each state's curve that the prior lets be largest at the anchors, which come first.
+    """The `count` changes of each block's curve that the prior lets be largest at the anchors, which come first.
 
     Where there are fewer, changes of zero fill the count, so that compiled code always meets the same shapes.
     """
-    states, points, size = slopes.shape
-    basis = np.zeros((states, size, states, count))
-    reading = np.zeros((states, count, states, points))
-    sizes = np.full((states, count), _UNSEEN)
+    blocks, points, size = slopes.shape
+    basis = np.zeros((blocks, size, blocks, count))
+    reading = np.zeros((blocks, count, blocks, points))
+    sizes = np.full((blocks, count), _UNSEEN)
     to_rms = anchor_count**-0.5
-    for state in range(states):
-        scaled = to_rms * slopes[state, :anchor_count] * spread[state]
+    for block in range(blocks):
+        scaled = to_rms * slopes[block, :anchor_count] * spread[block]
         shapes, strengths, recipes = np.linalg.svd(scaled, full_matrices=False)
         seen = int(np.sum(strengths[:count] > _UNSEEN))
-        basis[state, :, state, :seen] = spread[state][:, None] * recipes[:seen].T / strengths[:seen]
-        reading[state, :seen, state, :anchor_count] = to_rms * shapes[:, :seen].T
-        sizes[state, :seen] = strengths[:seen]
-    return CurveChanges(basis.reshape(states * size, -1), reading.reshape(-1, states, points), sizes.ravel())
+        basis[block, :, block, :seen] = spread[block][:, None] * recipes[:seen].T / strengths[:seen]
+        reading[block, :seen, block, :anchor_count] = to_rms * shapes[:, :seen].T
+        sizes[block, :seen] = strengths[:seen]
+    return CurveChanges(basis.reshape(blocks * size, -1), reading.reshape(-1, blocks, points), sizes.ravel())
 
 
-def anchors(fit: FitState) -> Concentrations:
-    """Concentrations like those inside the columns at the best values, evenly spread."""
-    feeds = [feed_points(each.process) for each in fit.experiments]
-    highest = np.maximum(np.vstack(feeds).max(axis=0), np.finfo(float).tiny)
-    count = _ANCHORS[len(highest) > 1]
-    draws = max(_CANDIDATES_PER_ANCHOR * count // len(feeds), _LEAST_CANDIDATES)
-    random = np.random.default_rng(0)
-    runs = zip(fit.best.simulated.outlets, feeds, strict=True)
-    candidates = np.vstack([_inside_column(outlet, feed, highest, draws, random) for outlet, feed in runs])
-    return candidates[_farthest_first(candidates / highest, count)]
-
-
-def _inside_column(
-    outlet: Concentrations, feed: Concentrations, highest: np.ndarray, draws: int, random: np.random.Generator
-) -> Concentrations:
-    """The feeds, points evenly along the outlet's path through the concentrations, and mixtures of the two."""
-    first_liquid = feed[-1]
-    path = np.maximum(np.vstack([first_liquid, outlet]), 0)
-    travelled = np.append(0, np.cumsum(np.linalg.norm(np.diff(path, axis=0) / highest, axis=1)))
-    left = np.column_stack([np.interp(random.random(draws) * travelled[-1], travelled, own) for own in path.T])
-    fed = feed[random.integers(len(feed), size=draws)]
-    share_of_feed = random.random((draws, 1)) ** 2  # most of a column is more like its outlet
-    return np.maximum(np.vstack([feed, left, left + share_of_feed * (fed - left)]), 0)
-
-
-def _farthest_first(scaled: Concentrations, count: int) -> list[int]:
-    """Rows that are each as far as can be from those before, from the highest on.
-
-    Distances are between square roots, which stretch low concentrations, where isotherms bend.
-    """
-    stretched = np.sqrt(scaled)
-    chosen = [int(np.argmax(scaled.sum(axis=1)))]
-    distances = np.full(len(scaled), np.inf)
-    while len(chosen) < count:
-        distances = np.minimum(distances, np.sum((stretched - stretched[chosen[-1]]) ** 2, axis=1))
-        chosen.append(int(np.argmax(distances)))
-    return chosen
+def anchors(fit: FitState, problem: IsothermProblem) -> Concentrations:
+    """Concentrations like those inside the columns at the best values."""
+    return problem.form.anchors(fit.best.simulated.outlets, [feed_points(each.process) for each in fit.experiments])

@@ -2,27 +2,30 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
-from gprjax.binding.physical.base import Evidence
+from gprjax.binding.physical.base import Evidence, ShapedIsotherm, along_the_data
 from gprjax.binding.physical.findings import MEMBERS
-from gprjax.binding.physical.sites.isotherm import SiteIsotherm
+from gprjax.core.compiled import compiled
 from gprjax.core.labels import Labels
 from gprjax.estimation.conclusion import FitUncertainty
-from gprjax.estimation.isotherm.first_guess import measurements
-from gprjax.estimation.isotherm.linearisation import Concentrations, Linearisation
+from gprjax.estimation.isotherm.batch_data import measurements
+from gprjax.estimation.isotherm.form import Concentrations, CurvePoints
+from gprjax.estimation.isotherm.linearisation import Linearisation
 from gprjax.estimation.isotherm.problem import IsothermProblem
 from gprjax.estimation.isotherm.variant_choice import IN_THE_RUNNING, Round, VariantChoice
 from gprjax.estimation.isotherm.variant_fits import VariantFit
 from gprjax.inference.laplace import Gaussian, Mixture, likeliest
+from gprjax.inference.latent import Linearised
 from gprjax.inference.least_squares import LinearFit
 
 _CLOSE = 5.0  # nats behind the leader; a variant that is farther back would weigh less than 1%
 _LEAST_WEIGHT = 0.02  # of a member, since each slows every later simulation
-# A formula that fits where the experiments went need not hold elsewhere, and no evidence can say that it does. So this
-# variant always stays a member, with a weight that is just enough to show in a 95% band.
-_OPEN_VARIANT = "flexible"
+# A formula that fits where the experiments went need not hold elsewhere, and no evidence can say that it does. So the
+# open variant always stays a member, with a weight that is just enough to show in a 95% band.
 _OPEN_WEIGHT = 0.06
 
 
@@ -41,10 +44,11 @@ def joint_uncertainty(choice: VariantChoice, last: Round) -> tuple[FitUncertaint
     members, ranking = _members(choice, last)
     excess = noise.excess_scatter(linearisation.jacobian, linearisation.weights)
 
-    of_levels, of_moves = [], []
+    of_levels, of_moves, prior_stds = [], [], []
     for name, (_, variant) in members.items():
         move, by_levels = linearisation.move_to(variant.levels)
-        assumed = _laplace(linearisation, variant, by_levels, choice.problem.priors[name].std)
+        prior_stds.append(np.where(variant.spread > 0, variant.spread, choice.problem.priors[name].std))
+        assumed = _laplace(linearisation, variant, by_levels, prior_stds[-1])
         posterior = assumed.with_scatter(by_levels.T @ excess @ by_levels)
         of_levels.append(posterior)
         of_moves.append(Gaussian(move, by_levels @ posterior.root))
@@ -52,12 +56,15 @@ def joint_uncertainty(choice: VariantChoice, last: Round) -> tuple[FitUncertaint
     weights = np.array([weight for weight, _ in members.values()])
     weights /= weights.sum()
     bands = np.linalg.norm(linearisation.jacobian @ Mixture(weights, of_moves).collapsed().root, axis=1)
-    return FitUncertainty(Mixture(weights, of_levels), bands, noise), ranking
+    return FitUncertainty(Mixture(weights, of_levels), bands, noise).allowing_for_misfit(
+        choice.fit, prior_stds
+    ), ranking
 
 
 def _members(choice: VariantChoice, last: Round) -> tuple[dict[str, tuple[float, VariantFit]], VariantRanking]:
     """The variants that make up the result, best first, each with its weight and its fit."""
     linearisation, damping, fits, leader = last
+    open_variant = choice.problem.form.open_variant
     close = [name for name, each in fits.items() if each.score > fits[leader].score - _CLOSE or name == leader]
     if damping:  # the rivals may have been fitted under less
         fits = fits | choice.fit_variants(linearisation, damping, [name for name in close if name != leader])
@@ -70,11 +77,11 @@ def _members(choice: VariantChoice, last: Round) -> tuple[dict[str, tuple[float,
     kept, shares = likeliest(scores, MEMBERS)
     weights = {names[i]: float(share) for i, share in zip(kept, shares, strict=True) if share > _LEAST_WEIGHT}
 
-    if _OPEN_VARIANT in fits and leader != _OPEN_VARIANT and weights.get(_OPEN_VARIANT, 0) < _OPEN_WEIGHT:
-        refitted = choice.fit_variants(linearisation, damping, [_OPEN_VARIANT], fresh=True)
-        if choice.try_out(linearisation, refitted[_OPEN_VARIANT]).surprise < IN_THE_RUNNING:
+    if open_variant in fits and leader != open_variant and weights.get(open_variant, 0) < _OPEN_WEIGHT:
+        refitted = choice.fit_variants(linearisation, damping, [open_variant], fresh=True)
+        if choice.try_out(linearisation, refitted[open_variant]).surprise < IN_THE_RUNNING:
             fits = fits | refitted
-            weights[_OPEN_VARIANT] = _OPEN_WEIGHT
+            weights[open_variant] = _OPEN_WEIGHT
 
     log_evidence = np.array([each.log_evidence for each in last.fits.values()])
     ranking = VariantRanking(names, np.bincount(kept, shares, len(names)), log_evidence)
@@ -91,7 +98,7 @@ def _laplace(
     directions = len(by_levels)
     reduced = LinearFit(linearisation.weighted, linearisation.residuals, np.zeros(directions)).compressed()
     slopes = np.vstack([reduced.slopes @ by_levels, linearisation.batch_slopes(variant.levels)])
-    return Gaussian.from_slopes(variant.levels, slopes, np.where(variant.spread > 0, variant.spread, prior_std))
+    return Gaussian.from_slopes(variant.levels, slopes, prior_std)
 
 
 def as_isotherm(
@@ -100,34 +107,30 @@ def as_isotherm(
     ranking: VariantRanking | None,
     probed: Concentrations,
     labels: Labels | None,
-) -> SiteIsotherm:
-    """The mixture as an ordinary default isotherm, in which each state has its own part of the posterior.
+) -> ShapedIsotherm:
+    """The mixture as an ordinary default isotherm.
 
     Its data are the batch rows and, without loadings, the concentrations that the experiments `probed`. Those say where
     it is known. Without a `ranking` the search ended early, and the posterior's root is NaN.
     """
-    states, per_state = problem.spread.shape
-    coefficients, roots = [], []
-    for state in range(states):
-        own = slice(state * per_state, (state + 1) * per_state)
-        parts = [Gaussian(member.mean[own], member.root[own]) for member in posterior.members]
-        coefficients.append([part.mean for part in parts])
-        roots.append([part.root if ranking is None else part.compressed().root for part in parts])
+    form, own = problem.form, slice(problem.coefficients)
+    members = [Gaussian(member.mean[own], member.root[own]) for member in posterior.members]
+    c = np.vstack([form.batch.rows.c, probed[np.lexsort(probed.T)]])
+    q = np.vstack([form.batch.rows.q, np.full((len(probed), sum(form.nbound)), np.nan)])
+    evidence = None if ranking is None else _evidence(ranking, q.shape)
+    return form.isotherm(Mixture(posterior.weights, members), measurements(c, q), evidence, labels)
 
-    c = np.vstack([problem.batch.rows.c, probed[np.lexsort(probed.T)]])
-    q = np.vstack([problem.batch.rows.q, np.full((len(probed), states), np.nan)])
-    weights = np.tile(posterior.weights, (states, 1))
-    return SiteIsotherm(
-        coefficients=np.array(coefficients),
-        root=np.array(roots),
-        weights=weights,
-        may_fall=np.zeros_like(weights),
-        frame=problem.frame,
-        data=measurements(c, q),
-        evidence=None if ranking is None else _evidence(ranking, q.shape),
-        nbound=problem.nbound,
-        labels=labels,
-    )
+
+@compiled
+def drawn_along_curves(points: CurvePoints, size: int, mode: Array, root: Array, white: Array) -> Array:
+    """Levels for each row of standard normal numbers, which follow the curved valleys of the first `size` unknowns."""
+
+    def linearised(levels: Array) -> Linearised:
+        values, slopes = points.curves(levels[:size])
+        jacobian = jax.scipy.linalg.block_diag(*slopes, jnp.eye(len(levels) - size))
+        return Linearised(jnp.append(values, levels[size:]), jacobian)
+
+    return jax.lax.map(lambda own: along_the_data(linearised, mode, root, own), white)
 
 
 def _evidence(ranking: VariantRanking, data_shape: tuple[int, ...]) -> Evidence:

@@ -1,4 +1,4 @@
-"""From a Langmuir fit to the variant, and the smoothness, that the evidence prefers.
+"""From the fit of a formula to the variant, and the smoothness, that the evidence prefers.
 
 Each round linearises the outlets, fits the variants that are still in the running to that linearisation, and simulates
 the best. It is a damped Gauss-Newton step in the curve rather than in the coefficients, so one step can change the
@@ -80,10 +80,11 @@ class VariantChoice:
         ending = self._settle(_FRESH_ROUNDS)
         if self.last is None:
             return ending
+        reshaped = self.fit.learn_noise_shapes()
         noise = self.noise(self.last)
         as_white = self.fit.weighting.variances(self.fit.best.model)
         self.fit.hold_noise(noise)
-        if np.any(noise.equivalent > _DRIFT_THAT_MATTERS * as_white):
+        if reshaped or np.any(noise.equivalent > _DRIFT_THAT_MATTERS * as_white):
             return self._settle(_FRESH_ROUNDS[:1])
         return ending
 
@@ -104,8 +105,8 @@ class VariantChoice:
             starts = [] if earlier is None else [VariantStart(earlier.levels, earlier.scales)]
             if fresh or not starts:
                 starts += usual_starts(self.problem, name, linearisation.levels)
-            prior = self.problem.priors[name]
-            fits[name] = fit_variant(name, prior, linearisation.points, observed, starts, self.fit.unknowns.space)
+            prior, log_odds = self.problem.priors[name], self.problem.form.variants[name].log_odds
+            fits[name] = fit_variant(log_odds, prior, linearisation.points, observed, starts, self.fit.unknowns.space)
         return fits
 
     def try_out(self, linearisation: Linearisation, variant: VariantFit) -> CurveStep:
@@ -138,6 +139,8 @@ class VariantChoice:
             fresh = rounds in fresh_rounds
             found = self._find_step(list(self.problem.priors) if fresh else self._running(quiet_rounds), fresh, damping)
             if found is None:
+                if self.last is not None and fit.has_reached_noise:
+                    return CONVERGED
                 if not fit.drop_rough_grids():
                     return STALLED
                 continue

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gprjax.binding.physical.sites.variants import VARIANTS, starts
 from gprjax.core.compiled import compiled
-from gprjax.estimation.isotherm.linearisation import CurveObservations, CurvePoints, curves
-from gprjax.estimation.isotherm.problem import IsothermProblem, state_frames
+from gprjax.estimation.isotherm.form import CurvePoints
+from gprjax.estimation.isotherm.linearisation import CurveObservations
+from gprjax.estimation.isotherm.problem import IsothermProblem
 from gprjax.estimation.unknowns import Levels
 from gprjax.inference.latent import GROUPS, CoefficientPrior, Linearised, Observed, Stage, find_mode
 from gprjax.inference.likelihoods import ConstantNoise
@@ -59,17 +59,12 @@ def usual_starts(problem: IsothermProblem, name: str, present: Levels) -> list[V
     is_other = np.arange(len(present)) >= problem.coefficients
     plausible = np.abs(present - prior.mean) < _PLAUSIBLE * prior.std
     found = [VariantStart(np.where(plausible | is_other, present, prior.mean))]
-    if name == "langmuir":  # which the present curve began as, and which has one optimum
-        return found
-    by_state = [starts(VARIANTS[name], len(frame.rivals)) for frame in state_frames(problem.frame)]
-    for offsets in zip(*by_state, strict=True):
-        padded = np.concatenate([*offsets, np.zeros(is_other.sum())])
-        found.append(VariantStart(np.where(is_other, present, prior.mean + prior.std * padded)))
-    return found
+    others = present[problem.coefficients :]
+    return found + [VariantStart(np.append(start, others)) for start in problem.form.variants[name].starts]
 
 
 def fit_variant(
-    name: str,
+    log_odds: float,
     prior: CoefficientPrior,
     points: CurvePoints,
     observed: CurveObservations,
@@ -91,7 +86,7 @@ def fit_variant(
         levels, scales, spread, log_evidence = jax.device_get(
             _find_mode(points, observed, prior, VariantStart(inside, scales))
         )
-    return VariantFit(levels, scales, spread, float(log_evidence), VARIANTS[name].log_odds)
+    return VariantFit(levels, scales, spread, float(log_evidence), log_odds)
 
 
 @compiled
@@ -104,7 +99,7 @@ def _find_mode(
     batch_rows = observed.on_batch.shape[1]
 
     def model(levels: Array) -> Linearised:
-        values, slopes = curves(levels[:size], points)
+        values, slopes = points.curves(levels[:size])
         rows = jnp.sum(observed.on_curves * values[None], axis=(1, 2)) + observed.on_others @ levels[size:]
         by_coefficients = jnp.einsum("rsp,spc->rsc", observed.on_curves, slopes).reshape(len(rows), size)
         jacobian = jnp.hstack([by_coefficients, observed.on_others])

@@ -49,12 +49,12 @@ STUDY = {
     "max_iterations": Holds.WHOLE,
 }
 BATCH = {
-    **dict.fromkeys(("c", "q", "std", "initial", "volume", "resin", "ignore"), Holds.NAMES),
+    **dict.fromkeys(("c", "q", "std", "initial", "volume", "resin", "conditions", "ignore"), Holds.NAMES),
     "where": Holds.TABLE,
     **READING,
 }
 ISOTHERM = {"kernel": Holds.TEXT, "nbound": Holds.NUMBERS, "batch": Holds.NAMES, **CONVERSION, **BATCH}
-FEED = {"steps": Holds.NUMBERS, "flow": Holds.NUMBERS}
+FEED = {"steps": Holds.SEVERAL_FORMS, "flow": Holds.NUMBERS}
 FREE = {
     "start": Holds.NUMBERS,
     "lower": Holds.NUMBERS,
@@ -78,6 +78,8 @@ EXPERIMENT = {
     "gain": Holds.NUMBERS,
     "baseline": Holds.NUMBERS,
     "std": Holds.NUMBERS,
+    "saturation": Holds.NUMBERS,
+    "fractions": Holds.TEXT,
     **READING,
 }
 
@@ -95,7 +97,7 @@ _TYPES = {
 def _fits(value: object, holds: Holds) -> bool:
     if holds is Holds.SEVERAL_FORMS:
         return True
-    if holds is Holds.NUMBERS and isinstance(value, list):  # lists of numbers may be nested, as a feed's steps are
+    if holds is Holds.NUMBERS and isinstance(value, list):  # lists of numbers may be nested, as a table's rows are
         return bool(value) and all(_fits(each, holds) for each in value)
     if holds is Holds.NAMES and isinstance(value, list):
         return bool(value) and all(isinstance(each, str) for each in value)

@@ -8,11 +8,11 @@ from jaxtyping import ArrayLike
 from gprjax.binding import AbstractIsotherm, Binding, LinearIsotherm
 from gprjax.binding.converted import Converted, states_in_order
 from gprjax.binding.rate_law import RateLaw
-from gprjax.column import Feed, Process
+from gprjax.column import Process
 from gprjax.core.checks import as_array, require
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
-from gprjax.estimation.processes import bound_states, feed_points, with_isotherm
+from gprjax.estimation.processes import bound_states, feed_points, say_if_rates_are_guessed, with_isotherm
 from gprjax.inference.parameters import replace, select
 from gprjax.io.cadet.particles import RESCALED, all_particles
 from gprjax.io.cadet.rates import rates_in_order
@@ -20,6 +20,7 @@ from gprjax.io.cadet.reading.process import read
 from gprjax.io.cadet.tree import Group
 from gprjax.io.conversion import Conversion, matching_order
 from gprjax.io.models import is_model_file, load
+from gprjax.io.study.feeds import read_feed
 from gprjax.io.study.keys import CONVERSION, FEED, TomlTable, checked_table, dotted_entries, listed, picked
 
 Model = AbstractIsotherm | RateLaw
@@ -36,6 +37,8 @@ def read_process(path: Path, model_path: Path | None, study: TomlTable) -> Proce
     elif not isinstance(process := load(path), Process):
         raise InputError(f'{path} holds a {type(process).__name__}. Give a CADET file or a saved process as "process".')
     elif isinstance(model, AbstractIsotherm):
+        if "kkin" not in study:
+            say_if_rates_are_guessed(process, 'Give "kkin", or list it under [free].')
         process = conversion.within(with_isotherm(process, model, feed_points(process).max(axis=0)))
     elif model is not None:
         process = conversion.within(process.with_binding(model))
@@ -108,22 +111,18 @@ def _with_rates(process: Process, kkin: ArrayLike) -> Process:
 
 def for_experiment(process: Process, study: TomlTable, experiment: TomlTable) -> Process:
     """The process with the experiment's `feed`, and with the values in the study's `set` and then in its own."""
-    if "feed" in experiment:
-        process = process.replace(feed=_feed(checked_table(experiment["feed"], FEED, "feed"), process.feed))
-    for table in (study, experiment):
-        for path, given in dotted_entries(table.get("set", {}), are_tables=False):
-            process = _with_value(process, path, given)
-    return process.replace(times=None)
 
+    def with_feed_for(sized: Process) -> Process:
+        changed = process
+        if "feed" in experiment:
+            changed = process.replace(feed=read_feed(checked_table(experiment["feed"], FEED, "feed"), sized))
+        for table in (study, experiment):
+            for path, given in dotted_entries(table.get("set", {}), are_tables=False):
+                changed = _with_value(changed, path, given)
+        return changed
 
-def _feed(table: TomlTable, old: Feed) -> Feed:
-    steps = table.get("steps")
-    if not isinstance(steps, list) or not all(isinstance(step, list) for step in steps):
-        raise InputError("feed needs steps, each [seconds, concentration] or [seconds, first, last].")
-    flows = np.unique(np.asarray(old.flow))
-    if "flow" not in table and len(flows) > 1:
-        raise InputError("the process has several flow rates, so feed needs its own flow (m³/s).")
-    return Feed.steps(steps, table.get("flow", flows[0]))
+    # Twice, since `set` may change both the feed and the column by which its steps are measured.
+    return with_feed_for(with_feed_for(process)).replace(times=None)
 
 
 def _with_value(process: Process, path: str, given: ArrayLike) -> Process:

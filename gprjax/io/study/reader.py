@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gprjax.column import Process
 from gprjax.core.errors import InputError
 from gprjax.estimation import Estimate, Experiment, Free, estimate, estimate_isotherm
+from gprjax.estimation.isotherm.batch_data import conditions_as_components
 from gprjax.io.cadet.versions import Version, checked_version
 from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
@@ -117,10 +118,12 @@ class _StudyReader:
             if key not in names:
                 raise InputError(f'"{key}" is missing. Add {key} = "FILE".')
         process = for_experiment(self._process(names["process"]), self.study, table)
+        data, has_gain = self._file(names["data"]), self.gain_is_free or "gain" in table
+        fractions = self._file(table["fractions"]) if "fractions" in table else None
         with _errors_say(after=_OPTIONS_ARE_KEYS):
-            signals = read_signals(self._file(names["data"]), table, process, self.gain_is_free or "gain" in table)
+            signals = read_signals(data, table, process, has_gain, fractions)
         name = table.get("name", Path(names["data"]).stem)
-        return Experiment(process, **signals, **picked(table, "gain", "baseline", "std"), name=name)
+        return Experiment(process, **signals, **picked(table, "gain", "baseline", "std", "saturation"), name=name)
 
     def isotherm(self, table: TomlTable, experiments: list[Experiment]) -> dict[str, Any]:
         """The arguments of `estimate_isotherm`."""
@@ -132,4 +135,5 @@ class _StudyReader:
             return arguments
         with _errors_say(after=_OPTIONS_ARE_KEYS):
             batch = read_batch(*map(self._file, listed(table["batch"])), **reading)
+            batch = conditions_as_components(batch, experiments[0].process.names)
             return arguments | {"batch": Conversion(**conversion).batch_for(batch, experiments[0].process)}

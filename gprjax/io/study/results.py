@@ -41,6 +41,7 @@ _COMMON = {
 }
 _EACH = {
     "fit.csv": FileKind.TABLE,
+    "fractions.csv": FileKind.TABLE,
     "fit.png": FileKind.PICTURE,
     "process.gprjax": FileKind.MODEL,
     "cadet.json": FileKind.SIMULATION,
@@ -115,7 +116,7 @@ def replacing_results(folder: Path, result: Estimate) -> Iterator[Path]:
 
 
 def write_tables(folder: Path, result: Estimate) -> None:
-    """The summary, the parameters and their correlations, and each experiment's signals."""
+    """The summary, the parameters and their correlations, and each experiment's signals and fractions."""
     with replacing(folder / "summary.txt") as scratch:
         scratch.write_text(result.summary() + "\n", encoding="utf-8")
     names, rows = list(result.parameters), list(result.parameters.values())
@@ -132,6 +133,14 @@ def write_tables(folder: Path, result: Estimate) -> None:
         }
         header = ["time (s)"] + [prefix + signal for prefix in tables for signal in experiment.signals]
         write_csv(folder / f"{stem}.fit.csv", header, [experiment.times, *np.hstack(list(tables.values())).T])
+        fractions, fitted, band = experiment.fractions, result.fitted_fractions[i], result.fraction_bands[i]
+        if fractions is not None and fitted is not None and band is not None:
+            measured = np.asarray(fractions.concentrations)
+            analysed = np.flatnonzero(~np.isnan(measured).all(axis=0))
+            header = [prefix + experiment.process.names[j] for prefix in tables for j in analysed]
+            columns = [table[:, j] for table in (measured, fitted, measured - fitted, band) for j in analysed]
+            edges = [fractions.starts, fractions.ends]
+            write_csv(folder / f"{stem}.fractions.csv", ["start (s)", "end (s)", *header], edges + columns)
 
 
 def write_models(folder: Path, result: Estimate) -> None:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprjax.column import Process, Tank
+from gprjax.column import Process
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
+from gprjax.io.study.feeds import column_volume
+from gprjax.io.study.fractions import read_fractions
 from gprjax.io.study.keys import READING, TomlTable, listed, picked
 from gprjax.io.tables import units
 from gprjax.io.tables.chromatogram import RecordedCurve, read_chromatogram
@@ -29,8 +31,10 @@ class _Timed(NamedTuple):
     values: np.ndarray
 
 
-def read_signals(path: Path, experiment: TomlTable, process: Process, has_gain: bool) -> dict[str, Any]:
-    """The `times`, `measured`, `signals` and `detector` of an `Experiment`.
+def read_signals(
+    path: Path, experiment: TomlTable, process: Process, has_gain: bool, fractions: Path | None = None
+) -> dict[str, Any]:
+    """The `times`, `measured`, `signals`, `detector` and `fractions` of an `Experiment`.
 
     Unless the experiment `has_gain`, given or free, its signals must be concentrations, and are converted to the units
     of the components that they show.
@@ -51,7 +55,18 @@ def read_signals(path: Path, experiment: TomlTable, process: Process, has_gain: 
         curves = [_as_concentration(curve, unit_of.get(name)) for curve, name in zip(curves, shown, strict=True)]
     times, measured = _on_common_times([_on_clock(curve, experiment, process) for curve in curves])
     signals = [str(curve.label) for curve in curves]
-    return {"times": times, "measured": measured, "signals": signals, "detector": detector}
+    axis = Label(curves[0].axis.name, experiment.get("axis_unit", curves[0].axis.unit))
+
+    def seconds(positions: np.ndarray, unit: str) -> np.ndarray:
+        """A table of fractions has the chromatogram's axis, unless it states another unit."""
+        has_own_axis = unit and (units.axis_unit(unit) or unit) != (units.axis_unit(axis.unit) or axis.unit or "s")
+        if has_own_axis and experiment.get("injection", 0):
+            raise InputError(f'The fractions are in {unit}, but "injection" is not. Give both in the same unit.')
+        own = RecordedCurve(Label("position", unit) if has_own_axis else axis, positions, Label("fractions"), positions)
+        return _times(own, experiment, process)
+
+    collected = None if fractions is None else read_fractions(fractions, experiment, process, seconds)
+    return {"times": times, "measured": measured, "signals": signals, "detector": detector, "fractions": collected}
 
 
 def _detector_by_names(curves: Sequence[RecordedCurve], components: list[Label]) -> list[str] | None:
@@ -93,13 +108,10 @@ def _on_clock(curve: RecordedCurve, experiment: TomlTable, process: Process) -> 
     rows = np.argsort(curve.x, kind="stable")
     rows = rows[(curve.x[rows] >= window[0]) & (curve.x[rows] <= window[1])]
     axis = Label(curve.axis.name, experiment.get("axis_unit", curve.axis.unit))
-    curve = curve._replace(x=curve.x[rows] - experiment.get("injection", 0), y=curve.y[rows], axis=axis)
+    curve = curve._replace(x=curve.x[rows], y=curve.y[rows], axis=axis)
 
     start, end = np.asarray(process.feed.switch_times)[[0, -1]]
-    if is_volume(axis):
-        times = _when_pumped(curve, process)
-    else:
-        times = curve.seconds() + (start if "injection" in experiment else 0)
+    times = _times(curve, experiment, process)
     is_late = times > end + _ROUNDING * (end - start)
     is_inside = (times >= start) & ~is_late
     # Most rows coming after the feed's end means a wrong unit, unless the user has chosen the rows.
@@ -117,11 +129,18 @@ def _on_clock(curve: RecordedCurve, experiment: TomlTable, process: Process) -> 
     return _Timed(times[is_inside], curve.y[is_inside])
 
 
+def _times(curve: RecordedCurve, experiment: TomlTable, process: Process) -> np.ndarray:
+    """The curve's axis on the process's clock."""
+    curve = curve._replace(x=curve.x - experiment.get("injection", 0))
+    if is_volume(curve.axis):
+        return _when_pumped(curve, process)
+    return curve.seconds() + (float(process.feed.start) if "injection" in experiment else 0)
+
+
 def _when_pumped(curve: RecordedCurve, process: Process) -> np.ndarray:
     """The times at which the feed has pumped the volumes on the curve's axis; infinite before and after the feed."""
-    column, feed = process.column, process.feed
-    column_volume = None if isinstance(column, Tank) else float(column.area) * float(column.length)
-    volumes = curve.seconds(1.0, column_volume=column_volume)  # at a flow of one, the seconds are cubic metres
+    feed = process.feed
+    volumes = curve.seconds(1.0, column_volume=column_volume(process))  # at a flow of one, the seconds are cubic metres
     pumped = np.append(0, np.cumsum(np.asarray(feed.flow) * np.asarray(feed.durations)))
     times = np.interp(volumes, pumped, np.asarray(feed.switch_times), left=-np.inf)
     return np.where(volumes > pumped[-1] * (1 + _ROUNDING), np.inf, times)

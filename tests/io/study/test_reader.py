@@ -130,3 +130,39 @@ def test_the_rows_and_columns_of_batch_data_can_be_chosen(read, tmp_path):
     table = '[isotherm]\nbatch = "batch.csv"\nc = "free"\nq = "bound"\nwhere = { kind = "A" }\n'
     batch = read(HEAD + table + RUN).isotherm["batch"]
     np.testing.assert_array_equal(np.c_[batch.c, batch.q], [[1, 2], [2, 4], [3, 6]])
+
+
+IN_G_PER_L = HEAD + 'components = ["protein (g/L)"]\n' + RUN
+
+
+def test_steps_are_measured_in_time_in_volume_and_by_their_load(read):
+    steps = '[["30 g/L", 2], ["2 CV", 0], ["5 mL", 0], ["3 min", 0], [7, 0]]'
+    study = read(IN_G_PER_L + f"feed = {{ steps = {steps}, flow = 2e-8 }}\nset = {{ length = 0.2 }}\n")
+    process = study.experiments[0].process
+    one_volume = float(process.column.area) * 0.2 / 2e-8
+    np.testing.assert_allclose(process.feed.durations, [15 * one_volume, 2 * one_volume, 250, 180, 7])
+    for step, message in (
+        ('["long", 1]', "no length"),
+        ('["30 g/L", 0]', "feeds a protein"),
+        ('["3 kg", 1]', "no time"),
+    ):
+        with pytest.raises(gprjax.InputError, match=message):
+            read(IN_G_PER_L + f"feed = {{ steps = [{step}] }}\n")
+
+
+def test_fractions_are_read_on_the_clock_and_in_the_units_of_the_process(read, tmp_path):
+    def fractions(table):
+        (tmp_path / "fractions.csv").write_text(table)
+        text = IN_G_PER_L + 'fractions = "fractions.csv"\nfeed = { steps = [[600, 1]], flow = 2e-8 }\n'
+        return read(text).experiments[0].fractions
+
+    found = fractions("well,start (mL),end (mL),protein (mg/L)\nA2,2,3,250\nA1,1,2,500\nA3,3,4,\n")
+    np.testing.assert_allclose([found.starts, found.ends], [[50, 100, 150], [100, 150, 200]])
+    np.testing.assert_allclose(found.concentrations[:, 0], [0.5, 0.25, np.nan])
+    np.testing.assert_allclose(fractions("start,end,protein\n1,2,0.5\n2,3,0.1\n").ends, [120, 180])
+    for table, message in (
+        ("start,end,protein,dimer\n1,2,0.5,1\n2,3,0.1,1\n", '"dimer" names no component'),
+        ("start,end,protein\n1,2,0.5\n2,30,0.1\n", "outside the feed"),
+    ):
+        with pytest.raises(gprjax.InputError, match=message):
+            fractions(table)

@@ -40,6 +40,7 @@ _LEAST_SALT = 0.02  # of the lowest that was measured: the logarithm bends there
 _UNDERSHOOT = 0.01  # the most that a negative concentration, which a solver may step to, takes off theta
 _WEAKEST = 40.0  # -log(q / c), beyond which nothing binds anyway
 _MOST_ACTIVITY = 1.25  # below 1.3, no activity can make a loading fall as its concentration rises
+_LEAST_VACANT = 1e-9  # 1 - theta
 _FULLEST = 1e4  # -log(1 - theta)
 
 
@@ -132,14 +133,25 @@ class PartitionLaw(NamedTuple):
         With a `line` of a total and a ratio, they are instead those for which `c + ratio * q` is that total. The given
         c then only sets the activity, which changes slowly with it.
         """
-        total, ratio = line or (c, 0.0)
+        balance, capacity = self._balance(c, conditions, *(line or (c, 0.0)))
+        fullness = rising_root(_excess, balance, *_bracket(*jax.lax.stop_gradient((balance, self.gentlest))))
+        return capacity * balance.shares(fullness)
+
+    def imbalance(self, c: ByState, conditions: Conditions, q: ByState) -> ByState:
+        """The concentrations that would be in equilibrium with the loadings q, less c. It needs no root."""
+        balance, capacity = self._balance(c, conditions, c, 0.0)
+        theta = jnp.sum(soft_floor(q / capacity, _UNDERSHOOT), axis=0)
+        # The logarithm of the vacant share, which stays finite and falling where a solver steps past the capacity.
+        log_vacant = jnp.log(_LEAST_VACANT + soft_floor(1 - theta - _LEAST_VACANT, _LEAST_VACANT))
+        return q * balance.inverse_partition(-log_vacant) - c
+
+    def _balance(self, c: ByState, conditions: Conditions, total: ByState, ratio: Any) -> tuple["_Balance", ByState]:
+        """What decides theta, and the capacity."""
         a, n, capacity = self._surface(conditions)
         levelling = c * jax.lax.rsqrt(1 + c**2 / 4)  # c over the data, and never more than 2
         a = a + _MOST_ACTIVITY * jnp.tanh(self.parts.activity / _MOST_ACTIVITY) * levelling
         resistance = jnp.broadcast_to(ratio + 1 / self.frame.steepest[:, None], total.shape)
-        balance = _Balance(total / capacity, resistance, a, n, self.powers, jnp.exp(self.parts.best_sites))
-        fullness = rising_root(_excess, balance, *_bracket(*jax.lax.stop_gradient((balance, self.gentlest))))
-        return capacity * balance.shares(fullness)
+        return _Balance(total / capacity, resistance, a, n, self.powers, jnp.exp(self.parts.best_sites)), capacity
 
     def capacity(self, conditions: Conditions) -> ByState:
         """The loading of each component alone at an infinite concentration."""
@@ -178,10 +190,14 @@ class _Balance(NamedTuple):
 
     def shares(self, fullness: Float[Array, " points"]) -> ByState:
         """Each state's part of theta, at this fullness."""
+        return self.supply / self.inverse_partition(fullness)
+
+    def inverse_partition(self, fullness: Float[Array, " points"]) -> ByState:
+        """The total over q, at this fullness."""
         theta = -jnp.expm1(-fullness)
         crowding = fullness * jnp.polyval(self.powers[::-1], theta, unroll=KNOTS)
         crowding = crowding + self.best_sites[0] * jnp.arcsinh(theta / self.best_sites[1])
-        return self.supply / (self.resistance + jnp.exp(jnp.minimum(self.n * crowding[None, :] - self.a, _WEAKEST)))
+        return self.resistance + jnp.exp(jnp.minimum(self.n * crowding[None, :] - self.a, _WEAKEST))
 
 
 def _excess(fullness: Array, balance: _Balance) -> Array:

@@ -101,6 +101,10 @@ class PartitionIsotherm(ShapedIsotherm):
     def mean_rows(self, x: Inputs) -> Loadings:
         return self.solution(*self._scaled(x)).T * self.largest_q[None, :]
 
+    def imbalance_rows(self, x: Inputs, q: Loadings) -> Loadings:
+        largest = self.largest_q[None, :]
+        return self.solution.imbalance(*self._scaled(x), (q / largest).T).T * largest
+
     def variance_rows(self, x: Inputs) -> Loadings:
         def one_member(vector: Array, reading: Reading, root: Array) -> tuple[Array, Array]:
             values, jacobian, _ = linearise(vector, self.frame, reading, *self._scaled(x))
@@ -148,7 +152,8 @@ class PartitionIsotherm(ShapedIsotherm):
         return type(self)(vector, certain, jnp.ones(1), readings, self.frame, self.data, None, self.nbound, self.labels)
 
     def _remarks(self) -> list[str]:
-        if competition_is_measured(self.data, self.nbound):
+        from_chromatograms = np.isnan(np.asarray(self.data.q)).all(axis=1).any()  # whose rows have no loadings
+        if from_chromatograms or competition_is_measured(self.data, self.nbound):
             return []
         return [
             "Competition was not measured. It is predicted on the assumption that the components share one surface."
