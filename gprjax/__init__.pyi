@@ -16,9 +16,12 @@ from .binding import distil as distil
 from .binding import fit_isotherm as fit_isotherm
 from .binding import single_precision_error as single_precision_error
 from .column import Column as Column
+from .column import ConstantWaterActivity as ConstantWaterActivity
 from .column import Feed as Feed
+from .column import GeneralisedIonExchange as GeneralisedIonExchange
 from .column import LangmuirBinding as LangmuirBinding
 from .column import LinearBinding as LinearBinding
+from .column import MobilePhaseModulator as MobilePhaseModulator
 from .column import Process as Process
 from .column import Solver as Solver
 from .column import StericMassAction as StericMassAction

@@ -38,11 +38,11 @@ class RateLaw(eqx.Module):
 
     @property
     def dependent_states(self) -> tuple[int, ...]:
-        """The states that follow from the other loadings alone, as the salt's does on an ion exchanger."""
+        """The states that follow from the other loadings, as the salt's does on an ion exchanger."""
         return ()
 
-    def balanced(self, q: Float[Array, "... states"]) -> Float[Array, "... states"]:
-        """`q` with its `dependent_states` computed from the others. A run starts from balanced loadings."""
+    def balanced(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
+        """`q` with its `dependent_states` computed from the others, in the liquid `c`. A run starts from these."""
         return q
 
 

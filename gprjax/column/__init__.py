@@ -9,7 +9,9 @@ from gprjax.binding.rate_law import RateLaw
 from gprjax.column.accuracy.refinement import refine, solver_error
 from gprjax.column.error_bars import OutletBand, band
 from gprjax.column.model.feed import Feed
-from gprjax.column.model.laws import LangmuirBinding, LinearBinding, StericMassAction
+from gprjax.column.model.laws.ion_exchange import GeneralisedIonExchange, StericMassAction
+from gprjax.column.model.laws.modulated import ConstantWaterActivity, MobilePhaseModulator
+from gprjax.column.model.laws.simple import LangmuirBinding, LinearBinding
 from gprjax.column.model.process import Process
 from gprjax.column.model.solver import FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
 from gprjax.column.model.units import Column, Tank, Tubing
@@ -18,12 +20,15 @@ from gprjax.column.solution import Solution, Status
 
 __all__ = [
     "Column",
+    "ConstantWaterActivity",
     "Feed",
     "FiniteVolumes",
     "Galerkin",
+    "GeneralisedIonExchange",
     "Grid",
     "LangmuirBinding",
     "LinearBinding",
+    "MobilePhaseModulator",
     "OutletBand",
     "Process",
     "Radau",

@@ -96,16 +96,16 @@ class Conversion(NamedTuple):
         scales = self.scales(isotherm.names, isotherm.nbound, order)
         return Converted(isotherm, scales.c, scales.q, order, scales.labels), scales
 
-    def within(self, process: "Process", rescaling: ArrayLike = 1.0) -> "Process":
+    def within(self, process: "Process") -> "Process":
         """The process with its column's isotherm converted, where that changes anything.
 
-        `rescaling` holds the factors by which an export has multiplied the components of the process's file.
+        That includes the factors by which an export has multiplied the components of the process's file.
         """
         binding = process.binding
         if not isinstance(binding, Binding):
             return process
         converted, scales = self.apply(binding.isotherm, tuple(range(len(binding.nbound))))
-        rescaling = np.broadcast_to(np.asarray(rescaling, float), len(binding.nbound))
+        rescaling = np.broadcast_to(process.cadet_rescaling or 1.0, len(binding.nbound))
         if converted.data is not None:
             self.check_feeds(converted.data.c, _highest_in(process) / rescaling, converted.names, converted.nbound)
         share = solid_share(process.column, scales.basis)

@@ -41,6 +41,7 @@ class Process(Summarised):
     `solver` says how to solve the process; `refine` chooses it. `components` names the components, by default as the
     binding's isotherm does.
     `cadet_version` is 5 or 6 if the process came from a CADET file, and is what `gprjax.cadet.write` then writes.
+    `cadet_rescaling` holds the factors by which an export had multiplied that file's components, if it had.
     """
 
     _: KW_ONLY
@@ -52,6 +53,7 @@ class Process(Summarised):
     solver: Solver | None = fixed()
     components: tuple[str, ...] | None = eqx.field(static=True)
     cadet_version: int | None = eqx.field(static=True)
+    cadet_rescaling: tuple[float, ...] | None = eqx.field(static=True)
     movable_times: bool = eqx.field(static=True)
 
     def __init__(
@@ -65,12 +67,14 @@ class Process(Summarised):
         solver: Solver | None = None,
         components: Sequence[str] | None = None,
         cadet_version: int | None = None,
+        cadet_rescaling: Sequence[float] | None = None,
         movable_times: bool | None = None,
     ) -> None:
         if not isinstance(feed, Feed):
             raise InputError(f"feed must be a Feed, not {type(feed).__name__}. See Feed.pulse and Feed.steps.")
         self.column, self.feed, self.solver = column, feed, solver
         self.cadet_version = cadet_version
+        self.cadet_rescaling = None if cadet_rescaling is None else tuple(map(float, cadet_rescaling))
         self.upstream = tuple(upstream) if isinstance(upstream, Sequence) else (upstream,)
         self.downstream = tuple(downstream) if isinstance(downstream, Sequence) else (downstream,)
         self.times = on_device(_even_times(feed, _DEFAULT_TIMES) if times is None else checked_times(times, feed))
@@ -78,6 +82,8 @@ class Process(Summarised):
         self.components = None if components is None else tuple(map(str, components))
         if self.components is not None and len(self.components) != feed.components:
             raise InputError(f"components has {len(self.components)} names, but the feed has {feed.components}.")
+        if self.cadet_rescaling is not None and len(self.cadet_rescaling) != feed.components:
+            raise InputError(f"cadet_rescaling needs one factor per component ({feed.components}), or None.")
         for unit in self.units:
             _check_unit(unit, feed.components)
         if solver is not None:

@@ -60,7 +60,7 @@ def initial_values(unit: Unit, bed: Bed, liquid: Array | None) -> StartingValues
     if bed.binding is None:
         return StartingValues(c, cp, None)
 
-    q = bed.binding.balanced(_or_zeros(given_q, len(bed.kinetic)))
+    q = bed.binding.balanced(cp, _or_zeros(given_q, len(bed.kinetic)))
     if given_cp is None and given_q is None:
         return StartingValues(c, cp, q)
     if given_q is None and not isinstance(unit, Tank):

@@ -11,12 +11,19 @@ import numpy as np
 
 from gprjax.binding import AbstractIsotherm, Binding, Langmuir, LinearIsotherm
 from gprjax.binding.rate_law import RateLaw
-from gprjax.column import LangmuirBinding, LinearBinding, StericMassAction
+from gprjax.column import (
+    ConstantWaterActivity,
+    GeneralisedIonExchange,
+    LangmuirBinding,
+    LinearBinding,
+    MobilePhaseModulator,
+    StericMassAction,
+)
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.gp_binding import gp_binding_keys, read_gp_binding
 from gprjax.io.cadet.particles import Particles
 from gprjax.io.cadet.rates import GP_LAW, kinetic_key, read_kinetic
-from gprjax.io.cadet.tree import Tree
+from gprjax.io.cadet.tree import Group, Tree
 from gprjax.io.cadet.versions import Version
 
 
@@ -37,7 +44,7 @@ class CadetLaw(NamedTuple):
     per_state: Mapping[str, LawKey]
     single: Mapping[str, LawKey] = {}
     several_sites: bool = False  # whether a component may have more than one bound state
-    has_salt: bool = False  # whether component 0 is a salt, for which the class takes no parameters
+    leading: tuple[int, ...] = ()  # the states of the first components, salt and pH, which take no parameters
 
     @property
     def keys(self) -> list[str]:
@@ -46,7 +53,7 @@ class CadetLaw(NamedTuple):
     def places(self, nbound: tuple[int, ...]) -> list[int]:
         """Where each state's parameters stand in CADET's lists, which run site by site over all the components."""
         places = [site * len(nbound) + component for component, count in enumerate(nbound) for site in range(count)]
-        return places[self.has_salt :]
+        return places[sum(self.leading) :]
 
 
 LAWS = {
@@ -67,7 +74,59 @@ LAWS = {
             "reference_c": LawKey("SMA_REFC0", 1.0),
             "reference_q": LawKey("SMA_REFQ", 1.0),
         },
-        has_salt=True,
+        leading=(1,),
+    ),
+    "GENERALIZED_ION_EXCHANGE": CadetLaw(
+        GeneralisedIonExchange,
+        {
+            "ka": LawKey("GIEX_KA"),
+            "kd": LawKey("GIEX_KD"),
+            "charge": LawKey("GIEX_NU"),
+            "shielding": LawKey("GIEX_SIGMA"),
+            "charge_linear": LawKey("GIEX_NU_LIN"),
+            "charge_quadratic": LawKey("GIEX_NU_QUAD"),
+            "ka_linear": LawKey("GIEX_KA_LIN"),
+            "ka_quadratic": LawKey("GIEX_KA_QUAD"),
+            "ka_salt": LawKey("GIEX_KA_SALT"),
+            "ka_protein": LawKey("GIEX_KA_PROT"),
+            "kd_linear": LawKey("GIEX_KD_LIN"),
+            "kd_quadratic": LawKey("GIEX_KD_QUAD"),
+            "kd_salt": LawKey("GIEX_KD_SALT"),
+            "kd_protein": LawKey("GIEX_KD_PROT"),
+        },
+        {
+            "capacity": LawKey("GIEX_LAMBDA"),
+            "reference_c": LawKey("GIEX_REFC0", 1.0),
+            "reference_q": LawKey("GIEX_REFQ", 1.0),
+        },
+        leading=(1, 0),
+    ),
+    "MOBILE_PHASE_MODULATOR": CadetLaw(
+        MobilePhaseModulator,
+        {
+            "ka": LawKey("MPM_KA"),
+            "kd": LawKey("MPM_KD"),
+            "capacity": LawKey("MPM_QMAX", 1.0),
+            "gamma": LawKey("MPM_GAMMA"),
+            "beta": LawKey("MPM_BETA"),
+        },
+        {"linear_threshold": LawKey("MPM_LINEAR_THRESHOLD", 0.0)},
+        leading=(0,),
+    ),
+    "HIC_CONSTANT_WATER_ACTIVITY": CadetLaw(
+        ConstantWaterActivity,
+        {
+            "ka": LawKey("HICCWA_KA"),
+            "kd": LawKey("HICCWA_KD"),
+            "capacity": LawKey("HICCWA_QMAX", 1.0),
+            "ligands": LawKey("HICCWA_NU"),
+        },
+        {
+            "beta0": LawKey("HICCWA_BETA0"),
+            "beta1": LawKey("HICCWA_BETA1"),
+            "water_activity": LawKey("HICCWA_WATER_ACTIVITY", 0.1),
+        },
+        leading=(0,),
     ),
 }
 
@@ -86,18 +145,26 @@ def read_law(particles: Particles) -> RateLaw:
     law = LAWS[name]
     if max(nbound) > 1 and not law.several_sites:
         raise particles.group.error("NBOUND", f"must be 0 or 1 for {name}.")
+    if law.kind is MobilePhaseModulator:
+        nbound = (0, *nbound[1:])  # CADET allows the salt a state, which never changes and acts on nothing
     size, places = len(nbound) * max(nbound), law.places(nbound)
     values: Tree = {field: group.numbers(key.name, size)[places] for field, key in law.per_state.items()}
     for field, (key, default) in law.single.items():
         values[field] = group.number(key) if default is None else group.number(key, default)
-    # CADET reads the salt's own charge from the first place, and takes zero for one.
-    if law.has_salt and group.numbers(charges := law.per_state["charge"].name)[0] not in (0, 1):
-        raise group.error(charges, "gives the salt a charge other than 1, which is not supported.")
-    kinetic = read_kinetic(group, name, particles.version, sum(nbound))[law.has_salt :]
+    if sum(law.leading):
+        _check_salt(group, law)
+    kinetic = read_kinetic(group, name, particles.version, sum(nbound))[sum(law.leading) :]
     try:
         return law.kind(**values, nbound=nbound, kinetic=kinetic)
     except InputError as error:
         raise group.error("", f"is not a valid {name} binding: {error}") from None
+
+
+def _check_salt(group: Group, law: CadetLaw) -> None:
+    """CADET reads the salt's own charge from the first place of the charges' lists, and takes zero for one."""
+    for field, key in law.per_state.items():
+        if field.startswith("charge") and group.numbers(key.name)[0] not in (0, field == "charge"):
+            raise group.error(key.name, "gives the salt a charge other than 1, which is not supported.")
 
 
 def law_keys(binding: RateLaw, version: Version) -> Tree:
@@ -110,7 +177,7 @@ def law_keys(binding: RateLaw, version: Version) -> Tree:
     if not names:
         raise InputError(f"CADET has no rate law like {type(binding).__name__}. Use a Binding with an isotherm.")
     name, law = names[0], LAWS[names[0]]
-    group: Tree = {"IS_KINETIC": kinetic_key(binding.kinetic[law.has_salt :], name, version)}
+    group: Tree = {"IS_KINETIC": kinetic_key(binding.kinetic[sum(law.leading) :], name, version)}
     for field, key in law.per_state.items():
         group[key.name] = np.full(len(nbound) * max(nbound), key.neutral or 0.0)
         group[key.name][law.places(nbound)] = getattr(binding, field)

@@ -114,7 +114,7 @@ class Particles(NamedTuple):
         into its first new state, and each new state takes any other value from its first old one.
         """
         old = np.split(values, np.cumsum(self.nbound)[:-1])
-        if amounts and "STERIC_MASS_ACTION" in self.law:
+        if amounts and ("STERIC_MASS_ACTION" in self.law or "ION_EXCHANGE" in self.law):
             # This loading is the resin's counter-ions, which would wash out of another binding as a peak of salt.
             old[0] = np.zeros(0)
         new = [np.zeros(count) for count in nbound]

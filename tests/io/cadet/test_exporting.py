@@ -206,6 +206,10 @@ def test_an_impuritys_unit_is_changed_throughout_and_cadet_holds_the_reported_er
     assert replaced.names == ("c_1", "c_2 (0.01)")
     original = gprjax.cadet.load_binding(out, rescaled=False).isotherm
     assert np.all(np.abs(original(feed) - isotherm(feed)) <= again.error * largest)
+    # The factors outlive a trip through a process and its model file.
+    gprjax.save(saved := out.with_suffix(".gprjax"), gprjax.cadet.read(out))
+    gprjax.cadet.write(copy := out.with_name("copy.json"), gprjax.load(saved))
+    np.testing.assert_allclose(gprjax.cadet.load_binding(copy, rescaled=False).isotherm(feed), original(feed))
 
 
 def test_a_failed_approximation_names_the_option_to_rescale(put, monkeypatch):

@@ -120,3 +120,12 @@ def test_an_isotherm_that_cadet_lacks_is_distilled(tmp_path, caplog):
     np.testing.assert_allclose(approximation(c), isotherm(c), atol=2e-3)
     assert not approximation.std(c).any()
     assert "approximation" in caplog.text
+
+
+def test_default_times_show_a_narrow_peak_also_with_a_solver(tmp_path, cadet_version):
+    feed = Feed.steps([(1002, 0), (1, 1), (9000, 0)], flow=1e-6)
+    process = Process(Tank(1e-6), feed, solver=Solver(None))
+    write(tmp_path / "case.json", process, cadet_version)
+    assert run_tree(read_tree(tmp_path / "case.json"))[0].max() == pytest.approx(1 - np.exp(-1), rel=0.02)
+    write(tmp_path / "given.json", process.replace(times=process.times))
+    np.testing.assert_array_equal(read(tmp_path / "given.json").times, process.times)

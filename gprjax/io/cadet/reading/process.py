@@ -56,7 +56,17 @@ def read(
     """
     if binding is None and (kkin is not None or Conversion(**conversion).is_stated):
         raise InputError("Rates and units are for an isotherm that replaces the file's binding. Give that too.")
-    root = Group.read(path)
+    process, _ = process_in(Group.read(path), binding, kkin, own_grid)
+    return with_cadets_start(process if binding is None else Conversion(**conversion).within(process))
+
+
+def process_in(
+    root: Group,
+    binding: RateLaw | AbstractIsotherm | None = None,
+    kkin: ArrayLike | Sequence[float] | None = None,
+    own_grid: bool = False,
+) -> tuple[Process, Particles]:
+    """The process in a file's tree, and the particles of its column. A `binding` is taken in the file's units."""
     model, solver = root.group("model"), root.group("solver")
     groups = model.series("unit_")
     for group in groups:
@@ -70,7 +80,7 @@ def read(
     readers = [UnitReader(groups[number], version, len(feed.durations)) for number in chain]
     main = max(readers, key=lambda reader: reader.rank)
     if binding is not None and sum(reader.binds for reader in readers) > 1:
-        raise InputError(f"{path}: several units have a binding, so it is not clear which to replace. Keep one.")
+        raise InputError(f"{root.file}: several units have a binding, so it is not clear which to replace. Keep one.")
     replacement = None if binding is None else _replacement(binding, kkin, main.particles)
     feed = main.feed_at_own_speed(feed) if len(readers) == 1 else feed
     units = [reader.read(feed, replacement if reader is main else None) for reader in readers]
@@ -88,12 +98,18 @@ def read(
     refuse_unread(root)
 
     before, after = units[:position], units[position + 1 :]
+    factors = main.particles.rescaling
     process = Process(
-        units[position], feed, times, upstream=before, downstream=after, solver=file_solver, cadet_version=version
+        units[position],
+        feed,
+        times,
+        upstream=before,
+        downstream=after,
+        solver=file_solver,
+        cadet_version=version,
+        cadet_rescaling=factors.tolist() if np.any(factors != 1) else None,
     )
-    if binding is not None:
-        process = Conversion(**conversion).within(process, rescaling=main.particles.rescaling)
-    return _with_cadets_start(process)
+    return process, main.particles
 
 
 def _replacement(
@@ -132,7 +148,7 @@ def _solver(group: Group, readers: list[UnitReader], own_grid: bool) -> Solver |
     return Solver(grids, float(np.clip(tolerance, *_TOLERANCES)))
 
 
-def _with_cadets_start(process: Process) -> Process:
+def with_cadets_start(process: Process) -> Process:
     """The process with the initial equilibrium that CADET finds, wherever gprjax would find another.
 
     States at rapid equilibrium take their initial loading from the pore liquid. CADET counts all of the pores' volume

@@ -11,6 +11,7 @@ from gprjax.column.space.initial import starting_values
 from gprjax.core.errors import InputError
 from gprjax.io.cadet.gp_binding import check_states, obstacle
 from gprjax.io.cadet.laws import as_cadet_law, law_keys
+from gprjax.io.cadet.particles import RESCALED
 from gprjax.io.cadet.tree import COEFFICIENTS, Tree, check_suffix, write_tree
 from gprjax.io.cadet.versions import Version, checked_version, name_in
 from gprjax.io.cadet.writing.grids import LINEAR_SOLVER, axial_keys, on_cadets_schemes, radial_keys
@@ -30,7 +31,8 @@ def write(path: PathLike, process: Process, version: int | None = None) -> None:
     `version` is 5, for CADET 5.2, or 6. By default it is that of the file that the process came from, or else 6.
 
     The grid is one on which CADET is as accurate as the process's own solver. A process without a solver gets an
-    accuracy of 1e-4. An isotherm that CADET cannot hold exactly is distilled over the concentrations that the run
+    accuracy of 1e-4. Default output times are moved to show every peak. An isotherm
+    that CADET cannot hold exactly is distilled over the concentrations that the run
     reaches.
     """
     if not isinstance(process, Process):
@@ -40,13 +42,23 @@ def write(path: PathLike, process: Process, version: int | None = None) -> None:
     as_hdf5 = check_suffix(path)
     process = _with_writable_binding(process)
     _laws(process, version)  # a binding that cannot be written is refused before the search for a grid
-    process = on_cadets_schemes(process)
+    process = on_cadets_schemes(_with_peaks_shown(process))
     write_tree(path, process_tree(process, version, margin=True), root="input" if as_hdf5 else "")
 
 
 def version_for(process: Process, version: int | None) -> Version:
     """The version given, or else that of the file that the process came from, or else 6."""
     return checked_version((process.cadet_version or 6) if version is None else version)
+
+
+def _with_peaks_shown(process: Process) -> Process:
+    """Default output times go where `simulate` puts them, since CADET reports at the file's times alone.
+
+    A process without a solver gets such times from the search for its grid.
+    """
+    if process.solver is None or not process.movable_times:
+        return process
+    return process.replace(times=simulate(process, throw=False).times, movable_times=True)
 
 
 def _with_writable_binding(process: Process) -> Process:
@@ -76,7 +88,16 @@ def process_tree(process: Process, version: Version = 6, *, margin: bool = False
     solver, feed = process.solver, process.feed
     assert solver is not None
     units = [_inlet(feed)]
-    parts = zip(process.units, solver.grids, _laws(process, version), starting_values(process), strict=True)
+    laws = _laws(process, version)
+    if process.cadet_rescaling is not None:
+        marked = laws[len(process.upstream)]
+        if marked is None:
+            raise InputError(
+                "This process is in the units of a rescaled file, and only a binding's group can record that. "
+                "Give it a binding, or drop the record with process.replace(cadet_rescaling=None)."
+            )
+        marked["adsorption"][RESCALED] = list(process.cadet_rescaling)
+    parts = zip(process.units, solver.grids, laws, starting_values(process), strict=True)
     for unit, grid, law, start in parts:
         if isinstance(unit, Tank):
             units.append(_tank(unit, law, start, version))
