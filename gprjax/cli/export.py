@@ -1,13 +1,13 @@
 """Write an isotherm into a copy of a CADET file, in place of its binding. The rest of the file stays as it is.
 
-A model whose kernel CADET has is written exactly. Any other is approximated on CADET's kernels, to an error that is
-measured and reported. The summary states the units and the basis of the loadings that were taken, and which version
-of CADET runs the result.
+A model whose kernel CADET has is written exactly. Any other is approximated by CADET's GP, or else by one of its
+formulas, to an error that is measured and reported. The summary states the units and the basis of the loadings that
+were taken, which binding CADET gets, and which version of CADET runs the result.
 
 examples:
   gprjax export model.gprjax --into column.json -o ready.json --kkin 10
   gprjax export model.gprjax --into column.h5 -o ready.h5 --loading-basis bed --units mol/m3 --molar-mass 66500
-  gprjax export salt.gprjax --into gradient.json -o ready.json --follow salt --rescale
+  gprjax export plate.gprjax --into gradient.json -o ready.json --at pH=5 --follow salt --equilibrium
 """
 
 import argparse
@@ -41,6 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--follow", action="append", default=[], metavar="NAME", help="let a condition follow the first component")
     add("--components", nargs="+", metavar="NAME", help='the file\'s components in order; "none" for one with no role')
     add = parser.add_argument_group("approximation").add_argument
+    add(
+        "--as",
+        dest="law",
+        metavar="LAW",
+        help="gp, langmuir, constant-water-activity, mobile-phase-modulator, steric-mass-action or "
+        "generalised-ion-exchange (default: the GP if it reproduces the model, else a formula that does)",
+    )
     add("--upper", type=numbers, nargs="+", metavar="C", help="each component's highest concentration to cover")
     add("--tolerance", type=number, default=1e-3, metavar="E", help="share of the largest loading (default: 0.001)")
     add("--slope-tolerance", type=number, default=1e-2, metavar="E", help="share of an initial slope (default: 0.01)")
@@ -67,6 +74,7 @@ def run(args: argparse.Namespace) -> None:
         report = export(
             model_from(args.model, binding=True),
             args.output,
+            law=args.law,
             kkin=flat(args.kkin),
             kinetic=False if args.equilibrium else None,
             at=single_values(args.at, "--at"),

@@ -26,6 +26,7 @@ from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.kernels import MLP
 
 _SIZES = (12, 24, 48, 80, 128, 200, 320, 500, 800, 1200)  # training points of the result
+MOST_POINTS = _SIZES[-1]
 
 _RETESTS = 4  # per size; each adds the points that failed to those fitted
 _FIRST_SETTINGS = [(sharpness, bias) for sharpness in (0.0, 1.0, 2.0) for bias in (0.0, 2.0)]
@@ -136,10 +137,11 @@ class _CentreSearch:
         return Approximation(kernels, self.centres, targets, 1.0, source.nbound, labels=source.labels)
 
 
-def _candidates(original: Original) -> Iterator[Isotherm]:
+def _candidates(original: Original, most_points: int) -> Iterator[Isotherm]:
     """Ever larger isotherms that pass on the fitted points, and last the one at which the search gave up."""
     search, closest = _CentreSearch(original), np.inf
-    for stage, size in enumerate(_SIZES):
+    sizes = [_SIZES[0], *(size for size in _SIZES[1:] if size <= most_points)]
+    for stage, size in enumerate(sizes):
         if size > _SLOW_SIZE:
             logging.getLogger("gprjax").info("Distilling onto %d points", size)
         if stage:
@@ -153,7 +155,7 @@ def _candidates(original: Original) -> Iterator[Isotherm]:
             yield search.isotherm()
             search.resample(size)
             excess = search.fit(moves=0)
-        sizes_left = len(_SIZES) - 1 - stage
+        sizes_left = len(sizes) - 1 - stage
         if size > _TAME_CENTRES and closest > _BEST_GAIN**sizes_left:
             break
     yield search.isotherm()
@@ -166,11 +168,12 @@ def distil(
     *,
     tolerance: float = 1e-3,
     slope_tolerance: float = 0.01,
+    most_points: int = MOST_POINTS,
 ) -> Distilled:
     """A plain MLP-kernel isotherm that matches `isotherm` from `lower` to `upper` (by default, the data's range).
 
     Points are added until every loading is within `tolerance` of its state's largest, and every initial slope within
-    `slope_tolerance` of its value. If that is out of reach, this raises `ConvergenceError`.
+    `slope_tolerance` of its value. If `most_points` cannot reach that, this raises `ConvergenceError`.
     """
     if isotherm.nconditions:
         raise InputError(
@@ -180,7 +183,7 @@ def distil(
     box = box_for(isotherm, upper, lower)
     original = Original(isotherm, box, tolerance, slope_tolerance)
     points, error, slope_error = 0, np.inf, np.inf
-    for candidate in _candidates(original):
+    for candidate in _candidates(original, most_points):
         points, (error, slope_error) = len(candidate.c), original.errors(candidate)
         if error <= tolerance and slope_error <= slope_tolerance:
             shape = check_shape(candidate, box.upper, box.lower, 2 * error)

@@ -9,7 +9,6 @@ from jaxtyping import Array
 from gprjax.binding.base import AbstractIsotherm
 from gprjax.binding.domain import Box, evaluate
 from gprjax.binding.measurements import owners
-from gprjax.binding.plain.isotherm import Isotherm
 from gprjax.core.errors import InputError
 from gprjax.core.pointwise import compiled_query
 
@@ -52,7 +51,7 @@ class Original:
         largest = np.abs(loadings).max(axis=0)
         self.largest = np.where(largest > 0, largest, 1)
 
-    def bases(self, count: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def bases(self, count: int = _BASES, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points without any binding component, the slopes there, and the sizes that errors are measured against."""
         bases = np.vstack([*self.box, self.box.scatter(count, seed)])[: 1 if self.binds.all() else count] * ~self.binds
         slopes = np.asarray(_slopes(self.isotherm, bases))
@@ -95,7 +94,7 @@ class Original:
         depths = -self.box.upper * _DEPTH * 10 ** random.uniform(-3, 0, points.shape)
         return np.where((by_chance | chosen) & self.binds, depths, points)
 
-    def errors(self, candidate: Isotherm) -> tuple[float, float]:
+    def errors(self, candidate: AbstractIsotherm) -> tuple[float, float]:
         """The largest errors of loadings and slopes, at points that no fit has seen and then around the worst."""
         self.tests += 1
         x = self.box.scatter(_FRESH, seed=100 + self.tests)
@@ -114,5 +113,7 @@ class Original:
 
 def _rounded_up(error: float) -> float:
     """To two digits, with 2% to spare for the points between those that were tried."""
+    if not np.isfinite(error):
+        return np.inf
     step = 10.0 ** (np.floor(np.log10(max(error, 1e-12))) - 1)
     return float(f"{np.ceil(max(1.02 * error, 1e-12) / step) * step:.2g}")

@@ -17,8 +17,22 @@ def outlet_error(
     `scale` is the `Solution.scale` of either run: each component's mean concentration in all the liquid. The error is
     infinite if either run failed, which leaves NaN in its outlet.
     """
-    outlet, reference = np.asarray(outlet), np.asarray(reference)
-    peaks = np.maximum(np.abs(reference).max(axis=0), _SMALLEST_PEAK * np.asarray(scale))
-    differences = np.sqrt(np.mean((outlet - reference) ** 2, axis=0))
-    worst = float(np.max(differences / peaks))
-    return np.inf if np.isnan(worst) else worst
+    return float(outlet_errors(outlet, reference, scale).max())
+
+
+def outlet_errors(
+    outlet: Float[ArrayLike, "times components"],
+    reference: Float[ArrayLike, "times components"],
+    scale: Float[ArrayLike, " components"],
+) -> Float[np.ndarray, " components"]:
+    """`outlet_error` for each component."""
+    differences = np.sqrt(np.mean((np.asarray(outlet) - np.asarray(reference)) ** 2, axis=0))
+    errors = differences / peak_sizes(reference, scale)
+    return np.where(np.isnan(errors), np.inf, errors)
+
+
+def peak_sizes(
+    reference: Float[ArrayLike, "times components"], scale: Float[ArrayLike, " components"]
+) -> Float[np.ndarray, " components"]:
+    """What each component's error is measured against."""
+    return np.maximum(np.abs(np.asarray(reference)).max(axis=0), _SMALLEST_PEAK * np.asarray(scale))

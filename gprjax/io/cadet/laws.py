@@ -167,7 +167,7 @@ def _check_salt(group: Group, law: CadetLaw) -> None:
             raise group.error(key.name, "gives the salt a charge other than 1, which is not supported.")
 
 
-def law_keys(binding: RateLaw, version: Version) -> Tree:
+def law_keys(binding: RateLaw, version: Version | None) -> Tree:
     """ADSORPTION_MODEL, NBOUND and the `adsorption` group."""
     binding = as_cadet_law(binding)
     if isinstance(binding, Binding):
@@ -177,6 +177,8 @@ def law_keys(binding: RateLaw, version: Version) -> Tree:
     if not names:
         raise InputError(f"CADET has no rate law like {type(binding).__name__}. Use a Binding with an isotherm.")
     name, law = names[0], LAWS[names[0]]
+    if law.kind is ConstantWaterActivity and version != 5 and not all(binding.kinetic):
+        raise InputError(f"CADET 6 cannot start {name} at rapid equilibrium. Make it kinetic with high rates.")
     group: Tree = {"IS_KINETIC": kinetic_key(binding.kinetic[sum(law.leading) :], name, version)}
     for field, key in law.per_state.items():
         group[key.name] = np.full(len(nbound) * max(nbound), key.neutral or 0.0)

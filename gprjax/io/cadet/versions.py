@@ -106,7 +106,7 @@ def upgrade_to_alpha_5(root: Group) -> list[str]:
 
 
 def which_cadet_runs(root: Group) -> str:
-    """A sentence on the programs that run this file, given that it has a GP binding."""
+    """A sentence on the programs that run this file, whether its binding is the GP or a formula."""
     version = file_version(root)
     if version == 5:
         return 'CADET 5.2.0 runs this file. That is the one from "pip install cadet-core".'

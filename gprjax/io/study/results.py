@@ -169,8 +169,8 @@ def write_cadet(path: Path, process: Process, version: int | None, like: Export 
     loadings = np.asarray(starting_values(process)[len(process.upstream)][2])
     placeholder = LinearBinding(np.ones(len(loadings)), 1.0, binding.nbound)
     empty = on_cadets_schemes(process).with_column(binding=placeholder, initial_q=loadings)
-    if like is not None and like.binding.nbound == binding.nbound:
+    if like is not None and isinstance(like.binding, Binding) and like.binding.nbound == binding.nbound:
         binding = Binding(like.binding.isotherm, binding.kkin, kinetic=binding.kinetic)
     with replacing(path) as scratch:
-        write(scratch, empty, version)
+        write(scratch, empty.replace(times=empty.times), version)  # the placeholder's peaks must not move the times
         return export(binding, scratch, into=scratch, loading_basis="solid", as_is=True)

@@ -216,9 +216,9 @@ def test_a_failed_approximation_names_the_option_to_rescale(put, monkeypatch):
     def fail(*args, **options):
         raise DistillationError("It came no closer than 0.2.")
 
-    monkeypatch.setattr("gprjax.io.cadet.exporting.export.distil", fail)
-    with pytest.raises(ConvergenceError, match=r"no closer than 0\.2\. Nothing was written.*--rescale"):
-        put(*IMPURE)
+    monkeypatch.setattr("gprjax.io.cadet.substitution.choice.distil", fail)
+    with pytest.raises(ConvergenceError, match=r"no closer than 0\.2\..* Nothing was written.*--rescale"):
+        put(*IMPURE, law="gp")
 
 
 def test_reactions_prevent_rescaling(put):

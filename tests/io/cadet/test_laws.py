@@ -65,8 +65,15 @@ def gradient(law, **start):
 @pytest.mark.parametrize("name", LAWS)
 def test_cadet_gives_the_same_outlet_and_the_file_reads_back(cadet_version, tmp_path, name, kinetic):
     process = gradient(LAWS[name](kinetic))
+    if (name, kinetic, cadet_version) == ("water activity", False, 6):
+        with pytest.raises(InputError, match="cannot start"):
+            write(tmp_path / "case.json", process, cadet_version)
+        return
     write(tmp_path / "case.json", process, cadet_version)
-    assert error(gprjax.simulate(process).outlet, run_tree(read_tree(tmp_path / "case.json"), 20)[0]) < 1e-5
+    tree = read_tree(tmp_path / "case.json")
+    if "threshold" in name:  # far below a threshold, CADET converges only with a Jacobian by differentiation
+        tree = edited(tree, {"unit/discretization/USE_ANALYTIC_JACOBIAN": 0})
+    assert error(gprjax.simulate(process).outlet, run_tree(tree, 20)[0]) < 1e-5
     assert_same(read(tmp_path / "case.json").binding, process.binding)
     gprjax.save(tmp_path / "law.gprjax", process.binding)
     assert_same(gprjax.load(tmp_path / "law.gprjax"), process.binding)

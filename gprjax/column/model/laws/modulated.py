@@ -34,7 +34,7 @@ class MobilePhaseModulator(RateLaw):
         dq_i/dt = ka_i exp(gamma_i c_0) c_i capacity_i (1 - sum_j q_j / capacity_j) - kd_i c_0^beta_i q_i
 
     `gamma` (per unit of salt) stands for hydrophobic interaction, and `beta` for ion exchange. Each parameter has one
-    value per protein that binds. Below the salt concentration `linear_threshold`, the power goes on as its tangent.
+    value per protein that binds. Below the salt concentration `linear_threshold`, both rates go on as their tangents.
     """
 
     _: KW_ONLY
@@ -70,17 +70,15 @@ class MobilePhaseModulator(RateLaw):
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         c, q = same_points(c, q)
         ka, kd, capacity, gamma, beta = like(q, self.ka, self.kd, self.capacity, self.gamma, self.beta)
-        salt = c[..., :1]
+        is_linear = (c[..., :1] < self.linear_threshold) & (self.linear_threshold > 0)
+        salt = jnp.where(is_linear, self.linear_threshold, c[..., :1])
+        below = c[..., :1] - salt
+        # Without a threshold, the power is continued as an even function, so that a release stays one.
+        power = jnp.where(salt == 0, (beta == 0).astype(float), odd_power(jnp.abs(salt), beta))
+        on_release = power * (1 + beta * below / jnp.where(is_linear, salt, 1))
+        on_uptake = jnp.exp(gamma * salt) * (1 + gamma * below)
         free = 1 - jnp.sum(q / capacity, axis=-1, keepdims=True)
-        uptake = ka * jnp.exp(gamma * salt) * capacity * encounters(of_states(c, self.nbound), free)
-        return kd * self._salt_power(salt, beta) * q - uptake
-
-    def _salt_power(self, salt: Array, beta: Array) -> Array:
-        """c_0^beta. Without a threshold it is continued as an even function, so that a release stays one."""
-        is_linear = (salt < self.linear_threshold) & (self.linear_threshold > 0)
-        base = jnp.where(is_linear, self.linear_threshold, jnp.abs(salt))
-        power = jnp.where(base == 0, (beta == 0).astype(float), odd_power(base, beta))
-        return power * jnp.where(is_linear, 1 + beta * (salt / jnp.where(is_linear, base, 1) - 1), 1)
+        return kd * on_release * q - ka * on_uptake * capacity * encounters(of_states(c, self.nbound), free)
 
 
 class ConstantWaterActivity(RateLaw):

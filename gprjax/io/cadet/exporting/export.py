@@ -1,28 +1,34 @@
-"""Any isotherm into a CADET file: exactly where CADET has its kernel, and else as a checked approximation."""
+"""Any isotherm into a CADET file: exactly where CADET has its kernel, and else as a checked substitute."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import ArrayLike
 
-from gprjax.binding import AbstractIsotherm, Binding, Isotherm, check_shape, distil
+from gprjax.binding import AbstractIsotherm, Binding, Isotherm, check_shape
 from gprjax.binding.converted import Converted
-from gprjax.binding.distillation.search import DistillationError
+from gprjax.binding.domain import Box
+from gprjax.binding.rate_law import RateLaw
 from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.io.cadet.exporting.choices import Levels, choose_order, choose_range, choose_rescaling, solid_share_in
 from gprjax.io.cadet.exporting.concentrations import concentration_range, rescale_file
 from gprjax.io.cadet.exporting.exactness import as_plain, why_inexact
 from gprjax.io.cadet.exporting.replacement import replace_binding
 from gprjax.io.cadet.gp_binding import check_states, gp_binding_keys
-from gprjax.io.cadet.particles import RESCALED, choose_particles
-from gprjax.io.cadet.rates import GP_LAW, choose_rates, kinetic_key, rates_in_order
-from gprjax.io.cadet.tree import Group, check_suffix, write_tree
-from gprjax.io.cadet.versions import upgrade_to_alpha_5, which_cadet_runs
+from gprjax.io.cadet.particles import RESCALED, Particles, choose_particles
+from gprjax.io.cadet.rates import GP_LAW, Rates, choose_rates, kinetic_key, rates_in_order
+from gprjax.io.cadet.substitution.choice import GP, SLOPE_TOLERANCE, TOLERANCE, NoSubstitute, Search, Substitute
+from gprjax.io.cadet.tree import Group, Tree, check_suffix, write_tree
+from gprjax.io.cadet.versions import Version, upgrade_to_alpha_5, which_cadet_runs
 from gprjax.io.conversion import Conversion, rescaling_notes, solid_note
 from gprjax.io.file_kinds import FileKind, check_kind
 from gprjax.io.files import PathLike, check_outputs
+
+if TYPE_CHECKING:
+    from gprjax.column import Process, Solution
 
 _UNLIKE_RANGES = 3  # where ranges differ by more than this factor, rescaling is what an approximation most needs
 
@@ -31,20 +37,32 @@ _UNLIKE_RANGES = 3  # where ranges differ by more than this factor, rescaling is
 class Export:
     """What `export` wrote.
 
-    `binding` is in the file's units. `error` is the largest error of the loading between `lower` and `upper`, over
-    the largest loading, and `slope_error` the relative error of the initial slopes; both are zero if `exact`.
+    `binding` is in the file's units, and `law` is its name: "gp", or that of one of CADET's formulas.
+
+    `error` is the largest error of the loading between `lower` and `upper`, over the largest loading, and `slope_error`
+    the relative error of the initial slopes. Both are zero if `exact`, and NaN for a formula that an outlet has judged.
+    If one has, `solution` is the file's run with `binding`, and `outlet_error` its root-mean-square distance from the
+    run with the model, over the peak. Otherwise these are None and NaN.
     """
 
-    binding: Binding
+    binding: RateLaw
     exact: bool
     error: float
     slope_error: float
     lower: np.ndarray
     upper: np.ndarray
     notes: tuple[str, ...]
+    law: str
+    outlet_error: float
+    solution: "Solution | None"
+    file_notes: int = 0  # how many of the last notes are about the file that was written
 
     def summary(self) -> str:
         return "\n".join(self.notes)
+
+    def without_file(self) -> "Export":
+        """This report without its notes on the file, for a binding that goes elsewhere."""
+        return replace(self, notes=self.notes[: len(self.notes) - self.file_notes])
 
     __repr__ = summary
 
@@ -54,6 +72,7 @@ def export(
     path: PathLike,
     *,
     into: PathLike | None = None,
+    law: str | None = None,
     kkin: ArrayLike | Sequence[float] | None = None,
     kinetic: bool | Sequence[bool] | None = None,
     loading_basis: str | None = None,
@@ -66,8 +85,8 @@ def export(
     follow: str | Sequence[str] = (),
     components: Sequence[str] | None = None,
     upper: float | Sequence[float] | None = None,
-    tolerance: float = 1e-3,
-    slope_tolerance: float = 1e-2,
+    tolerance: float = TOLERANCE,
+    slope_tolerance: float = SLOPE_TOLERANCE,
     rescale: bool | Levels = False,
     unit: int | Sequence[int] = (),
     particle_type: int | None = None,
@@ -80,6 +99,9 @@ def export(
 
     Args:
         path: the file to write, ending in .json or .h5. It may be `into` itself.
+        law: the binding that CADET gets: "gp", "langmuir", "constant-water-activity", "mobile-phase-modulator",
+            "steric-mass-action" or "generalised-ion-exchange". By default, the GP if it reproduces the model, and else
+            a formula that does.
         kkin, kinetic: rates (1/s) and modes. By default those of a `Binding`, or else of the file.
         loading_basis: "solid", "particle" or "bed": the volume that the model's loadings are per.
         units: the file's unit of concentration and loading, one for all components or one each.
@@ -135,36 +157,69 @@ def export(
     notes += upgrade_to_alpha_5(root) if root is not None and upgrade else []
 
     target = target.times(factors, factors / shares[0])
-    plain = _on_cadet_kernels(target, lower, highest, tolerance, slope_tolerance, bool(rescale))
-    notes += [plain.statement, *dict.fromkeys(rates.summary() for rates in all_rates)]
+    binding = Binding(target, all_rates[0].kkin, kinetic=all_rates[0].kinetic)
+    box, process = Box(lower, highest), partial(_process_with, binding, root, places)
+    found, exact = binding_for_cadet(Search(binding, box, process, (tolerance, slope_tolerance)), law, bool(rescale))
+    notes += [*dict.fromkeys(rates.summary() for rates in all_rates), found.statement]
     bindings = [
-        Binding(_times(plain.isotherm, shares[0] / share), rates.kkin, kinetic=rates.kinetic)
+        _for_place(found.binding, shares[0] / share, rates, all_rates[0])
         for share, rates in zip(shares, all_rates, strict=True)
     ]
-    all_keys = [gp_binding_keys(binding, version) for binding in bindings]
+    all_keys = [binding_keys(binding, version) for binding in bindings]
     if np.any(factors != 1):
         for keys in all_keys:
             keys["adsorption"][RESCALED] = factors.tolist()
 
+    on_binding = len(notes)
     if root is None:
         write_tree(path, all_keys[0]["adsorption"], root="")
-        notes.append(f"Wrote {path}, with the adsorption group alone. CADET 5.2.0 and 6.0.0a5 both read such a group.")
+        notes.append(
+            f"Wrote {path}, with the adsorption group alone, for ADSORPTION_MODEL = {all_keys[0]['ADSORPTION_MODEL']} "
+            f"and NBOUND = {all_keys[0]['NBOUND']}. CADET 5.2.0 and 6.0.0a5 both read such a group."
+        )
     else:
-        for place, keys in zip(places, all_keys, strict=True):
-            notes += replace_binding(root, place, keys, target.nbound)
+        for place, keys, binding in zip(places, all_keys, bindings, strict=True):
+            notes += replace_binding(root, place, keys, binding)
         notes += [
             f"Wrote {path}, with the binding in {', '.join(place.name for place in places)}",
             which_cadet_runs(root),
         ]
         write_tree(path, root.items, like=into)
-    return Export(bindings[0], plain.exact, plain.error, plain.slope_error, lower, highest, tuple(notes))
+    judged = found.law, found.outlet_error, found.solution, len(notes) - on_binding
+    return Export(bindings[0], exact, found.error, found.slope_error, lower, highest, tuple(notes), *judged)
 
 
-def _times(isotherm: Isotherm, gain: float) -> Isotherm:
-    """The plain GP whose loadings are `gain` times as high."""
-    if gain == 1:
-        return isotherm
-    return as_plain(Converted(isotherm, 1.0, gain, tuple(range(len(isotherm.nbound))), isotherm.labels))
+def _process_with(binding: Binding, root: Group | None, places: Sequence[Particles]) -> "Process":
+    """The file's simulation with `binding` in its one place, or an `InputError` that says why gprjax has none."""
+    if root is None:
+        raise InputError("Give a simulation with --into.")
+    from gprjax.io.cadet.reading.process import process_in, with_cadets_start
+
+    process, particles = process_in(Group(root.items, root.file), binding)
+    if [particles.name] != [place.name for place in places]:
+        raise InputError("Export into a file with a single packed column.")
+    return with_cadets_start(process)
+
+
+def _for_place(binding: RateLaw, gain: float, rates: Rates, first: Rates) -> RateLaw:
+    """The binding with loadings `gain` times as high, and the `rates` of one of the file's places for the `first`'s."""
+    if isinstance(binding, Binding):
+        isotherm = binding.isotherm
+        if gain != 1:
+            isotherm = as_plain(Converted(isotherm, 1.0, gain, tuple(range(len(isotherm.nbound))), isotherm.labels))
+        return Binding(isotherm, rates.kkin, kinetic=rates.kinetic)
+    if gain != 1 or rates.kinetic != first.kinetic:
+        raise InputError("One formula cannot serve units that differ in porosity or kinetics. Export to one at a time.")
+    return binding
+
+
+def binding_keys(binding: RateLaw, version: Version | None) -> Tree:
+    """ADSORPTION_MODEL, NBOUND and the `adsorption` group. Only a formula needs the column to be imported."""
+    if isinstance(binding, Binding):
+        return gp_binding_keys(binding, version)
+    from gprjax.io.cadet.laws import law_keys
+
+    return law_keys(binding, version)
 
 
 def _without_conditions(model: AbstractIsotherm | Binding, at: Levels, follow: Sequence[str]) -> AbstractIsotherm:
@@ -188,32 +243,36 @@ def _without_conditions(model: AbstractIsotherm | Binding, at: Levels, follow: S
     return isotherm
 
 
-class _PlainForm(NamedTuple):
-    """A plain GP that CADET can hold, how far it is from the model, and a statement of how it was made."""
-
-    isotherm: Isotherm
-    statement: str
-    exact: bool = True
-    error: float = 0.0
-    slope_error: float = 0.0
-
-
-def _on_cadet_kernels(
-    target: Converted, lower: np.ndarray, upper: np.ndarray, tolerance: float, slope_tolerance: float, rescaled: bool
-) -> _PlainForm:
-    reason = why_inexact(target)
+def binding_for_cadet(search: Search, law: str | None, rescaled: bool) -> tuple[Substitute, bool]:
+    """What CADET gets for the search's binding, whose isotherm is a `Converted`, and whether that is exact."""
+    binding, (lower, upper) = search.binding, search.box
+    target = binding.isotherm
+    assert isinstance(target, Converted)
+    reason = why_inexact(target) if law in (None, GP) else "a formula was asked for"
     if reason is None:
-        exact = as_plain(target)
-        return _PlainForm(exact, f"Exact: CADET has this model's kernel.\n{check_shape(exact, upper, lower).summary()}")
+        exact = Binding(as_plain(target), binding.kkin, kinetic=binding.kinetic)
+        statement = f"Exact: CADET has this model's kernel.\n{check_shape(exact.isotherm, upper, lower).summary()}"
+        return Substitute(exact, GP, statement, 0.0, 0.0), True
     try:
-        result = distil(target, upper, lower=lower, tolerance=tolerance, slope_tolerance=slope_tolerance)
-    except DistillationError as error:
-        remedy = "Cover less with --upper, or accept more error with --tolerance and --slope-tolerance."
-        if (upper.max() > _UNLIKE_RANGES * upper.min() or 0 in target.nbound) and not rescaled:
-            remedy = (
-                "CADET's kernels treat all components alike, and these differ in scale. Add --rescale, which changes "
-                "their units throughout the file."
-            )
-        raise ConvergenceError(f"{error.shortfall} Nothing was written. {remedy}") from None
-    statement = f"Approximated, since {reason}. {result.summary()}"
-    return _PlainForm(result.isotherm, statement, False, float(result.error), float(result.slope_error))
+        found = search.choose(law, insist_on_gp=rescaled)
+    except NoSubstitute as error:
+        raise ConvergenceError(f"{error} Nothing was written. {_remedy(search, law, rescaled)}") from None
+    return found._replace(statement=f"Approximated, since {reason}. {found.statement}"), False
+
+
+def _remedy(search: Search, law: str | None, rescaled: bool) -> str:
+    upper = search.box.upper
+    if law not in (None, GP):
+        return "Leave out --as, so that all of CADET's bindings are tried."
+    if search.is_too_steep_for_gp:
+        return (
+            "A formula follows a narrower range of states more closely, such as that of a smaller load. Ion exchange "
+            'frees salt unless the proteins are in moles: give --units, or add --rescale "SALT=1000" with its name. '
+            "gprjax simulate --model runs the model itself."
+        )
+    if (upper.max() > _UNLIKE_RANGES * upper.min() or 0 in search.binding.nbound) and not rescaled:
+        return (
+            "CADET's kernels treat all components alike, and these differ in scale. Add --rescale, which changes "
+            "their units throughout the file."
+        )
+    return "Cover less with --upper, or accept more error with --tolerance and --slope-tolerance."

@@ -1,11 +1,13 @@
 """Taking a binding out of a CADET file and putting another in, with all else that depended on the old one.
 
-CADET's GP binding has one bound state for each component. If the old binding had other states, every list with a value
+The new binding has at most one bound state for each component. If the old one had other states, every list with a value
 per state must follow. Sensitivities by the old binding's parameters must go, since CADET stops at an unknown name.
 """
 
 import numpy as np
 
+from gprjax.binding.rate_law import RateLaw
+from gprjax.core.checks import on_device
 from gprjax.io.cadet.exporting.concentrations import is_switched_on
 from gprjax.io.cadet.particles import Particles
 from gprjax.io.cadet.tree import Group, Tree
@@ -17,13 +19,14 @@ _SOLID_REACTIONS = ("NREAC_SOLID", "NREAC_CROSS_PHASE", "REACTION_MODEL_PARTICLE
 _SETTINGS = ("_MULTIPLEX", "_DEP", "_PARTYPE_DEPENDENT")
 
 
-def replace_binding(root: Group, particles: Particles, keys: Tree, nbound: tuple[int, ...]) -> list[str]:
-    """Give the particles the binding in `keys`, whose own states are `nbound`. Returns a note on each other change."""
-    has_new_states = set(particles.nbound) != {1}
-    notes = _drop_sensitivities(root, particles) + _carry_loadings(particles, nbound, has_new_states)
+def replace_binding(root: Group, particles: Particles, keys: Tree, binding: RateLaw) -> list[str]:
+    """Give the particles `binding`, which `keys` hold. Returns a note on each other change."""
+    written = tuple(keys["NBOUND"])
+    has_new_states = particles.nbound != written
+    notes = _drop_sensitivities(root, particles, keys) + _carry_loadings(particles, binding, written)
     if has_new_states:
         _refuse_fixed_states(root, particles)
-        notes += _carry_surface_diffusion(particles)
+        notes += _carry_surface_diffusion(particles, written)
         scheme = particles.unit.group("discretization", optional=True)
         if "NBOUND" in scheme:
             scheme.items["NBOUND"] = keys["NBOUND"]
@@ -46,25 +49,32 @@ def _refuse_fixed_states(root: Group, particles: Particles) -> None:
             )
 
 
-def _carry_loadings(particles: Particles, nbound: tuple[int, ...], has_new_states: bool) -> list[str]:
-    """Each component starts with its old states' total loading, or with none if it no longer binds."""
-    group, notes = particles.group, []
+def _carry_loadings(particles: Particles, binding: RateLaw, written: tuple[int, ...]) -> list[str]:
+    """Each component starts with its old states' total loading, or with none if it no longer binds.
+
+    On an ion exchanger, the salt starts with the ions that the proteins leave.
+    """
+    group, notes, nbound = particles.group, [], binding.nbound
+    has_new_states = particles.nbound != written or bool(binding.dependent_states)
     needed = both_names("INIT_CS") if particles.version is None else [name_in(particles.version, "INIT_CS")]
     for key in both_names("INIT_CS"):
         if key not in group and not (has_new_states and key in needed):
             continue
         before = group.leading(key, sum(particles.nbound), 0) if any(particles.nbound) else np.zeros(0)
-        after = np.zeros(len(nbound))
-        after[np.array(nbound) > 0] = particles.carried_over(before, nbound, amounts=True)
+        after = np.zeros(sum(written))
+        after[np.repeat(np.array(nbound) > 0, written)] = particles.carried_over(before, nbound, amounts=True)
+        if binding.dependent_states:
+            liquid = group.leading("INIT_CP", len(nbound), particles.unit.leading("INIT_C", len(nbound), 0))
+            after = np.asarray(binding.balanced(on_device(liquid), on_device(after)))
         if has_new_states or not np.array_equal(before, after):
             group.items[key] = after.tolist()
             notes.append(f"{key} is now {group.items[key]}, to suit the new bound states.")
     return notes
 
 
-def _carry_surface_diffusion(particles: Particles) -> list[str]:
+def _carry_surface_diffusion(particles: Particles, written: tuple[int, ...]) -> list[str]:
     """The coefficients, and the parameters of their dependence on salt, in every section that has its own."""
-    group, states, one_each = particles.group, sum(particles.nbound), (1,) * particles.components
+    group, states = particles.group, sum(particles.nbound)
     if group.integer("HAS_SURFACE_DIFFUSION", 0):
         group.items.setdefault("SURFACE_DIFFUSION", 0.0)
     keys = [key for key in group.items if key.startswith(both_names("SURFACE_DIFFUSION"))]
@@ -73,18 +83,18 @@ def _carry_surface_diffusion(particles: Particles) -> list[str]:
         values = group.numbers(key)
         is_whole = states and values.size and values.size % states == 0
         sections = values.reshape(-1, states) if is_whole else np.resize(values, (1, states))
-        carried = [particles.carried_over(section, one_each, amounts=False) for section in sections]
+        carried = [particles.carried_over(section, written, amounts=False) for section in sections]
         group.items[key] = np.concatenate(carried).tolist()
         if not is_whole:
             group.items.pop(f"{key}_MULTIPLEX", None)
-    return [f"{key} now has one value per component." for key in keys]
+    return [f"{key} now has one value per new bound state." for key in keys]
 
 
-def _drop_sensitivities(root: Group, particles: Particles) -> list[str]:
+def _drop_sensitivities(root: Group, particles: Particles, keys: Tree) -> list[str]:
     """Remove those by a parameter that goes with the old binding, and number the others anew."""
     sensitivity = root.group("sensitivity", optional=True)
     wanted = list(sensitivity.groups("param_").values())[: sensitivity.integer("NSENS", 0)]
-    lost = [_lost_parameters(parameter, particles) for parameter in wanted]
+    lost = [_lost_parameters(parameter, particles, keys) for parameter in wanted]
     if not any(lost):
         return []
     for name in sensitivity.groups("param_"):
@@ -95,7 +105,7 @@ def _drop_sensitivities(root: Group, particles: Particles) -> list[str]:
     return [f"Removed the sensitivities by {names}, which belonged to the old binding; {len(kept)} remain."]
 
 
-def _lost_parameters(parameter: Group, particles: Particles) -> list[str]:
+def _lost_parameters(parameter: Group, particles: Particles, keys: Tree) -> list[str]:
     """Of the parameters that one sensitivity combines, those that the new binding does not have."""
     names = [str(name) for name in np.ravel(parameter.items.get("SENS_NAME", []))]
     units, types, states = (
@@ -107,7 +117,11 @@ def _lost_parameters(parameter: Group, particles: Particles) -> list[str]:
     prefixes = tuple(key.partition("_")[0] + "_" for key in particles.adsorption.items)
 
     def is_lost(name: str, unit: float, kind: float, state: float) -> bool:
-        if unit not in (own_unit, -1) or kind not in (own_type, -1) or name == "GPR_KKIN":
+        if (
+            unit not in (own_unit, -1)
+            or kind not in (own_type, -1)
+            or (name == "GPR_KKIN" and name in keys["adsorption"])
+        ):
             return False
         stays = name in particles.unit or name in particles.group
         return state > 0 or (name.startswith(prefixes) and not stays)

@@ -56,6 +56,7 @@ UNSUPPORTED = (
     KeyRule(_IN_A_UNIT, r"PAR_GEOM", ("SPHERE",), "particles other than spheres"),
     KeyRule(_IN_A_UNIT, r"PAR_CORERADIUS", (0,), "particles with a core"),
     KeyRule(_IN_A_UNIT, r"FLOWRATE_FILTER", (0,), "filter flows"),
+    KeyRule("adsorption", r"GIEX_NU_CUBE", (0,), "charges that are cubic in the pH"),
     KeyRule("discretization", r"(AXIAL_)?GRID_FACES", (), "cells of uneven length"),
 )
 

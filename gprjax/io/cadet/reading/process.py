@@ -54,9 +54,21 @@ def read(
         conversion: `loading_basis`, `units`, `model_units`, `molar_mass`, `density` and `as_is`, as for `export`.
             The isotherm is converted to the file's units, including any factors by which `export` rescaled them.
     """
+    return read_group(Group.read(path), binding, kkin=kkin, own_grid=own_grid, **conversion)
+
+
+def read_group(
+    root: Group,
+    binding: RateLaw | AbstractIsotherm | None,
+    *,
+    kkin: ArrayLike | Sequence[float] | None,
+    own_grid: bool,
+    **conversion: Any,
+) -> Process:
+    """`read`, for a file's `input` group."""
     if binding is None and (kkin is not None or Conversion(**conversion).is_stated):
         raise InputError("Rates and units are for an isotherm that replaces the file's binding. Give that too.")
-    process, _ = process_in(Group.read(path), binding, kkin, own_grid)
+    process, _ = process_in(root, binding, kkin, own_grid)
     return with_cadets_start(process if binding is None else Conversion(**conversion).within(process))
 
 

@@ -5,13 +5,16 @@ import logging
 import numpy as np
 from jaxtyping import Array
 
-from gprjax.binding import Binding, distil
+from gprjax.binding import Binding
+from gprjax.binding.domain import Box
 from gprjax.column import Column, Feed, Grid, Process, Solver, Tank, Tubing, simulate
 from gprjax.column.space.initial import starting_values
-from gprjax.core.errors import InputError
+from gprjax.core.errors import ConvergenceError, InputError
 from gprjax.io.cadet.gp_binding import check_states, obstacle
 from gprjax.io.cadet.laws import as_cadet_law, law_keys
 from gprjax.io.cadet.particles import RESCALED
+from gprjax.io.cadet.substitution.choice import GP, NoSubstitute, Search
+from gprjax.io.cadet.substitution.trial import with_law
 from gprjax.io.cadet.tree import COEFFICIENTS, Tree, check_suffix, write_tree
 from gprjax.io.cadet.versions import Version, checked_version, name_in
 from gprjax.io.cadet.writing.grids import LINEAR_SOLVER, axial_keys, on_cadets_schemes, radial_keys
@@ -25,22 +28,23 @@ _LOOSEST_TOLERANCE = 1e-6
 InitialState = tuple[Array, Array, Array | None]  # c, c in the pores, and q
 
 
-def write(path: PathLike, process: Process, version: int | None = None) -> None:
+def write(path: PathLike, process: Process, version: int | None = None, *, law: str | None = None) -> None:
     """Write `process` as JSON or HDF5, by the suffix of `path`. The outlet is that of the last unit in the file.
 
     `version` is 5, for CADET 5.2, or 6. By default it is that of the file that the process came from, or else 6.
 
     The grid is one on which CADET is as accurate as the process's own solver. A process without a solver gets an
-    accuracy of 1e-4. Default output times are moved to show every peak. An isotherm
-    that CADET cannot hold exactly is distilled over the concentrations that the run
-    reaches.
+    accuracy of 1e-4. Default output times are moved to show every peak.
+
+    An isotherm that CADET cannot hold exactly gets a substitute for the states that the run reaches, as in `export`,
+    and a warning says which. `law` chooses it.
     """
     if not isinstance(process, Process):
         raise InputError(f"write(path, process) needs a Process, not {type(process).__name__}.")
     version = version_for(process, version)
     check_outputs([path])
     as_hdf5 = check_suffix(path)
-    process = _with_writable_binding(process)
+    process = _with_writable_binding(process, law)
     _laws(process, version)  # a binding that cannot be written is refused before the search for a grid
     process = on_cadets_schemes(_with_peaks_shown(process))
     write_tree(path, process_tree(process, version, margin=True), root="input" if as_hdf5 else "")
@@ -61,17 +65,30 @@ def _with_peaks_shown(process: Process) -> Process:
     return process.replace(times=simulate(process, throw=False).times, movable_times=True)
 
 
-def _with_writable_binding(process: Process) -> Process:
-    binding = None if process.binding is None else as_cadet_law(process.binding)
-    if not isinstance(binding, Binding) or obstacle(binding.isotherm) is None:
+def _with_writable_binding(process: Process, law: str | None) -> Process:
+    binding = process.binding
+    if not isinstance(binding, Binding):
+        if law is not None:
+            raise InputError("law chooses what stands for an isotherm, and this process has none. Leave it out.")
+        return process
+    has_own_law = law is None and as_cadet_law(binding) is not binding
+    if has_own_law or (law in (None, GP) and obstacle(binding.isotherm) is None):
         return process
     check_states(binding.nbound)
+    try:
+        found = Search(binding, reached_by(process), lambda: process).choose(law)
+    except NoSubstitute as error:
+        remedy = "gprjax.cadet.export can rescale a file, and take other limits."
+        raise ConvergenceError(f"{error} Nothing was written. {remedy}") from None
+    logging.getLogger("gprjax").warning("CADET gets an approximation of the isotherm. %s", found.statement)
+    return with_law(process, found.binding)
+
+
+def reached_by(process: Process) -> Box:
+    """The concentrations that an approximation must cover for this run."""
     lowest, highest = np.asarray(simulate(process).reached)
-    lower = np.where(binding.nbound, 0, _BELOW_THE_RUN * lowest.clip(0))
-    upper = _ABOVE_THE_RUN * np.where(highest > 0, highest, highest.max())
-    distilled = distil(binding.isotherm, upper, lower)
-    logging.getLogger("gprjax").warning("CADET gets an approximation of the isotherm. %s", distilled.summary())
-    return process.with_binding(Binding(distilled.isotherm, binding.kkin, kinetic=binding.kinetic))
+    lower = np.where(process.binding.nbound, 0, _BELOW_THE_RUN * lowest.clip(0))
+    return Box(lower, _ABOVE_THE_RUN * np.where(highest > 0, highest, highest.max()))
 
 
 def _laws(process: Process, version: Version) -> list[Tree | None]:
