@@ -79,8 +79,9 @@ def test_a_recycle_runs_with_the_gp_and_so_does_a_copy(outlet_of):
     model = gprjax.cadet.to_cadet_process(ISOTHERM, process, kinetic=False)
     assert model.report.law == "gp"
     assert "Wrote" not in model.report.summary()
-    process.flow_sheet.column.binding_model = pickle.loads(pickle.dumps(copy.deepcopy(model)))
-    assert error(outlet_of(process), outlet_of(with_langmuir(pulse(recycle=0.3)))) < 1e-3
+    process.flow_sheet.column.binding_model = model
+    copied = pickle.loads(pickle.dumps(copy.deepcopy(process)))
+    assert error(outlet_of(copied), outlet_of(with_langmuir(pulse(recycle=0.3)))) < 1e-3
     with pytest.raises(InputError, match='The process "pulse"'):
         gprjax.cadet.from_cadet_process(process)
 
