@@ -61,7 +61,7 @@ def _cadet_kind(path: PathLike) -> FileKind:
         return FileKind.OTHER
     if isinstance(tree.get("model"), dict) and "unit_000" in tree["model"]:
         return FileKind.SIMULATION
-    return FileKind.BINDING if "CP_VALS" in tree else FileKind.OTHER
+    return FileKind.BINDING if "IS_KINETIC" in tree else FileKind.OTHER
 
 
 def _starts_as_a_table(text: str) -> bool:

@@ -60,7 +60,8 @@ def to_cadet_process(model: AbstractIsotherm | Binding, target: Any, **options: 
             write_tree(path, _input_group(target, None))
             units = enumerate(target.flow_sheet.units)
             columns = [number for number, unit in units if isinstance(unit, parts.ChromatographicColumnBase)]
-            components, report = target.component_system, export(model, path, into=path, **{"unit": columns} | options)
+            options.setdefault("unit", columns)
+            components, report = target.component_system, export(model, path, into=path, **options)
     if len(report.binding.nbound) != components.n_comp:
         raise InputError(
             f"The component system has {components.n_comp} components, but the model has "

@@ -6,7 +6,7 @@ them, and lets them make up for kinetics that differ from the isotherm's linear 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -34,9 +34,9 @@ _OUTLET_RESOLUTION = 1e-3  # the error of an outlet that weighs as much as a cha
 class States(NamedTuple):
     """Points of the isotherm, with the weight of an error in log(q / c) at each."""
 
-    c: Float[np.ndarray, "points components"]
-    q: Float[np.ndarray, "points states"]
-    weights: Float[np.ndarray, "points states"]
+    c: Float[Any, "points components"]
+    q: Float[Any, "points states"]
+    weights: Float[Any, "points states"]
 
 
 def sample_states(binding: Binding, c: np.ndarray, box: Box, fast_rate: float = 1.0) -> tuple[States, Typical]:

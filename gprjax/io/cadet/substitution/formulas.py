@@ -7,7 +7,7 @@ partition coefficient, the capacity and the rate of release in that typical liqu
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,9 +32,9 @@ _WIDE = 3.0  # a large change of log(q / c)
 class Typical(NamedTuple):
     """The scales of the states that a formula has to reproduce, and what it keeps of the isotherm's binding."""
 
-    partition: Float[np.ndarray, " states"]  # q / c
-    loading: Float[np.ndarray, " states"]  # the highest
-    rate: Float[np.ndarray, " states"]  # 1/s; at rapid equilibrium, one that is too high to show
+    partition: Float[Any, " states"]  # q / c
+    loading: Float[Any, " states"]  # the highest
+    rate: Float[Any, " states"]  # 1/s; at rapid equilibrium, one that is too high to show
     salt: float  # component 0
     salt_effect: float  # 1 if the salt strengthens the binding, and -1 if it weakens it
     ph: float  # component 1
@@ -79,7 +79,7 @@ def _water_activity(values: Table, typical: Typical) -> RateLaw:
     return ConstantWaterActivity(uptake, kd, capacity, ligands, beta0, beta1, 0.1, typical.nbound, kinetic=True)
 
 
-def _exchange(values: Table, typical: Typical) -> dict:
+def _exchange(values: Table, typical: Typical) -> dict[str, Any]:
     """The arguments of mass action. Its equilibrium fixes only capacity / (charge + shielding) for each protein."""
     uptake, release, capacity = _common(values, typical)
     charge = _USUAL_EXPONENT * jnp.exp(values[3])

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gprjax.binding import Binding
-from gprjax.binding.base import Inputs, Loadings, Wrapper
+from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings, Wrapper
 from gprjax.binding.distillation.targets import Original
 from gprjax.binding.rate_law import residual_jacobian
 from gprjax.column import OutletBand, Process, RateLaw, Solution, band, refine, simulate
@@ -112,7 +112,21 @@ class _Equilibrium(Wrapper):
     """The loadings at which `law` is at rest, by Newton's method from those of an isotherm that is close to it."""
 
     law: RateLaw
-    nconditions, labels, data = 0, None, None
+
+    def __init__(self, isotherm: AbstractIsotherm, law: RateLaw) -> None:
+        self.isotherm, self.law = isotherm, law
+
+    @property
+    def nconditions(self) -> int:
+        return 0
+
+    @property
+    def labels(self) -> None:
+        return None
+
+    @property
+    def data(self) -> None:
+        return None
 
     @property
     def nbound(self) -> tuple[int, ...]:
