@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+    from sklearn.utils import check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("gprjax.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn") from error
@@ -59,11 +60,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(
-        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False, noise: bool = True
+        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False, noise: bool | float = True
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The mean, with its standard deviation or covariance on request.
 
         These include the noise, as scikit-learn's do with a `WhiteKernel`, unless `noise` is false.
+        A number is the variance of the new measurements' noise.
         """
         X = self._checked(X)
         if return_std and return_cov:
@@ -75,9 +77,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return mean, np.array(self.model_.covariance(X, noise))
         return (mean, np.sqrt(variance)) if return_std else mean
 
-    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: int = 0) -> np.ndarray:
-        """Joint draws without noise, along the last axis."""
+    def sample_y(
+        self, X: ArrayLike, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0
+    ) -> np.ndarray:
+        """Joint draws without noise, along the last axis. `random_state` is a seed, a `RandomState`, or None."""
         X = self._checked(X)
+        if not isinstance(random_state, int | np.integer):
+            random_state = int(check_random_state(random_state).randint(2**31 - 1))
         return np.moveaxis(np.array(self.model_.sample(random_state, X, n_samples)), 0, -1)
 
     def _checked(self, X: Any) -> Any:

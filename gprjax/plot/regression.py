@@ -11,7 +11,7 @@ from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError
 from gprjax.plot.canvas import axes_or_new, literal
 from gprjax.regression.calibration import Calibration
-from gprjax.regression.columns import column_of, unscaled
+from gprjax.regression.columns import by_name, column_of, unscaled
 from gprjax.regression.regressor import Regressor
 
 _POINTS = 256
@@ -88,9 +88,10 @@ def _held_inputs(model: Regressor, X: np.ndarray, at: HeldAt) -> np.ndarray:
         for name, value in at.items():
             point[column_of(name, model.names.inputs, "at")] = as_numpy(value, "at")
     elif at is not None:
-        if np.size(at) != len(point):
+        at = as_numpy(by_name(at, model.labels.inputs) if model.labels else at, "at")
+        if at.size != len(point):
             raise InputError(f"at must hold one value for each of the {len(point)} inputs, or be a dict by name.")
-        point = as_numpy(at, "at").ravel()
+        point = at.ravel()
     return point
 
 

@@ -1,13 +1,13 @@
 """The columns of a regression table: their names, and the logarithms that a GP may see in their place."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike
 
 from gprjax.core.checks import array_module, checked, one_each, require
 from gprjax.core.errors import InputError, suggestion
-from gprjax.core.labels import Label, Labels, frame_labels
+from gprjax.core.labels import Label, Labels, frame_labels, in_order
 from gprjax.inference.space import Numbers
 
 
@@ -46,6 +46,30 @@ def column_of(name: int | str, labels: tuple[Label, ...], option: str) -> int:
     raise InputError(
         f'{option} has "{name}", which is no column\'s name or number from 0. {suggestion(str(name), names)}'
     )
+
+
+def by_name(table: Any, wanted: tuple[Label, ...]) -> Any:
+    """A frame, or one row of a frame, with its columns in the order of `wanted`. Anything else is left as it is.
+
+    A row is a pandas series whose index holds names. For a single column, a series is that column unless its index
+    has the column's name.
+    """
+    if not wanted:
+        return table
+    if hasattr(table, "to_frame"):
+        row = table.to_frame().T
+        names = [label.name.casefold() for label in frame_labels(row) or ()]
+        if names and (len(wanted) > 1 or wanted[0].name.casefold() in names):
+            table = row
+    return in_order(table, wanted)
+
+
+def variances_by_name(noise: Any, outputs: tuple[Label, ...]) -> Any:
+    """Noise variances, with a frame's columns or a row's entries in the order of several named `outputs`."""
+    if len(outputs) < 2:
+        return noise
+    wanted = tuple(Label(label.name) for label in outputs)  # a variance does not have its output's unit
+    return by_name(noise, wanted)
 
 
 def logarithms(table: Numbers, chosen: tuple[bool, ...], labels: tuple[Label, ...]) -> Numbers:

@@ -7,8 +7,8 @@ from jaxtyping import ArrayLike
 
 from gprjax.core.checks import as_columns, checked
 from gprjax.core.errors import InputError
-from gprjax.core.labels import Labels, in_order
-from gprjax.regression.columns import ColumnScales, logarithms, with_defaults
+from gprjax.core.labels import Labels
+from gprjax.regression.columns import ColumnScales, by_name, logarithms, with_defaults
 from gprjax.regression.posterior import AbstractGP, Points
 
 
@@ -31,10 +31,10 @@ class OutputGPs(eqx.Module):
         return with_defaults(self.labels, len(self.scales.log_inputs), len(self.gps))
 
     def scaled_inputs(self, X: ArrayLike) -> Points:
-        """X, checked, as the GPs see it. A frame's columns are matched by name."""
+        """X, checked, as the GPs see it. A frame's columns, or a row's entries, are matched by name."""
         log, labels = self.scales.log_inputs, self.labels
         count = len(log)
-        table = checked(in_order(X, labels.inputs) if labels and labels.inputs else X, "X")
+        table = checked(by_name(X, labels.inputs) if labels else X, "X")
         is_one_point = table.ndim < 2 and table.size == count
         table = table.reshape(1, count) if is_one_point else as_columns(table, "X", None)
         if table.shape[1] != count:

@@ -7,11 +7,11 @@ and covariance, its moments are
 """
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.core.compiled import compiled
 from gprjax.core.pointwise import compiled_query
@@ -22,7 +22,22 @@ from gprjax.regression.posterior import AbstractGP
 Result = TypeVar("Result")
 
 
-def _each_output(model: OutputGPs, function: Callable[..., Result], *own: Iterable[Array]) -> Result:
+class NewNoise(NamedTuple):
+    """The noise of the measurements in a query: the model's `own`, or variances `given` in the units of y."""
+
+    own: bool
+    given: Float[Array, " outputs"] | None
+
+    def by_output(self, model: OutputGPs) -> list[Array | None]:
+        return [None if self.given is None else self.given[output] for output in range(len(model.gps))]
+
+
+def _on_gp_scale(given: Array, mean: Array, log: bool) -> Array:
+    """A given noise variance at each point. For log y, it is that of a log-normal factor with this variance in y."""
+    return jnp.logaddexp(0.0, jnp.log(given) - 2 * mean) if log else jnp.broadcast_to(given, mean.shape)
+
+
+def _each_output(model: OutputGPs, function: Callable[..., Result], *own: Iterable[Array | None]) -> Result:
     """`function(gp, log, *own)` by output, along a last axis if the model has one."""
     results = list(map(function, model.gps, model.scales.log_outputs, *own))
     return jax.tree.map(lambda *parts: jnp.stack(parts, axis=-1), *results) if model.scales.several else results[0]
@@ -38,14 +53,14 @@ def median(model: OutputGPs, Z: Array) -> Array:
 
 
 @compiled
-def moments(model: OutputGPs, Z: Array, noise: bool) -> tuple[Array, Array]:
-    def output(gp: AbstractGP, log: bool) -> tuple[Array, Array]:
-        mean, variance = gp.moments(Z, noise)
-        if not log:
-            return mean, variance
-        return jnp.exp(mean + variance / 2), jnp.exp(2 * (mean + variance)) * -jnp.expm1(-variance)
+def moments(model: OutputGPs, Z: Array, noise: NewNoise) -> tuple[Array, Array]:
+    def output(gp: AbstractGP, log: bool, given: Array | None) -> tuple[Array, Array]:
+        mean, variance = gp.moments(Z, noise.own)
+        if log:
+            mean, variance = jnp.exp(mean + variance / 2), jnp.exp(2 * (mean + variance)) * -jnp.expm1(-variance)
+        return mean, variance if given is None else variance + given
 
-    return _each_output(model, output)
+    return _each_output(model, output, noise.by_output(model))
 
 
 @compiled
@@ -55,34 +70,40 @@ def scaled_moments(model: OutputGPs, Z: Array) -> list[tuple[Array, Array]]:
 
 
 @compiled
-def band(model: OutputGPs, Z: Array, width: float, noise: bool) -> tuple[Array, Array, Array]:
-    def output(gp: AbstractGP, log: bool) -> tuple[Array, Array, Array]:
-        mean, variance = gp.moments(Z, noise)
+def band(model: OutputGPs, Z: Array, width: float, noise: NewNoise) -> tuple[Array, Array, Array]:
+    def output(gp: AbstractGP, log: bool, given: Array | None) -> tuple[Array, Array, Array]:
+        mean, variance = gp.moments(Z, noise.own)
+        if given is not None:
+            variance += _on_gp_scale(given, mean, log)
         half = width * cholesky.deviation(variance)
         return _unscaled(mean - half, log), _unscaled(mean, log), _unscaled(mean + half, log)
 
-    return _each_output(model, output)
+    return _each_output(model, output, noise.by_output(model))
 
 
 @compiled_query
-def covariance(model: OutputGPs, Z: Array, noise: bool) -> Array:
-    def output(gp: AbstractGP, log: bool) -> Array:
-        mean, covariance = gp.joint(Z, noise)
-        mean = jnp.exp(mean + jnp.diagonal(covariance) / 2)
-        return jnp.outer(mean, mean) * jnp.expm1(covariance) if log else covariance
+def covariance(model: OutputGPs, Z: Array, noise: NewNoise) -> Array:
+    def output(gp: AbstractGP, log: bool, given: Array | None) -> Array:
+        mean, covariance = gp.joint(Z, noise.own)
+        if log:
+            mean = jnp.exp(mean + jnp.diagonal(covariance) / 2)
+            covariance = jnp.outer(mean, mean) * jnp.expm1(covariance)
+        return covariance if given is None else covariance + given * jnp.eye(len(Z))
 
-    return _each_output(model, output)
+    return _each_output(model, output, noise.by_output(model))
 
 
 @compiled_query
-def sample(model: OutputGPs, Z: Array, keys: PRNGKeyArray, count: int, noise: bool) -> Array:
-    def output(gp: AbstractGP, log: bool, key: PRNGKeyArray) -> Array:
-        mean, covariance = gp.joint(Z, noise)
+def sample(model: OutputGPs, Z: Array, keys: PRNGKeyArray, count: int, noise: NewNoise) -> Array:
+    def output(gp: AbstractGP, log: bool, key: PRNGKeyArray, given: Array | None) -> Array:
+        mean, covariance = gp.joint(Z, noise.own)
+        if given is not None:
+            covariance += jnp.diag(_on_gp_scale(given, mean, log))
         # The covariance is the prior's less a part, and so has the prior's rounding.
         factor = cholesky.factorise(covariance, gp.kernel.diagonal(Z) + jnp.diagonal(covariance))
         return _unscaled(mean[None] + jax.random.normal(key, (count, len(Z))) @ factor.T, log)
 
-    return _each_output(model, output, keys)
+    return _each_output(model, output, keys, noise.by_output(model))
 
 
 @compiled_query

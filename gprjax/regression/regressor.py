@@ -11,14 +11,14 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from gprjax.core.checks import as_numpy, checked, is_traced, require
+from gprjax.core.checks import as_numpy, checked, is_traced, one_each, require
 from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
-from gprjax.core.labels import Label, in_order
+from gprjax.core.labels import Label
 from gprjax.core.pointwise import PointwiseModel, at_points
 from gprjax.regression import queries
 from gprjax.regression.calibration import Calibration, compare, distance_outside, half_width
-from gprjax.regression.columns import logarithms, noise_table
+from gprjax.regression.columns import by_name, logarithms, noise_table, variances_by_name
 from gprjax.regression.draws import Draws, draw
 from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.outputs import OutputGPs
@@ -40,24 +40,29 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         """The median at each row of X, which is the mean unless the output is logarithmic. Cheaper than `predict`."""
         return at_points(queries.median, self, [self.scaled_inputs(X)])
 
-    def predict(self, X: ArrayLike, noise: bool = False) -> tuple[ByOutput, ByOutput]:
-        """The mean and variance at each row of X (m, inputs); with `noise`, those of a new measurement."""
-        return at_points(queries.moments, self, [self.scaled_inputs(X)], bool(noise))
+    def predict(self, X: ArrayLike, noise: ArrayLike = False) -> tuple[ByOutput, ByOutput]:
+        """The mean and variance at each row of X (m, inputs); with `noise`, those of a new measurement.
 
-    def band(self, X: ArrayLike, level: float = 0.95, noise: bool = False) -> PredictionBand:
+        `noise=True` adds the model's own noise. A number, or one for each output, is the new measurements' variance in
+        the units of y. The same holds for `band`, `covariance` and `sample`.
+        """
+        return at_points(queries.moments, self, [self.scaled_inputs(X)], self._new_noise(noise))
+
+    def band(self, X: ArrayLike, level: float = 0.95, noise: ArrayLike = False) -> PredictionBand:
         """The median, and the central band that holds the truth (or a new measurement) with probability `level`."""
-        return PredictionBand(*at_points(queries.band, self, [self.scaled_inputs(X)], half_width(level), bool(noise)))
+        Z = self.scaled_inputs(X)
+        return PredictionBand(*at_points(queries.band, self, [Z], half_width(level), self._new_noise(noise)))
 
-    def covariance(self, X: ArrayLike, noise: bool = False) -> Float[Array, "m m *outputs"]:
+    def covariance(self, X: ArrayLike, noise: ArrayLike = False) -> Float[Array, "m m *outputs"]:
         """The posterior covariance between the rows of X."""
-        return queries.covariance(self, self._joint_inputs(X), bool(noise))
+        return queries.covariance(self, self._joint_inputs(X), self._new_noise(noise))
 
     def sample(
-        self, key: PRNGKeyArray | int, X: ArrayLike, count: int = 1, noise: bool = False
+        self, key: PRNGKeyArray | int, X: ArrayLike, count: int = 1, noise: ArrayLike = False
     ) -> Float[Array, "count m *outputs"]:
         """Exact joint draws at the rows of X. `key` is a JAX key or a seed."""
         Z, keys = self._joint_inputs(X), _split_key(key, len(self.gps), count)
-        return queries.sample(self, Z, keys, int(count), bool(noise))
+        return queries.sample(self, Z, keys, int(count), self._new_noise(noise))
 
     def draws(self, key: PRNGKeyArray | int, count: int = 1, features: int = 1024) -> Draws:
         """Draws as differentiable functions: `draws(X)` is (count, m), and `draws[i](X)` is (m,)."""
@@ -75,7 +80,8 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         """This model with more data and the same hyperparameters. The new rows have the model's noise unless given."""
         Z = self.scaled_inputs(X)
         targets = self._targets(y, len(Z), "finite")
-        noise = None if noise_variance is None else noise_table(noise_variance, targets, self.scales.log_outputs)
+        given = variances_by_name(noise_variance, self._named_outputs())
+        noise = None if given is None else noise_table(given, targets, self.scales.log_outputs)
         if noise is not None and self.gps[0].is_sparse:
             require(noise, lambda noise: noise > 0, "noise_variance", "positive in a sparse model")
         targets, rows = logarithms(targets, self.scales.log_outputs, self.names.outputs), self._row_count()
@@ -132,6 +138,17 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         """This model with other GPs. A model of one output, as given, is its own GP."""
         return cast(Self, gps[0])
 
+    def _named_outputs(self) -> tuple[Label, ...]:
+        return self.labels.outputs if self.labels else ()
+
+    def _new_noise(self, noise: ArrayLike | None) -> queries.NewNoise:
+        """The argument `noise` of a query, checked: a flag stays a flag, and numbers become one variance per output."""
+        is_array_flag = isinstance(noise, np.generic | np.ndarray | jax.Array) and noise.dtype == np.bool_
+        if noise is None or isinstance(noise, bool) or is_array_flag:
+            return queries.NewNoise(bool(noise), None)
+        given = checked(variances_by_name(noise, self._named_outputs()), "noise", "zero or positive")
+        return queries.NewNoise(False, one_each(given.ravel(), len(self.gps), "noise", "output"))
+
     def _joint_inputs(self, X: ArrayLike) -> Points:
         Z = self.scaled_inputs(X)
         require_memory(len(Z), "Use `predict` for variances, or `draws`, which take any number of points.")
@@ -140,7 +157,7 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
     def _targets(self, y: ArrayLike, rows: int, demand: str) -> Float[Array, "rows outputs"]:
         """y, checked, as a table. With one row or one output, it may be given as a vector."""
         outputs = len(self.gps)
-        table = checked(in_order(y, self.names.outputs) if outputs > 1 and self.labels else y, "y", demand)
+        table = checked(by_name(y, self._named_outputs()) if outputs > 1 else y, "y", demand)
         is_vector = table.ndim < 2 and table.size == rows * outputs and 1 in (rows, outputs)
         if table.shape != (rows, outputs) and not is_vector:
             raise InputError(f"y has the shape {table.shape}. Give {rows} rows, as in X, of {outputs} outputs.")

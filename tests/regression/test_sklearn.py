@@ -17,3 +17,12 @@ def test_predicts_as_fit_does():
     y = np.sin(6 * X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 60)
     mean, std = GPRegressor().fit(X, y).predict(X, return_std=True)
     np.testing.assert_allclose([mean, std**2], gprjax.fit(X, y).predict(X, noise=True))
+
+
+def test_draws_take_the_usual_random_states():
+    X = np.linspace(0, 1, 60)[:, None]
+    model = GPRegressor().fit(X, np.sin(6 * X[:, 0]))
+    random = np.random.RandomState(0)
+    first, second, again = (model.sample_y(2 * X, 3, state) for state in (random, random, np.random.RandomState(0)))
+    assert np.array_equal(first, again) and not np.array_equal(first, second)
+    assert model.sample_y(X, 3, None).shape == (60, 3)

@@ -4,6 +4,7 @@ This module checks the input. `posing` turns each output into an objective, `sea
 runs the searches.
 """
 
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,10 +13,19 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from gprjax.core.checks import as_columns, as_numpy
-from gprjax.core.errors import GprjaxError, InputError
+from gprjax.core.errors import GprjaxError, InputError, suggestion
 from gprjax.core.labels import Label, Labels
 from gprjax.kernels import Kernel
-from gprjax.regression.columns import ColumnScales, column_of, labels_of, logarithms, noise_table, with_defaults
+from gprjax.regression.columns import (
+    ColumnScales,
+    by_name,
+    column_of,
+    labels_of,
+    logarithms,
+    noise_table,
+    variances_by_name,
+    with_defaults,
+)
 from gprjax.regression.fitting import batches
 from gprjax.regression.fitting.objective import LogDensity
 from gprjax.regression.fitting.posing import FitOptions, Interval, TrainingRows
@@ -67,6 +77,7 @@ def fit(
         labels: names and units, where X and y are not frames.
         devices: JAX devices to share the rows of a sparse fit.
     """
+    _require_known(options)
     return fit_many([X], [y], kernel, inducing, **options)[0]
 
 
@@ -83,6 +94,7 @@ def fit_many(
 
     With `throw=False`, a fit that fails leaves its error in the list, and the others are unaffected.
     """
+    _require_known(options)
     if len(Xs) != len(ys):
         raise InputError(f"There are {len(Xs)} tables of inputs and {len(ys)} of targets. Give them in pairs.")
     jobs: list[_Job | GprjaxError] = []
@@ -97,6 +109,12 @@ def fit_many(
         result = _assembled(job, [next(outcomes) for _ in job.searches]) if isinstance(job, _Job) else job
         results.append(_failed(result, index, len(Xs), throw) if isinstance(result, GprjaxError) else result)
     return results
+
+
+def _require_known(options: Mapping[str, Any]) -> None:
+    for name in options:
+        if name not in _OPTIONS:
+            raise InputError(f'fit has no option "{name}". {suggestion(name, _OPTIONS)}')
 
 
 def _assembled(job: _Job, outcomes: list[AbstractGP | GprjaxError]) -> Surrogate | GprjaxError:
@@ -147,18 +165,22 @@ def _prepare(
     scales = ColumnScales(
         _chosen(log_inputs, inputs, "log_inputs"), _chosen(log_outputs, outputs, "log_outputs"), several
     )
-    noises = _known_noises(noise_variance, y, scales)
+    named = labels or Labels((), ())
+    noises = _known_noises(variances_by_name(noise_variance, named.outputs), y, scales)
     X, y = logarithms(X, scales.log_inputs, inputs), logarithms(y, scales.log_outputs, outputs)
     _require_magnitudes(X, inputs)
     _require_magnitudes(y, outputs)
 
-    inducing = _inducing(inducing, X, scales, inputs)
+    inducing = _inducing(by_name(inducing, named.inputs), X, scales, inputs)
     if devices is not None and inducing is None:
         raise InputError("Only a sparse fit can share its rows among devices. Give `inducing`, or leave out `devices`.")
     uncertain = kernel is None if uncertain is None else uncertain
     options = FitOptions(kernel, mean, inducing, fixed, bounds or {}, priors or {}, uncertain, starts, devices)
     searches = [fit_output(options, TrainingRows(X, *output)) for output in zip(y.T, noises, strict=True)]
     return _Job(searches, scales, labels)
+
+
+_OPTIONS = tuple(inspect.signature(_prepare).parameters)[2:]  # all but X and y
 
 
 def _require_sizes(X: np.ndarray, y: np.ndarray) -> None:

@@ -288,3 +288,31 @@ def test_a_search_that_does_not_converge_raises(monkeypatch):
 def test_bad_input_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         fit(**{"X": X, "y": Y} | options)
+
+
+def test_a_mistyped_option_is_named_with_the_nearest_one():
+    with pytest.raises(InputError, match=r'fit has no option "log_input"\. Did you mean "log_inputs"'):
+        fit(X, Y, log_input=True)
+
+
+def test_a_number_for_noise_is_the_variance_of_new_measurements(model):
+    mean, std = predicted(model)
+    np.testing.assert_allclose(predicted(model, noise=100.0), [mean, np.sqrt(std**2 + 100)])
+    np.testing.assert_allclose(model.band(GRID, noise=4).upper, stats.norm.ppf(0.975, mean, np.sqrt(std**2 + 4)))
+    np.testing.assert_allclose(model.covariance(GRID, noise=4) - model.covariance(GRID), 4 * np.eye(64), atol=1e-12)
+    assert np.std(model.sample(0, GRID, 50, noise=100.0)) == pytest.approx(10, rel=0.05)
+    with pytest.raises(InputError, match="noise must be zero or positive"):
+        model.predict(GRID, noise=-1.0)
+
+
+def test_noise_variances_and_rows_of_frames_are_matched_by_name():
+    targets = pd.DataFrame({"a (m)": Y, "b": -Y})
+    gp = fit(X, targets, RBF(), noise_variance=pd.DataFrame({"b": 0.04, "a (m2)": np.full(60, 0.01)}))
+    np.testing.assert_allclose(gp.noise_variance, [0.01, 0.04])
+    grown = gp.condition([2.0], pd.Series({"b": 5.0, "a": 7.0}), pd.Series({"b": 0.5, "a": 0.7}))
+    np.testing.assert_allclose([grown.y[-1], np.array(grown.noise_variance)[:, -1]], [[7, 5], [0.7, 0.5]])
+
+    plane = gprjax.GP(RBF(), pd.DataFrame({"p": X, "q": NOISE}), Y, 0.01)
+    np.testing.assert_array_equal(plane(pd.Series({"note": "new", "q": 1.0, "p": 0.2})), plane([0.2, 1.0]))
+    with pytest.raises(InputError, match='exactly one column "q"'):
+        plane(pd.Series({"p": 0.2, "r": 1.0}))
