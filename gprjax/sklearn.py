@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
     from sklearn.utils import check_random_state
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("gprjax.sklearn needs scikit-learn 1.6 or later: pip install --upgrade scikit-learn") from error
 
@@ -32,13 +32,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         *,
         noise_variance: ArrayLike | None = None,
         mean: Mean | str | float | None = None,
-        log_inputs: Columns = False,
-        log_outputs: Columns = False,
+        log_inputs: Columns | None = None,
+        log_outputs: Columns | None = None,
         fixed: Sequence[str] | str = (),
         bounds: Mapping[str, Interval] | None = None,
         priors: Mapping[str, LogDensity] | None = None,
         uncertain: bool | None = None,
         starts: int | None = None,
+        keep_outliers: bool = False,
     ) -> None:
         self.kernel = kernel
         self.inducing = inducing
@@ -51,16 +52,24 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.priors = priors
         self.uncertain = uncertain
         self.starts = starts
+        self.keep_outliers = keep_outliers
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """A row's noise variance is in inverse proportion to its weight, and a row of weight zero is left out."""
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
         names = getattr(self, "feature_names_in_", ())
         labels = Labels(tuple(map(Label.parse, names)), ()) if len(names) else None
-        self.model_ = fit(X, y, labels=labels, **self.get_params(deep=False))
+        options = self.get_params(deep=False)
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        if self.noise_variance is None:
+            X, y, options["weights"] = _weighted_rows(X, y, weights)
+        elif sample_weight is not None:
+            raise InputError("Give sample_weight or noise_variance, not both: each sets the noise of the rows.")
+        self.model_ = fit(X, y, labels=labels, **options)
         return self
 
     def predict(
-        self, X: ArrayLike, return_std: bool = False, return_cov: bool = False, noise: bool | float = True
+        self, X: Any, return_std: bool = False, return_cov: bool = False, noise: bool | float = True
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The mean, with its standard deviation or covariance on request.
 
@@ -77,9 +86,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return mean, np.array(self.model_.covariance(X, noise))
         return (mean, np.sqrt(variance)) if return_std else mean
 
-    def sample_y(
-        self, X: ArrayLike, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0
-    ) -> np.ndarray:
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0) -> np.ndarray:
         """Joint draws without noise, along the last axis. `random_state` is a seed, a `RandomState`, or None."""
         X = self._checked(X)
         if not isinstance(random_state, int | np.integer):
@@ -89,3 +96,21 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, dtype=np.float64)
+
+
+def _weighted_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[Any, Any, np.ndarray | None]:
+    """The rows to fit and their weights, which are None if all are alike.
+
+    To scikit-learn, copies of a row mean the same as one row with their summed weight, and its bootstrap makes such
+    copies. They would tell a GP that there is no noise. So they are merged, unless the table has true replicates, in
+    which the same inputs gave different targets. Weighted rows are sorted, so that their order does not matter.
+    """
+    if not weights.any():
+        raise InputError("sample_weight is zero for every row. Give at least one row a weight above zero.")
+    X, y, weights = (part[weights > 0] for part in (X, y, weights))
+    _, first, group = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    group = group.ravel()
+    is_plain = len(first) == len(X) and not np.ptp(weights)
+    if not is_plain and np.array_equal(y, y[first][group]):
+        X, y, weights = X[first], y[first], np.bincount(group, weights)
+    return X, y, weights if np.ptp(weights) else None

@@ -50,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for side in ("inputs", "outputs"):
         text = f"model these {side} as logarithms; all of them if none is named"
         parser.add_argument(f"--log-{side}", action="extend", nargs="*", metavar="COLUMN", help=text)
+    parser.add_argument("--no-logs", action="store_true", help="take no other logarithms, whatever the evidence says")
+    parser.add_argument("--keep-outliers", action="store_true", help="fit even a row that looks like a gross error")
     add_table_options(parser)
 
 
@@ -77,11 +79,12 @@ def run(args: argparse.Namespace) -> None:
             args.kernel,
             False if args.exact else args.inducing,
             noise_variance=None if runs.std is None else np.nan_to_num(runs.std) ** 2,
-            log_inputs=runs.log_inputs,
-            log_outputs=runs.log_outputs,
+            log_inputs=runs.log_inputs if args.log_inputs is not None or args.no_logs else None,
+            log_outputs=runs.log_outputs if args.log_outputs is not None or args.no_logs else None,
+            keep_outliers=args.keep_outliers,
             labels=runs.labels,
             skip_missing=True,
         )
-    say(model.summary())
+    say(model.summary(runs.rows))
     say(f"Leaving one row out at a time:\n{model.leave_one_out().summary()}")
     save_with_plot(args, model, "regression")

@@ -2,7 +2,7 @@
 
 from gprjax.kernels.base import Kernel, OnInputs, Product, Sum
 from gprjax.kernels.dot_product import MLP, Linear
-from gprjax.kernels.inputs import Rescaled, Trend
+from gprjax.kernels.inputs import Logarithmic, Rescaled, Trend
 from gprjax.kernels.stationary import RBF, Blend, Constant, Matern, Periodic, RationalQuadratic, Stationary
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Constant",
     "Kernel",
     "Linear",
+    "Logarithmic",
     "Matern",
     "OnInputs",
     "Periodic",

@@ -12,7 +12,7 @@ from gprjax.core.errors import InputError
 from gprjax.plot.canvas import axes_or_new, literal
 from gprjax.regression.calibration import Calibration
 from gprjax.regression.columns import by_name, column_of, unscaled
-from gprjax.regression.regressor import Regressor
+from gprjax.regression.regressor import Regressor, gross_errors
 
 _POINTS = 256
 _MOST_MARKS = 3000
@@ -59,10 +59,14 @@ def plot_slice(
 
     gp, shown = model.gps[output], np.arange(0, len(X), -(-len(X) // _MOST_MARKS))
     shown = shown[np.asarray(gp.mask)[shown] > 0]
-    y = np.exp(np.asarray(gp.y)[shown]) if log_output else np.asarray(gp.y)[shown]
-    if len(base) > 1:
-        on_curve, predicted = column(model(on_slice(X[shown, along]))), column(model(X[shown]))
-        y = y * on_curve / predicted if log_output else y + on_curve - predicted
+
+    def moved(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if len(base) == 1:
+            return y
+        on_curve, predicted = column(model(on_slice(X[rows, along]))), column(model(X[rows]))
+        return y * on_curve / predicted if log_output else y + on_curve - predicted
+
+    y = moved(shown, np.exp(np.asarray(gp.y)[shown]) if log_output else np.asarray(gp.y)[shown])
 
     ax = axes_or_new(ax)
     for start, end in ((grid[0], X[:, along].min()), (X[:, along].max(), grid[-1])):
@@ -75,6 +79,9 @@ def plot_slice(
     )
     label = "measured" if len(base) == 1 else "measured, moved onto the slice"
     ax.plot(X[shown, along], y, ".", color="black", ms=6 if len(y) < 100 else 2, alpha=0.6, label=label, zorder=2)
+    if errors := gross_errors(gp):
+        rows = np.array(list(errors))
+        ax.plot(X[rows, along], moved(rows, np.array(list(errors.values()))), "x", color="C3", label="left out")
     ax.set(xlabel=literal(names.inputs[along]), ylabel=literal(names.outputs[output]))
     ax.set(xscale="log" if log else "linear", yscale="log" if log_output else "linear", xlim=(grid[0], grid[-1]))
     ax.legend(frameon=False, fontsize="small")

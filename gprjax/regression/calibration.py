@@ -65,15 +65,17 @@ class Calibration(Summarised):
         )
 
 
-def compare(y: np.ndarray, residual: np.ndarray, variance: np.ndarray, log: bool) -> tuple[np.ndarray, ...]:
-    """One output's columns of a `Calibration`, from targets, residuals and variances on the scale of the GP."""
+def compare(y: np.ndarray, mean: np.ndarray, variance: np.ndarray, log: bool) -> tuple[np.ndarray, ...]:
+    """One output's columns of a `Calibration`, from targets in the user's units and predictions on the scale of the GP.
+
+    For a logarithmic output, a target of zero or less lies outside every band.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):  # a noiseless model is certain at its own data
-        standard = np.where(residual == 0, 0, residual / np.sqrt(variance))
-        density = -(standard**2 + np.log(2 * np.pi * variance)) / 2
+        seen = np.log(np.maximum(y, 0)) if log else y
+        standard = np.where(seen == mean, 0, (seen - mean) / np.sqrt(variance))
+        density = -(standard**2 + np.log(2 * np.pi * variance)) / 2 - (seen if log else 0)
         density[np.isinf(standard)] = -np.inf
-    if not log:
-        return y, y - residual, standard, density
-    return np.exp(y), np.exp(y - residual), standard, density - y
+    return y, np.exp(mean) if log else mean, standard, density
 
 
 def distance_outside(data: np.ndarray, X: np.ndarray) -> np.ndarray:

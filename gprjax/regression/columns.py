@@ -59,7 +59,7 @@ def by_name(table: Any, wanted: tuple[Label, ...]) -> Any:
     if hasattr(table, "to_frame"):
         row = table.to_frame().T
         names = [label.name.casefold() for label in frame_labels(row) or ()]
-        if names and (len(wanted) > 1 or wanted[0].name.casefold() in names):
+        if names and (len(wanted) > 1 or any(label.name.casefold() in names for label in wanted)):
             table = row
     return in_order(table, wanted)
 

@@ -31,9 +31,13 @@ class OutputGPs(eqx.Module):
         return with_defaults(self.labels, len(self.scales.log_inputs), len(self.gps))
 
     def scaled_inputs(self, X: ArrayLike) -> Points:
-        """X, checked, as the GPs see it. A frame's columns, or a row's entries, are matched by name."""
-        log, labels = self.scales.log_inputs, self.labels
-        count = len(log)
+        """X, checked, as the GPs see it."""
+        table, log = self.checked_inputs(X), self.scales.log_inputs
+        return logarithms(table, log, self.names.inputs) if any(log) else table
+
+    def checked_inputs(self, X: ArrayLike) -> Points:
+        """X as a table in the user's units. A frame's columns, or a row's entries, are matched by name."""
+        count, labels = len(self.scales.log_inputs), self.labels
         table = checked(by_name(X, labels.inputs) if labels else X, "X")
         is_one_point = table.ndim < 2 and table.size == count
         table = table.reshape(1, count) if is_one_point else as_columns(table, "X", None)
@@ -41,4 +45,4 @@ class OutputGPs(eqx.Module):
             raise InputError(
                 f"The model has {count} inputs, but X has the shape {table.shape}. Give it (points, {count})."
             )
-        return logarithms(table, log, self.names.inputs) if any(log) else table
+        return table

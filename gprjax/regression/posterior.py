@@ -8,6 +8,7 @@ Both kinds predict from a set of centres, which are the data or the inducing poi
 The last term is the doubt about the function's values at inducing points, and an exact GP has none.
 """
 
+import dataclasses
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -31,6 +32,7 @@ from gprjax.inference.triangular import squared_norms
 from gprjax.kernels import Kernel
 from gprjax.regression.columns import labels_of
 from gprjax.regression.means import Mean, as_mean
+from gprjax.regression.noise import NoiseLaw
 
 Points = Float[Array, "m inputs"]
 AtPoints = Float[Array, " m"]
@@ -81,6 +83,7 @@ class AbstractGP(Solved):
     """
 
     is_sparse: ClassVar[bool] = False
+    records: ClassVar[tuple[str, ...]] = ("labels", "gross_errors")
 
     kernel: Kernel = eqx.field(kw_only=True)
     X: Float[Array, "points inputs"] = observed(kw_only=True)
@@ -89,6 +92,8 @@ class AbstractGP(Solved):
     mean: Mean | None = eqx.field(kw_only=True)
     measured: Float[Array, " points"] | None = fixed()  # 0 for the rows that only pad a table, and else 1
     doubt: Doubt | None = fixed()
+    noise_law: NoiseLaw | None = fixed()  # for new rows, where the noise varies with the inputs
+    gross_errors: Float[Array, "errors 2"] | None = fixed()  # the row and the value of each left out
     labels: Labels | None = eqx.field(static=True, kw_only=True)
 
     def _take(
@@ -110,17 +115,24 @@ class AbstractGP(Solved):
             one_each(noise, len(targets), "noise_variance", "row") if noise.ndim else noise, ""
         )
         self.mean, self.measured, self.doubt = as_mean(mean, self.X), None, None
+        self.noise_law, self.gross_errors = None, None
 
     @classmethod
     def unsolved(cls, **fields: PyTree) -> Self:
         """A model of exactly these fields, neither checked nor solved."""
         model = object.__new__(cls)
-        vars(model).update(dict.fromkeys(["kept", "mean", "measured", "doubt", "labels"]) | fields)
+        vars(model).update(
+            dict.fromkeys(["kept", "mean", "measured", "doubt", "noise_law", "gross_errors", "labels"]) | fields
+        )
         return model
 
     def altered(self, **fields: PyTree) -> Self:
         """An unsolved copy with some fields replaced."""
         return self._with(None, **fields)
+
+    def with_gross_errors(self, errors: np.ndarray) -> Self:
+        """A copy that records these `gross_errors`. The solve does not depend on them, and is kept."""
+        return self._with(self.kept, gross_errors=on_device(errors))
 
     @property
     @abstractmethod
@@ -163,10 +175,11 @@ class AbstractGP(Solved):
     def widening(self) -> Float[Array, ""] | float:
         return 1.0 if self.doubt is None else self.doubt.widening
 
-    @property
-    def typical_noise(self) -> Float[Array, ""]:
-        """The noise variance of a new measurement: the mean over the data."""
-        return jnp.sum(self.mask * self.noise_variance) / jnp.sum(self.mask)
+    def noise_at(self, Z: Points) -> AtPoints:
+        """The noise variance of a new measurement at each row of Z. Without a law, it is the mean over the data."""
+        if self.noise_law is not None:
+            return self.noise_law(Z)
+        return jnp.full(len(Z), jnp.sum(self.mask * self.noise_variance) / jnp.sum(self.mask))
 
     def solve(self) -> GPSolution:
         solution = self.condition_on_data()
@@ -225,7 +238,7 @@ class AbstractGP(Solved):
             cross = self.cross(rows)
             variance = jnp.maximum(self.kernel.diagonal(rows) - self.explained(cross), 0)
             if noise:
-                variance += self.typical_noise
+                variance += self.noise_at(rows)
             doubt = jnp.sum(self.shifts(rows, cross) ** 2, axis=1)
             return self.prior_mean(rows) + cross @ self.solution.weights, self.widening * variance + doubt
 
@@ -239,7 +252,7 @@ class AbstractGP(Solved):
         covariance = self.kernel.matrix(Z, Z) - whitened @ whitened.T
         if spread is not None:
             covariance += (whitened @ spread.T) @ (whitened @ spread.T).T
-        diagonal = jnp.maximum(covariance, 0) + (self.typical_noise if noise else 0)
+        diagonal = jnp.maximum(covariance, 0) + (self.noise_at(Z)[None, :] if noise else 0)
         covariance = jnp.where(jnp.eye(len(Z), dtype=bool), diagonal, (covariance + covariance.T) / 2)
         return self.prior_mean(Z) + cross @ weights, self.widening * covariance + shifts @ shifts.T
 
@@ -251,6 +264,8 @@ class AbstractGP(Solved):
         """This model with its first `keep` rows and these. A padded model stays padded, and so rarely recompiles."""
         xp = array_module(self, X, y, noise)
         pairs: dict[str, tuple[ArrayLike, ArrayLike]] = {"X": (self.X, X), "y": (self.y, y)}
+        if noise is None and self.noise_law is not None:
+            noise = self.noise_law(X)
         if noise is not None:
             pairs["noise_variance"] = xp.broadcast_to(self.noise_variance, self.y.shape), noise
         elif self.noise_variance.ndim:
@@ -261,7 +276,11 @@ class AbstractGP(Solved):
         if self.measured is not None and xp is np:
             size = padded_size(keep + len(X))
             fields = {name: pad_rows(rows, size, 0 if name == "measured" else None) for name, rows in fields.items()}
-        return self.altered(**{name: on_device(rows) for name, rows in fields.items()}).solved()
+        doubt = self.doubt
+        if doubt is not None and doubt.noise.ndim > 1:  # the new rows' noise is taken as known
+            added = [(0, 0), (0, len(fields["y"]) - keep)]
+            doubt = dataclasses.replace(doubt, noise=on_device(xp.pad(xp.asarray(doubt.noise)[:, :keep], added)))
+        return self.altered(doubt=doubt, **{name: on_device(rows) for name, rows in fields.items()}).solved()
 
     def solved(self) -> Self:
         """This model, once it has solved and kept the result."""

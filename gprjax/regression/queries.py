@@ -111,3 +111,10 @@ def left_out(gp: AbstractGP) -> tuple[Array, Array, Array]:
     """The targets, and their residuals and variances when each is predicted from the others. NaN is not measured."""
     residual, variance = gp.left_out()
     return jnp.where(gp.mask > 0, gp.y, jnp.nan), jnp.where(gp.mask > 0, residual, jnp.nan), gp.widening * variance
+
+
+@compiled_query
+def at_own_rows(gp: AbstractGP) -> tuple[Array, Array]:
+    """The mean and the variance of a new measurement at each of the GP's rows, with the noise of that row."""
+    mean, variance = gp.moments(gp.X)
+    return mean, variance + gp.widening * gp.noise_variance

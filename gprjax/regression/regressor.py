@@ -4,7 +4,8 @@ These methods check their arguments on the host. The arithmetic is compiled in `
 """
 
 import operator
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple, Self, cast
 
 import jax
@@ -84,6 +85,11 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         noise = None if given is None else noise_table(given, targets, self.scales.log_outputs)
         if noise is not None and self.gps[0].is_sparse:
             require(noise, lambda noise: noise > 0, "noise_variance", "positive in a sparse model")
+        if not is_traced(targets) and np.any(np.asarray(targets)[:, list(self.scales.log_outputs)] <= 0):
+            raise InputError(
+                "y must be positive to take its logarithm, as this model does. Fit again with the new rows, or with "
+                "log_outputs=False."
+            )
         targets, rows = logarithms(targets, self.scales.log_outputs, self.names.outputs), self._row_count()
         gps = [
             gp.extended(rows, Z, targets[:, output], None if noise is None else noise[:, output])
@@ -97,28 +103,32 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         columns = []
         for gp, log in zip(self.gps, self.scales.log_outputs, strict=True):
             y, residual, variance = (np.asarray(part)[:rows] for part in queries.left_out(gp))
-            columns.append(compare(y, residual, variance, log))
+            columns.append(compare(np.exp(y) if log else y, y - residual, variance, log))
         return self._calibration(columns)
 
     def validate(self, X: ArrayLike, y: ArrayLike) -> Calibration:
         """Compare predictions with measurements that the model has not seen. NaN in y is skipped."""
         Z = self.scaled_inputs(X)
         columns = []
-        targets = logarithms(self._targets(y, len(Z), "finite or NaN"), self.scales.log_outputs, self.names.outputs)
+        targets = np.asarray(self._targets(y, len(Z), "finite or NaN"))
         predictions = jax.device_get(at_points(queries.scaled_moments, self, [Z]))
-        for (mean, variance), log, target in zip(
-            predictions, self.scales.log_outputs, np.asarray(targets).T, strict=True
-        ):
-            columns.append(compare(target, target - mean, variance, log))
+        for (mean, variance), log, target in zip(predictions, self.scales.log_outputs, targets.T, strict=True):
+            columns.append(compare(target, mean, variance, log))
         return self._calibration(columns)
 
     def outside(self, X: ArrayLike) -> Float[np.ndarray, " m"]:
         """How far each row of X lies outside the data, in units of the data's range: 0 within them."""
         return distance_outside(self.scaled_data(), as_numpy(self.scaled_inputs(X), "X"))
 
-    def summary(self) -> str:
+    @property
+    def outliers(self) -> list[tuple[int, int]]:
+        """The row and the output of each value that the fit left out as a gross error, counted from 0."""
+        return sorted((row, output) for output, gp in enumerate(self.gps) for row in gross_errors(gp))
+
+    def summary(self, row_numbers: Sequence[int] | None = None) -> str:
+        """The model in words. Gross errors are named by their `row_numbers`, such as a file's, or else from 0."""
         names, scales = self.names, self.scales
-        outputs = map(_output_summary, names.outputs, scales.log_outputs, self.gps)
+        outputs = map(partial(_output_summary, row_numbers), names.outputs, scales.log_outputs, self.gps)
         inputs = ", ".join(map(_as_seen, names.inputs, scales.log_inputs))
         evidence = "bound on the log evidence" if self.gps[0].is_sparse else "log evidence"
         return "\n".join([*outputs, f"inputs: {inputs}", f"{evidence}: {self.log_evidence():.6g}"])
@@ -130,9 +140,9 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
     def _row_count(self) -> int:
         """The number of rows before those that only pad the table."""
         masks = [gp.measured for gp in self.gps]
-        if masks[0] is None or is_traced(masks):
+        if masks[0] is None or is_traced(masks, [gp.gross_errors for gp in self.gps]):
             return len(self.gps[0].y)
-        return int(np.flatnonzero(np.any(masks, axis=0))[-1]) + 1
+        return 1 + max([int(np.flatnonzero(np.any(masks, axis=0))[-1]), *(row for row, _ in self.outliers)])
 
     def _with_gps(self, gps: list[AbstractGP]) -> Self:
         """This model with other GPs. A model of one output, as given, is its own GP."""
@@ -170,6 +180,11 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         return Calibration(measured, predicted, residuals, densities, self.names.outputs)
 
 
+def gross_errors(gp: AbstractGP) -> dict[int, float]:
+    """The values that the fit left out, in the user's units, by row."""
+    return {} if gp.gross_errors is None else {int(row): float(value) for row, value in np.asarray(gp.gross_errors)}
+
+
 def _split_key(key: PRNGKeyArray | int, outputs: int, count: int) -> PRNGKeyArray:
     """A key for each output, once the arguments of a call for draws are checked."""
     if not isinstance(count, int | np.integer) or count < 1:
@@ -180,16 +195,22 @@ def _split_key(key: PRNGKeyArray | int, outputs: int, count: int) -> PRNGKeyArra
     return jax.random.split(jax.random.key(key) if isinstance(key, int | np.integer) else key, outputs)
 
 
-def _output_summary(label: Label, log: bool, gp: AbstractGP) -> str:
+def _output_summary(row_numbers: Sequence[int] | None, label: Label, log: bool, gp: AbstractGP) -> str:
     rows = len(gp.y) if gp.measured is None else int(np.sum(np.asarray(gp.measured)))
     kind = f"sparse GP with {len(gp.centres)} inducing points" if gp.is_sparse else "exact GP"
     noise = np.sqrt(np.asarray(gp.noise_variance))
     noise_range = f"{noise.min():.4g} to {noise.max():.4g}" if np.ptp(noise) else f"{noise.min():.4g}"
-    return (
-        f"{_as_seen(label, log)}: {kind} on {rows:,} {'row' if rows == 1 else 'rows'}\n"
-        f"  kernel: {gp.kernel.summary()}\n"
-        f"  noise std: {noise_range}"
-    )
+    lines = [
+        f"{_as_seen(label, log)}: {kind} on {rows:,} {'row' if rows == 1 else 'rows'}",
+        f"  kernel: {gp.kernel.summary()}",
+        f"  noise std: {noise_range}",
+    ]
+    if errors := gross_errors(gp):
+        listed = ", ".join(
+            f"row {row_numbers[row] if row_numbers else row} ({value:.6g})" for row, value in errors.items()
+        )
+        lines.append(f"  left out as gross errors{'' if row_numbers else ', with rows counted from 0'}: {listed}")
+    return "\n".join(lines)
 
 
 def _as_seen(label: Label, log: bool) -> str:

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from gprjax.core.labels import Labels
+from gprjax.kernels import Kernel, Logarithmic, OnInputs, Periodic, Product, Rescaled, Stationary, Sum
 from gprjax.regression.columns import ColumnScales, unscaled
 from gprjax.regression.posterior import AbstractGP
-from gprjax.regression.regressor import Regressor
+from gprjax.regression.regressor import Regressor, gross_errors
 
 
 class Surrogate(Regressor):
@@ -42,11 +43,20 @@ class Surrogate(Regressor):
         """The targets, with NaN where one was missing."""
         columns = [np.where(np.asarray(gp.mask) > 0, gp.y, np.nan)[: self._row_count()] for gp in self.gps]
         table = unscaled(np.stack(columns, axis=1), self.log_outputs)
+        for output, gp in enumerate(self.gps):
+            for row, value in gross_errors(gp).items():
+                table[row, output] = value
         return table if self.several else table[:, 0]
 
     @property
     def kernel(self) -> Any:
         return self._per_output([gp.kernel for gp in self.gps])
+
+    @property
+    def lengthscale(self) -> Any:
+        """A dict of the kernel's lengthscales by input name. For a logarithmic input, it is that of the logarithm."""
+        names = [label.name for label in self.names.inputs]
+        return self._per_output([_lengthscales(gp.kernel, names) for gp in self.gps])
 
     @property
     def mean(self) -> Any:
@@ -67,3 +77,22 @@ class Surrogate(Regressor):
 
     def _with_gps(self, gps: list[AbstractGP]) -> Self:
         return dataclasses.replace(self, outputs=tuple(gps))
+
+
+def _lengthscales(kernel: Kernel, names: list[str]) -> dict[str, float]:
+    """By the name of each input that has one. Where several parts of the kernel give one, it is the shortest."""
+    match kernel:
+        case Sum() | Product():
+            left, right = _lengthscales(kernel.left, names), _lengthscales(kernel.right, names)
+            return left | {name: min(length, left.get(name, length)) for name, length in right.items()}
+        case OnInputs():
+            return _lengthscales(kernel.kernel, [names[column] for column in kernel.inputs])
+        case Logarithmic():
+            return _lengthscales(kernel.kernel, names)
+        case Rescaled():
+            scales = dict(zip(names, np.broadcast_to(kernel.scale, len(names)).tolist(), strict=True))
+            return {name: length * scales[name] for name, length in _lengthscales(kernel.kernel, names).items()}
+        case Stationary() | Periodic():
+            return dict(zip(names, np.broadcast_to(kernel.lengthscale, len(names)).tolist(), strict=True))
+        case _:
+            return {}

@@ -84,3 +84,12 @@ def test_a_column_that_numbers_the_rows_is_no_input(folder, capsys):
     assert main(["regress", "runs.csv", "-o", "m.gprjax"]) == 0
     assert "Left out: Run No." in capsys.readouterr().err
     assert [label.name for label in gprjax.load("m.gprjax").names.inputs] == ["power"]
+
+
+def test_a_gross_error_is_named_by_its_row_in_the_file(folder, capsys):
+    pd.DataFrame({"power": POWER, "tau": np.where(np.arange(60) == 20, 10 * TAU, TAU)}).to_csv("runs.csv", index=False)
+    assert main(["regress", "runs.csv", "-o", "m.gprjax", "--plot", "fit.png"]) == 0
+    err = capsys.readouterr().err
+    assert "left out as gross errors: row 22 " in err and "log tau: exact GP on 59 rows" in err
+    assert main(["regress", "runs.csv", "-o", "m.gprjax", "--keep-outliers", "--no-logs"]) == 0
+    assert "\ntau: exact GP on 60 rows" in capsys.readouterr().err

@@ -38,6 +38,8 @@ class Runs:
     log_outputs: list[bool]
     labels: Labels | None
     notes: tuple[str, ...]
+    rows: tuple[int, ...]
+    """Each row's number in its file."""
 
     def summary(self) -> str:
         """How the table was read."""
@@ -102,6 +104,7 @@ def runs_of(
         log_outputs=_logarithmic(table, columns.targets, log_outputs, used, "outputs"),
         labels=labels if table.has_header else None,
         notes=tuple(notes),
+        rows=tuple(np.asarray(table.rows)[used].tolist()),
     )
 
 

@@ -7,6 +7,8 @@ penalty on violations, and then corrects the force with which each constraint pu
 Positions are in the unit cube, and outputs are in standard deviations of their data, so the units do not matter.
 """
 
+import dataclasses
+from collections.abc import Callable
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -18,15 +20,15 @@ from jax import lax
 from jax.scipy import special, stats
 from jaxtyping import Array, Bool, Float, Int
 
+from gprjax.core.blocks import pad_rows, padded_size
 from gprjax.core.compiled import compiled
-from gprjax.core.errors import ConvergenceError
 from gprjax.inference.cholesky import deviation
 from gprjax.inference.descent import Coordinates, Scalar, minimise
 from gprjax.inference.free import Free
 from gprjax.inference.space import Space
 from gprjax.inference.starts import spread
 from gprjax.regression.columns import unscaled
-from gprjax.regression.fitting.guesses import Spread
+from gprjax.regression.fitting.spread import Spread
 from gprjax.regression.posterior import AbstractGP, AtPoints, Points
 
 _CANDIDATES = 2048
@@ -40,6 +42,9 @@ _ROUNDS = 8  # of the augmented Lagrangian
 _FIRST_PENALTY = 100.0
 _PENALTY_GROWTH = 4.0
 _CLEARANCE = 1e-6  # inside each constraint, in standard deviations of its data
+
+_ELBOW_ROOM = 0.1  # of the box; nearer to a run that is planned already, the gain falls steeply
+_SOFT_CORE = 1e-3  # of that room's square, which keeps the fall finite
 
 _LEAST_STD = 1e-12  # keeps ratios finite at a noiseless measurement
 _FAR_TAIL = 1e3  # standard deviations, beyond which the expected improvement takes its asymptotic form
@@ -61,10 +66,41 @@ class StandardisedOutput(eqx.Module):
         return (mean - self.spread.centre) / self.spread.scale, deviation(variance) / self.spread.scale + _LEAST_STD
 
 
+class StandardisedFormula(eqx.Module):
+    """A user's function of one point, in units of its spread over the box. It has no uncertainty."""
+
+    function: Callable[[Array], Array] = eqx.field(static=True)
+    spread: Spread
+
+    def __call__(self, X: Points) -> tuple[AtPoints, AtPoints]:
+        values = jax.vmap(self.function)(X).reshape(len(X))
+        return (values - self.spread.centre) / self.spread.scale, jnp.full(len(X), _LEAST_STD)
+
+
+class PlannedRuns(NamedTuple):
+    """Runs from which the next one keeps its distance, as the objective sees their inputs."""
+
+    points: Float[np.ndarray, "runs inputs"]
+    weights: Float[np.ndarray, " runs"]  # 0 for the rows that only pad the table
+    room: Float[np.ndarray, " inputs"]
+
+    @classmethod
+    def of(cls, points: np.ndarray, box: np.ndarray) -> "PlannedRuns":
+        size, widths = padded_size(len(points)), box[1] - box[0]
+        room = _ELBOW_ROOM * np.where(widths > 0, widths, Spread.of(box).scale)
+        added = (0, size - len(points))
+        return cls(np.pad(points, [added, (0, 0)]), np.pad(np.ones(len(points)), added), room)
+
+    def crowding(self, Z: Points) -> AtPoints:
+        """The sum over the runs of (room / distance)**4."""
+        squares = jnp.sum(((Z[:, None] - self.points[None]) / self.room[None, None]) ** 2, axis=2)
+        return (squares + _SOFT_CORE) ** -2 @ self.weights
+
+
 class ChanceConstraint(NamedTuple):
     """`output` must lie between two standardised limits, with a probability that has the normal quantile `wanted`."""
 
-    output: StandardisedOutput
+    output: StandardisedOutput | StandardisedFormula
     above: float
     below: float
     wanted: float
@@ -82,6 +118,9 @@ class Acquisition(eqx.Module):
     "quantile"      m - level * s
     "improvement"   log E max(m + s N(0, 1) - level, 0)
     "variance"      log s
+
+    For a next run, which has `planned` runs beside it, that gain counts `weight` times. The log probability that the
+    run meets its constraints is added, and its crowding by the planned runs is taken off.
     """
 
     box: Float[np.ndarray, "2 inputs"]  # of logarithms, where the objective takes them
@@ -90,6 +129,8 @@ class Acquisition(eqx.Module):
     sign: float
     level: float
     kind: Literal["quantile", "improvement", "variance"] = eqx.field(static=True)
+    planned: PlannedRuns | None = None
+    weight: float = 1.0
 
     def assess(self, positions: Points) -> Assessment:
         """At positions in the box, from 0 to 1 along each input."""
@@ -102,7 +143,13 @@ class Acquisition(eqx.Module):
             quantile = _quantile_between((mean - above) / std, (below - mean) / std)
             margins = margins.at[:, index].set(std * (quantile - wanted))
             quantiles = quantiles.at[:, index].set(quantile)
-        return Assessment(self._gain(*self.objective(X)), margins, quantiles)
+        gain = self._gain(*self.objective(X))
+        if self.planned is not None:
+            gain = self.weight * gain - self.planned.crowding(jnp.asarray(scaled))
+            for index, constraint in enumerate(self.constraints):
+                if isinstance(constraint.output, StandardisedOutput):
+                    gain += special.log_ndtr(quantiles[:, index])
+        return Assessment(gain, margins, quantiles)
 
     def _gain(self, mean: AtPoints, std: AtPoints) -> AtPoints:
         if self.kind == "quantile":
@@ -138,6 +185,13 @@ def _quantile_between(left: Array, right: Array) -> Array:
 def assess(acquisition: Acquisition, positions: np.ndarray) -> Assessment:
     """`acquisition.assess`, compiled, with its results on the host."""
     return jax.device_get(_assess(acquisition, positions))
+
+
+def assess_points(acquisition: Acquisition, points: np.ndarray) -> Assessment:
+    """`assess` at inputs as the objective sees them, which need not lie in the box."""
+    unit_cube = np.array([np.zeros(points.shape[1]), np.ones(points.shape[1])])  # where points are their own positions
+    assessed = assess(dataclasses.replace(acquisition, box=unit_cube), pad_rows(points, padded_size(len(points))))
+    return Assessment(*(part[: len(points)] for part in assessed))
 
 
 @compiled
@@ -176,8 +230,22 @@ def _climb(acquisition: Acquisition, starts: Points) -> Points:
     return lax.map(climb, starts) if jax.default_backend() == "cpu" else jax.vmap(climb)(starts)
 
 
-def best_point(acquisition: Acquisition, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The best inputs that meet the constraints, and the probability of each constraint there.
+class Choice(NamedTuple):
+    """The best inputs that meet the constraints, in the user's units. If none do, they are the nearest to it."""
+
+    x: np.ndarray
+    probabilities: np.ndarray  # that each constraint holds
+    is_feasible: bool
+
+    @classmethod
+    def among(cls, X: np.ndarray, assessed: Assessment) -> "Choice":
+        best = _ranking(assessed)[0]
+        probabilities = np.array([NormalDist().cdf(quantile) for quantile in assessed.quantiles[best].tolist()])
+        return cls(X[best], probabilities, bool(np.all(assessed.margins[best] >= 0)))
+
+
+def best_point(acquisition: Acquisition, data: np.ndarray) -> Choice:
+    """The best point in the box.
 
     `data` holds the inputs measured so far, as the objective sees them. Some of them are among the candidates.
     """
@@ -188,15 +256,8 @@ def best_point(acquisition: Acquisition, data: np.ndarray) -> tuple[np.ndarray, 
     starts = _first_apart(candidates[_ranking(assess(acquisition, candidates))], moving=high > low)
     # The climbs' starts and ends take the place of other candidates, so that the second assessment compiles nothing.
     candidates[: 2 * _STARTS] = np.concatenate([starts, _climb(acquisition, starts)])
-    assessed = assess(acquisition, candidates)
-    best = _ranking(assessed)[0]
-    probabilities = np.array([NormalDist().cdf(quantile) for quantile in assessed.quantiles[best].tolist()])
-    if not np.all(assessed.margins[best] >= 0):
-        raise ConvergenceError(
-            "No point was found within the bounds that meets the constraints. At the nearest, they hold with "
-            f"probability {', '.join(f'{p:.3g}' for p in probabilities)}. Relax them, widen the bounds, or add data."
-        )
-    return unscaled(low + candidates[best] * (high - low), tuple(acquisition.objective.log)), probabilities
+    X = unscaled(low + candidates * (high - low), tuple(acquisition.objective.log))
+    return Choice.among(X, assess(acquisition, candidates))
 
 
 def _ranking(assessed: Assessment) -> np.ndarray:

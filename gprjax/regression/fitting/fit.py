@@ -1,7 +1,7 @@
 """`fit`: a surrogate from data, with defaults that need no tuning or rescaling.
 
-This module checks the input. `posing` turns each output into an objective, `search` finds its minimum, and `batches`
-runs the searches.
+This module checks the input. `explanations` weighs the ways to model each output, `posing` turns one of them into an
+objective, `search` finds its minimum, and `batches` runs the searches.
 """
 
 import inspect
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike
 
-from gprjax.core.checks import as_columns, as_numpy
+from gprjax.core.checks import as_columns, as_numpy, checked, one_each
 from gprjax.core.errors import GprjaxError, InputError, suggestion
 from gprjax.core.labels import Label, Labels
 from gprjax.kernels import Kernel
@@ -23,16 +23,16 @@ from gprjax.regression.columns import (
     labels_of,
     logarithms,
     noise_table,
+    unscaled,
     variances_by_name,
     with_defaults,
 )
 from gprjax.regression.fitting import batches
+from gprjax.regression.fitting.explanations import FittedOutput, fit_output
 from gprjax.regression.fitting.objective import LogDensity
 from gprjax.regression.fitting.posing import FitOptions, Interval, TrainingRows
-from gprjax.regression.fitting.search import fit_output
 from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.means import Mean
-from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.sparse import inducing_points
 from gprjax.regression.surrogate import Surrogate
 
@@ -47,7 +47,7 @@ Columns = bool | int | str | Sequence[int | str]
 class _Job(NamedTuple):
     """One table's fit before it has run, with a search for each output."""
 
-    searches: list[batches.Requests[AbstractGP]]
+    searches: list[batches.Requests[FittedOutput]]
     scales: ColumnScales
     labels: Labels | None
 
@@ -58,16 +58,21 @@ def fit(
     """A GP for each column of y (points,) or (points, outputs) on the inputs X (points, inputs), in the user's units.
 
     The default kernel learns its smoothness and a lengthscale per input, under weak priors, and adds an unknown plane.
-    Its bands include the doubt about all of those. Any other `kernel`, an object or a name such as "matern52" or
-    "rbf+linear", is fitted by maximum evidence alone; an object's values are one of the starts.
+    Its bands include the doubt about all of those, and about the plane's form far from the data. Where the evidence
+    favours it, the fit takes logarithms, lets the noise vary with the inputs, and leaves out gross errors. Any other
+    `kernel`, an object or a name such as "matern52" or "rbf+linear", is fitted by maximum evidence alone; an object's
+    values are one of the starts.
 
     `inducing` makes the model sparse: a number of points, or their starting locations. Above 5,000 rows it is 256
     unless it is False.
 
     Options:
         noise_variance: known and not fitted. One value, one per row, or a table that broadcasts to y's shape.
+        weights: one per row, to which its noise variance is in inverse proportion. Only their ratios matter.
         mean: by default that of y. "zero", a number, a function of X; or fitted: "constant", "linear", a module.
-        log_inputs, log_outputs: True, or the names or numbers of the columns to model as logarithms.
+        log_inputs, log_outputs: True, or the names or numbers of the columns to model as logarithms, or False for
+            none. By default the evidence decides, if the kernel is the default.
+        keep_outliers: fit every row, even one that looks like a gross error.
         fixed: paths of hyperparameters to hold, as in `parameters`: "period", "lengthscale[0]", "inducing".
         bounds: a pair (low, high) by path.
         priors: a log density by path, such as `LogNormal(median, log_std)`.
@@ -117,14 +122,18 @@ def _require_known(options: Mapping[str, Any]) -> None:
             raise InputError(f'fit has no option "{name}". {suggestion(name, _OPTIONS)}')
 
 
-def _assembled(job: _Job, outcomes: list[AbstractGP | GprjaxError]) -> Surrogate | GprjaxError:
+def _assembled(job: _Job, outcomes: list[FittedOutput | GprjaxError]) -> Surrogate | GprjaxError:
     """The surrogate of a table's fitted outputs, or the first of their errors."""
-    gps = []
-    for outcome in outcomes:
+    gps, logs = [], []
+    for outcome, given in zip(outcomes, job.scales.log_outputs, strict=True):
         if isinstance(outcome, GprjaxError):
             return outcome
-        gps.append(outcome)
-    return Surrogate(outputs=tuple(gps), labels=job.labels, **job.scales._asdict())
+        gp = outcome.gp
+        if given and gp.gross_errors is not None:  # the search saw only the logarithms of their values
+            gp = gp.with_gross_errors(unscaled(np.asarray(gp.gross_errors), (False, True)))
+        gps.append(gp)
+        logs.append(given or outcome.log_output)
+    return Surrogate(outputs=tuple(gps), labels=job.labels, **job.scales._replace(log_outputs=tuple(logs))._asdict())
 
 
 def _failed(error: GprjaxError, index: int, count: int, throw: bool) -> GprjaxError:
@@ -140,9 +149,11 @@ def _prepare(
     inducing: Any,
     *,
     noise_variance: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     mean: Mean | str | float | None = None,
-    log_inputs: Columns = False,
-    log_outputs: Columns = False,
+    log_inputs: Columns | None = None,
+    log_outputs: Columns | None = None,
+    keep_outliers: bool = False,
     fixed: Sequence[str] | str = (),
     bounds: Mapping[str, Interval] | None = None,
     priors: Mapping[str, LogDensity] | None = None,
@@ -174,9 +185,20 @@ def _prepare(
     inducing = _inducing(by_name(inducing, named.inputs), X, scales, inputs)
     if devices is not None and inducing is None:
         raise InputError("Only a sparse fit can share its rows among devices. Give `inducing`, or leave out `devices`.")
+    if weights is not None and (noise_variance is not None or devices is not None):
+        raise InputError("weights cannot be combined with noise_variance or devices. Give each row's noise_variance.")
+    shape = None if weights is None else _noise_shape(weights, len(X))
     uncertain = kernel is None if uncertain is None else uncertain
-    options = FitOptions(kernel, mean, inducing, fixed, bounds or {}, priors or {}, uncertain, starts, devices)
-    searches = [fit_output(options, TrainingRows(X, *output)) for output in zip(y.T, noises, strict=True)]
+    searches = []
+    for targets, noise, log in zip(y.T, noises, scales.log_outputs, strict=True):
+        options = FitOptions(
+            *(kernel, mean, inducing, fixed, bounds or {}, priors or {}, uncertain, starts, devices, keep_outliers),
+            weigh_log_inputs=log_inputs is None,
+            weigh_log_outputs=log_outputs is None,
+            has_log_inputs=any(scales.log_inputs),
+            has_log_output=log,
+        )
+        searches.append(fit_output(options, TrainingRows(X, targets, noise, shape)))
     return _Job(searches, scales, labels)
 
 
@@ -211,6 +233,12 @@ def _known_noises(noise_variance: ArrayLike | None, y: np.ndarray, scales: Colum
     return [column[0, ...] if np.ptp(column) == 0 else column for column in table.T]
 
 
+def _noise_shape(weights: ArrayLike, rows: int) -> np.ndarray:
+    """Each row's noise variance, as a multiple of that of a row of average weight."""
+    each = one_each(checked(as_numpy(weights, "weights"), "weights", "positive"), rows, "weights", "row")
+    return each.mean() / each
+
+
 def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bool) -> None:
     for label, missing in zip(outputs, np.isnan(y).T, strict=True):
         if missing.all():
@@ -224,7 +252,7 @@ def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bo
 
 def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool, ...]:
     """A flag for each column, from one flag for all, a flag for each, or the names or numbers of some."""
-    if isinstance(columns, bool | np.bool_):
+    if columns is None or isinstance(columns, bool | np.bool_):
         return (bool(columns),) * len(labels)
     columns = [columns] if isinstance(columns, int | np.integer | str) else list(columns)
     if len(columns) == len(labels) and all(isinstance(flag, bool | np.bool_) for flag in columns):

@@ -33,19 +33,14 @@ from gprjax.kernels import (
     Sum,
     Trend,
 )
+from gprjax.regression.fitting.spread import Spread
+from gprjax.regression.fitting.trend import Plane
 from gprjax.regression.means import ConstantMean, LinearMean, Mean, as_mean
 
 NOISE_SHARE = 0.01  # of the targets' variance, typically
 _ROUGHNESS = np.array([0.5, 0.15])  # of the default kernel's two Matérn parts against its RBF, typically
 
-# The widths of the default model's weak priors, as standard deviations of logarithms.
-_VARIANCE_LOG_STD = 1.5
-_LENGTH_LOG_STD = 1.2
-_ROUGHNESS_LOG_STD = 3.0
-_NOISE_LOG_STD = 2.5
-
 _SHORTER = 3.0  # equal terms of a sum would stay equal, so each starts this much shorter than the one before
-_ROUNDING = 1e-15  # a column that varies by less than this share of its size is constant
 
 _FEWEST_FOR_A_PATTERN = 8  # rows
 _LAGS = (1, 2, 3)
@@ -67,36 +62,23 @@ _NAMED: dict[str, Callable[[np.ndarray], Kernel]] = {
 _ALIASES = {"matern": "matern52", "rationalquadratic": "rq"}
 
 
-class Spread(NamedTuple):
-    """Each column's mean and standard deviation. A constant column's own size stands in for the latter."""
-
-    centre: np.ndarray
-    scale: np.ndarray
-
-    @classmethod
-    def of(cls, table: np.ndarray) -> "Spread":
-        size = np.max(np.abs(table), axis=0)
-        size = np.where(size > 0, size, 1)
-        offsets = (table - table[0]) / size
-        deviation = np.std(offsets, axis=0)
-        return cls(table[0] + size * np.mean(offsets, axis=0), size * np.where(deviation > _ROUNDING, deviation, 1))
-
-
 class Guess(NamedTuple):
-    """A hyperparameter's typical value, and the weak prior that the default model puts on its logarithm."""
+    """A hyperparameter's typical value."""
 
     value: ArrayLike
     stretch: float = 0.0  # the power of a length that it scales with
-    log_std: float = np.inf
     unit: ArrayLike | None = None  # a typical step, for a value that is not positive
 
 
-def choose_kernel(kernel: Kernel | str | None, inputs: Spread, target: Spread, centred: bool) -> Kernel:
+def default_kernel(plane: Plane, inputs: Spread, target: Spread) -> Kernel:
+    """Unknown smoothness with a length for each input, about an unknown plane."""
+    return Blend(1.0, np.ones(len(inputs.scale))) + plane.as_kernel(inputs, target)
+
+
+def choose_kernel(kernel: Kernel | str, inputs: Spread, centred: bool) -> Kernel:
     """The kernel to fit. Inner products are taken about the inputs' mean, if the targets are `centred`."""
     ones = np.ones(len(inputs.scale))
     origin = inputs.centre if centred else 0.0
-    if kernel is None:
-        return Blend(1.0, ones) + Trend(target.scale**2, inputs.centre, inputs.scale)
     if isinstance(kernel, Kernel):
         return Rescaled(kernel, origin) if centred and _has_origin(kernel) else kernel
     if not isinstance(kernel, str):
@@ -160,12 +142,12 @@ def kernel_guesses(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float
 
 def _own(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float, shorter: float) -> dict[str, Guess]:
     """Guesses by field, for a kernel that has no others inside it."""
-    guesses = {"variance": Guess(variance, log_std=_VARIANCE_LOG_STD)}
+    guesses = {"variance": Guess(variance)}
     if isinstance(kernel, Stationary):
         scale = Spread.of(X).scale
         length = scale * np.sqrt(len(scale)) if kernel.lengthscale.size > 1 else np.linalg.norm(scale)
-        guesses["lengthscale"] = Guess(length / shorter, stretch=1, log_std=_LENGTH_LOG_STD)
-        guesses["roughness"] = Guess(_ROUGHNESS, log_std=_ROUGHNESS_LOG_STD)
+        guesses["lengthscale"] = Guess(length / shorter, stretch=1)
+        guesses["roughness"] = Guess(_ROUGHNESS)
     elif isinstance(kernel, Linear | MLP):
         square = float(np.mean(np.sum(X**2, axis=1))) or 1.0
         guesses["variance"] = Guess(variance / square if isinstance(kernel, Linear) else variance)
@@ -185,7 +167,7 @@ def choose_likelihood(known_noise: np.ndarray | None, variance: float) -> Likeli
 
 def noise_guess(likelihood: Likelihood) -> Guess:
     """For the variance of each source of noise."""
-    return Guess(np.square(likelihood.levels), log_std=_NOISE_LOG_STD)
+    return Guess(np.square(likelihood.levels))
 
 
 def mean_guesses(mean: Mean | None, inputs: Spread, variance: float) -> dict[str, Guess]:

@@ -14,6 +14,7 @@ from gprjax.inference.descent import Coordinates, Scalar
 from gprjax.inference.likelihoods import ConstantNoise, Likelihood
 from gprjax.inference.parameters import filled
 from gprjax.inference.space import Space
+from gprjax.regression.fitting.weak_prior import WeakPrior
 from gprjax.regression.posterior import AbstractGP, Doubt
 
 # The least noise variance, as a share of the kernel's mean variance. It is part of the noise that the model reports.
@@ -33,6 +34,7 @@ class Hyperposterior(eqx.Module):
     template: AbstractGP
     likelihood: Likelihood
     space: Space
+    weak_prior: WeakPrior | None
     free: Bool[np.ndarray, " parameters"]
     given: Float[np.ndarray, " parameters"]  # the values before the fit, which those that are not free keep
     priors: tuple[tuple[Int[np.ndarray, " entries"], LogDensity], ...]  # the user's own, each on some entries
@@ -42,7 +44,7 @@ class Hyperposterior(eqx.Module):
     def loss(self, point: Coordinates) -> Scalar:
         """Minus the log evidence and the log prior, in nats. It is NaN where the covariance has no factor."""
         levels = self.space.levels_at(point)
-        log_prior = -self.space.penalty(levels)
+        log_prior = 0.0 if self.weak_prior is None else -self.weak_prior.penalty(levels)
         for entries, log_density in self.priors:
             # The mode is sought over levels, whose density is that of the values times the slope between the two.
             log_prior += jnp.sum(log_density(self._values(point)[entries]))

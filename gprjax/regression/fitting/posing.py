@@ -14,14 +14,19 @@ from gprjax.core.checks import on_device
 from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
 from gprjax.inference.free import Free
+from gprjax.inference.likelihoods import ConstantNoise
 from gprjax.inference.parameters import Value, select, values
 from gprjax.inference.space import KINDS, REAL, Space, to_levels
 from gprjax.kernels import Kernel
 from gprjax.regression.exact import GP
-from gprjax.regression.fitting import guesses
-from gprjax.regression.fitting.guesses import Guess, Spread
+from gprjax.regression.fitting import guesses, weak_prior
+from gprjax.regression.fitting.guesses import Guess
 from gprjax.regression.fitting.objective import Hyperposterior, LogDensity
+from gprjax.regression.fitting.spread import Spread
+from gprjax.regression.fitting.trend import Plane
+from gprjax.regression.fitting.weak_prior import WeakPrior
 from gprjax.regression.means import Mean
+from gprjax.regression.noise import ShapedNoise
 from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.sparse import SparseGP, scatter
 
@@ -38,7 +43,7 @@ Interval = tuple[ArrayLike | None, ArrayLike | None]
 
 
 class FitOptions(NamedTuple):
-    """The options of `fit` that hold for every output. Its docstring explains them."""
+    """The options of `fit` for one output. Its docstring explains them."""
 
     kernel: Kernel | str | None
     mean: Mean | str | float | None
@@ -49,6 +54,21 @@ class FitOptions(NamedTuple):
     uncertain: bool
     starts: int | None
     devices: Sequence[jax.Device] | None  # pyright: ignore[reportInvalidTypeForm]
+    keep_outliers: bool
+    weigh_log_inputs: bool  # whether the evidence may choose logarithms
+    weigh_log_outputs: bool
+    has_log_inputs: bool  # whether the user chose some
+    has_log_output: bool
+    lengths_alike: bool = False  # no option of `fit`, but one of the default's rival priors
+
+    @property
+    def has_values(self) -> bool:
+        """Whether the user said anything of the mean or the hyperparameters, which would hold on one scale only."""
+        return bool(self.mean is not None or len(self.fixed) or self.bounds or self.priors)
+
+    def is_logarithmic(self, inputs: bool, output: bool) -> bool:
+        """Whether a plane is a power law, if the fit takes these logarithms besides the user's."""
+        return bool((inputs or self.has_log_inputs) and (output or self.has_log_output))
 
 
 class TrainingRows(NamedTuple):
@@ -57,10 +77,11 @@ class TrainingRows(NamedTuple):
     X: np.ndarray
     y: np.ndarray  # NaN where missing
     known_noise: np.ndarray | None  # a variance: one, or one per row
+    noise_shape: np.ndarray | None = None  # each row's factor on the noise variance that is fitted
 
     def take(self, rows: np.ndarray) -> "TrainingRows":
-        noise = self.known_noise
-        return TrainingRows(self.X[rows], self.y[rows], noise[rows] if noise is not None and noise.ndim else noise)
+        noises = (noise[rows] if noise is not None and noise.ndim else noise for noise in self[2:])
+        return TrainingRows(self.X[rows], self.y[rows], *noises)
 
 
 class Entries:
@@ -92,11 +113,15 @@ class Entries:
 
 def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entries]:
     """The objective, with its scales taken from these rows, none of which is missing. `with_rows` gives it its data."""
-    X, y, known_noise = data
+    X, y, known_noise, _ = data
     inputs, target = Spread.of(X), Spread.of(y)
     centred = options.mean is None or (isinstance(options.mean, str) and options.mean != "zero")
     mean = guesses.choose_mean(options.mean, X, y, inputs, target)
-    kernel = guesses.choose_kernel(options.kernel, inputs, target, centred)
+    if options.kernel is None:
+        plane = Plane.of(X, y)
+        kernel = guesses.default_kernel(plane, inputs, target)
+    else:
+        plane, kernel = None, guesses.choose_kernel(options.kernel, inputs, centred)
     residuals = y - target.centre if centred else _less_mean(X, y, mean)
     variance = float(target.scale**2 if centred or not np.any(residuals) else np.mean(residuals**2))
     likelihood = guesses.choose_likelihood(known_noise, variance)
@@ -111,7 +136,7 @@ def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entri
     template = (GP if options.inducing is None else SparseGP).unsolved(X=X[:1], y=y[:1], measured=np.ones(1), **fields)
 
     entries = Entries(template, hints)
-    space = _typical_space(entries.values, hints, weak_priors=options.kernel is None)
+    space = _typical_space(entries.values, hints)
     given = np.concatenate([np.ravel(np.asarray(value.array)) for value in entries.values])
     if not isinstance(options.kernel, Kernel):  # only a kernel that the user built has values of its own
         given = np.where(entries.under("kernel"), space.values(space.start), given)
@@ -119,10 +144,11 @@ def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entri
     for name, interval in options.bounds.items():
         space = _bounded(space, entries.named(name), name, interval)
     priors = tuple((entries.named(name), _checked_prior(name, prior)) for name, prior in options.priors.items())
-    for indices, _ in priors:
-        space.prior_precision[indices] = 0  # the user's prior replaces the weak one
+    weak = None if plane is None else _weak_prior(entries, space, free, plane if centred else None, priors)
+    if weak is not None and options.lengths_alike:
+        weak = weak.tied(entries.under("kernel", "lengthscale"))
     positions = tuple(value.position for value in entries.values)
-    return Hyperposterior(template, likelihood, space, free, given, priors, positions), entries
+    return Hyperposterior(template, likelihood, space, weak, free, given, priors, positions), entries
 
 
 def with_rows(objective: Hyperposterior, data: TrainingRows, multiple: int = 1) -> Hyperposterior:
@@ -133,6 +159,12 @@ def with_rows(objective: Hyperposterior, data: TrainingRows, multiple: int = 1) 
     y = pad_rows(np.where(missing, 0, data.y), size, 0)
     measured = pad_rows(1.0 - missing, size, 0)
     known = np.zeros(()) if data.known_noise is None else data.known_noise
+    likelihood = objective.likelihood
+    is_fitted = data.known_noise is None and isinstance(likelihood, ConstantNoise)
+    # An exact fit takes even a level shape, so that all of its views share one compiled search.
+    if data.noise_shape is not None and is_fitted and (not objective.template.is_sparse or np.ptp(data.noise_shape)):
+        shaped = ShapedNoise(likelihood.known, likelihood.levels, pad_rows(data.noise_shape, size))
+        objective = dataclasses.replace(objective, likelihood=shaped)
     # Tables that need no padding are still copies, so no later change to the caller's arrays reaches the model.
     X, y, measured = jax.device_put([X, y, measured])
     return _with_tables(objective, X, y, measured, jax.device_put(pad_rows(known, size)) if known.ndim else known)
@@ -160,30 +192,49 @@ def _less_mean(X: np.ndarray, y: np.ndarray, mean: Mean | None) -> np.ndarray:
     return residuals
 
 
-def _typical_space(fitted: list[Value], hints: Mapping[str, Guess], weak_priors: bool) -> Space:
-    """The space that starts at each value's guess, or at the value itself if there is none, with priors about those."""
+def _typical_space(fitted: list[Value], hints: Mapping[str, Guess]) -> Space:
+    """The space that starts at each value's guess, or at the value itself if there is none."""
     columns = [_columns(value, hints.get(value.path)) for value in fitted]
-    kind, scale, typical, log_std = np.concatenate(columns, axis=1)
+    kind, scale, typical = np.concatenate(columns, axis=1)
     start = to_levels(typical, kind, scale)
     start = np.where(np.isfinite(start), start, 0)  # a variance of zero has no logarithm
     reach = np.where(kind == REAL, _REAL_REACH, _REACH)
-    return Space(kind.astype(int), scale, start, start - reach, start + reach, start, weak_priors / log_std**2)
+    return Space(kind.astype(int), scale, start, start - reach, start + reach, start, np.zeros(len(start)))
+
+
+def _weak_prior(
+    entries: Entries,
+    space: Space,
+    free: np.ndarray,
+    plane: Plane | None,
+    priors: Sequence[tuple[np.ndarray, LogDensity]],
+) -> WeakPrior:
+    """The default model's prior, on the entries that have none of the user's `priors`.
+
+    The kernel and the noise share what the `plane` leaves. It is None if they must also make up for the user's mean.
+    """
+    variance, noise = entries.under("kernel", "variance"), entries.under("noise_variance")
+    typical = space.prior_mean + (variance | noise) * np.log(plane.unexplained if plane else 1)
+    lengths = entries.under("kernel", "lengthscale")
+    groups = variance, lengths, entries.under("kernel", "roughness"), noise & free
+    beliefs = list(zip(groups, weak_prior.beliefs_for(lengths.sum()), strict=True))
+    return WeakPrior.about(typical, beliefs + [(indices, weak_prior.NONE) for indices, _ in priors])
 
 
 def _columns(value: Value, guess: Guess | None) -> np.ndarray:
-    """The kind, the scale, the typical value and the prior's width, with a column for each element of `value`."""
+    """The kind, the scale and the typical value, with a column for each element of `value`."""
     given = np.asarray(value.array, float)
     guess = guess or Guess(given)
     unit = np.where(given != 0, np.abs(given), 1) if guess.unit is None else guess.unit
-    columns = np.empty((4, *given.shape))
+    columns = np.empty((3, *given.shape))
     try:
-        for row, entry in enumerate((KINDS[value.constraint], unit, guess.value, guess.log_std)):
+        for row, entry in enumerate((KINDS[value.constraint], unit, guess.value)):
             columns[row] = entry
     except ValueError:
         raise InputError(
             f"{value.path} has {given.size} values for {np.size(guess.value)} inputs. Give one, or one per input."
         ) from None
-    return columns.reshape(4, -1)
+    return columns.reshape(3, -1)
 
 
 def _free_entries(options: FitOptions, entries: Entries, given: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ generator of requests for descents, which `batches.run` answers.
 
 import dataclasses
 import logging
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Array, Float, PyTree
@@ -53,28 +54,48 @@ _HESSIAN_STEP = 0.02  # in coordinates, for differences of gradients
 _FLATTEST = 1 / 9  # curvature, so that no logarithm is doubted by more than 3
 
 
-def fit_output(options: FitOptions, data: TrainingRows) -> Requests[AbstractGP]:
-    """The fitted and solved GP of one output."""
-    measured = np.flatnonzero(~np.isnan(data.y))
-    if options.inducing is None or len(measured) <= SCOUTED_ROWS:
-        search = PeakSearch(*pose(options, data.take(measured)), data, options)
-        return (yield from search.complete(options.uncertain))[1]
+Finish = Callable[[AbstractGP], AbstractGP]
 
-    some = data.take(np.sort(np.random.default_rng(0).choice(measured, SCOUTED_ROWS, replace=False)))
+
+def find_peak(options: FitOptions, data: TrainingRows, finish: Finish) -> Requests[tuple[Minimum, AbstractGP]]:
+    """The highest peak, and the GP there. `finish` takes that GP unsolved, and gives it back solved."""
+    some = some_rows(data, len(data.y) if options.inducing is None else SCOUTED_ROWS)
     objective, entries = pose(options, some)
+    if len(some.y) == np.sum(~np.isnan(data.y)):
+        return (yield from PeakSearch(objective, entries, data, options, finish).complete(options.uncertain))
+
     # So many rows leave no doubt about the hyperparameters that would show in a band.
     found, _ = yield from PeakSearch(objective, entries, some, options).complete(uncertain=False)
     logging.getLogger("gprjax").info("Searched on %s rows; now polishing on all", f"{SCOUTED_ROWS:,}")
-    search = PeakSearch(objective, entries, data, options)
+    search = PeakSearch(objective, entries, data, options, finish)
     found = yield from search.polish(found.point[None])
-    return (yield from search.model_at(found, uncertain=False))
+    return found, (yield from search.model_at(found, uncertain=False))
+
+
+def rough_loss(options: FitOptions, data: TrainingRows) -> Requests[float]:
+    """The loss near the first peak, from a short search on rows of which none is missing. It is infinite on failure."""
+    loss = yield from PeakSearch(*pose(options, data), data, options).rough_loss()
+    return loss if np.isfinite(loss) else np.inf
+
+
+def some_rows(data: TrainingRows, most: int) -> TrainingRows:
+    """The rows that were measured, or a random choice of so many of them."""
+    rows = np.flatnonzero(~np.isnan(data.y))
+    return data.take(rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False)))
 
 
 class PeakSearch:
     """The steps of a search on one table. Points are coordinates of the objective's space."""
 
-    def __init__(self, objective: Hyperposterior, entries: Entries, data: TrainingRows, options: FitOptions) -> None:
-        self.entries, self.data, self.starts = entries, data, options.starts
+    def __init__(
+        self,
+        objective: Hyperposterior,
+        entries: Entries,
+        data: TrainingRows,
+        options: FitOptions,
+        finish: Finish = lambda gp: gp.solved(),
+    ) -> None:
+        self.entries, self.data, self.starts, self.finish = entries, data, options.starts, finish
         self.rows = int(np.sum(~np.isnan(data.y)))
         devices = options.devices or ()
         self.on_one_device = with_rows(objective, data, max(len(devices), 1))
@@ -114,6 +135,11 @@ class PeakSearch:
             found = _better(found, (yield from self.polish(smooth)))
         return found
 
+    def rough_loss(self) -> Requests[float]:
+        """The loss after a short descent, which is enough to compare two ways of posing a table."""
+        points = yield from self._screen(self.candidates.ladder(), keep=1)
+        return float((yield from self._scout(points, evaluations=60, tolerance=3e-2)).value)
+
     def look_again(self, found: Minimum) -> Requests[Minimum]:
         """`found`, or a higher peak from the best few of each family of further starts."""
         count = self.starts or _FURTHER_STARTS
@@ -144,7 +170,7 @@ class PeakSearch:
             directions = yield from self._laplace(found, doubted)
             doubt = directions, widening_for(len(doubted), self.rows)
         fields = _fitted_fields(self.on_one_device, found.point, doubt)
-        return self.on_one_device.template.altered(**fields).solved()
+        return self.finish(self.on_one_device.template.altered(**fields))
 
     def _laplace(self, found: Minimum, doubted: np.ndarray) -> Requests[np.ndarray]:
         """The axes of Laplace's posterior over the `doubted` entries, as rows that are one standard deviation long."""
