@@ -108,7 +108,8 @@ class GeneralisedIonExchange(StericMassAction):
     """
 
     _: KW_ONLY
-    charge: Float[Array, " proteins"]  # at m = 0, which lies far outside a range of pH, so it may be negative
+    # The charge at m = 0, which lies far outside a range of pH, so it may be negative.
+    charge: Float[Array, " proteins"]  # pyright: ignore[reportGeneralTypeIssues]
     charge_linear: Float[Array, " proteins"]
     charge_quadratic: Float[Array, " proteins"]
     ka_linear: Float[Array, " proteins"]
