@@ -36,6 +36,11 @@ from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import InputError as InputError
 from .core.labels import Label as Label
 from .core.labels import Labels as Labels
+from .design.cycles import steady_cycle as steady_cycle
+from .design.designer import design as design
+from .design.front import trade_off as trade_off
+from .design.pooling import pool as pool
+from .design.probability_map import design_space as design_space
 from .estimation import Experiment as Experiment
 from .estimation import Fractions as Fractions
 from .estimation import Free as Free

@@ -26,6 +26,7 @@ COMMANDS = {
     "check": "say where an isotherm is negative, falling, or loaded without its component",
     "simulate": "run the column in a CADET file",
     "estimate": "fit parameters or an isotherm to chromatograms",
+    "design": "choose the operation and the cuts that meet a purity in spite of the model's uncertainty",
 }
 
 

@@ -67,7 +67,7 @@ def evaluate(
     """
     if not is_eager():
         results = _evaluate(*_arguments(process, times, bool(profiles), padded_to))
-        return Solution(times=on_device(times), names=process.names, **results)
+        return Solution(times=on_device(times), feed=process.feed, names=process.names, binds=process.binds, **results)
 
     leaves = jax.tree.leaves(process)
     can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
@@ -76,7 +76,7 @@ def evaluate(
     else:
         arguments = _arguments(process, times, bool(profiles), padded_to)
     results = _without_padding(_evaluate(*arguments), len(times))
-    return Solution(times=on_device(times), names=process.names, **results)
+    return Solution(times=on_device(times), feed=process.feed, names=process.names, binds=process.binds, **results)
 
 
 def data_range(process: Process) -> Float[Array, "2 components"] | None:
@@ -177,6 +177,7 @@ def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTr
     reached, with_solute = lax.stop_gradient(reported(run.extremes * np.array([[[-1.0], [1.0]]])))
     scale = lax.stop_gradient(system.scale())
     variation, missed_peak = coverage(lax.stop_gradient(outlet), lax.stop_gradient(run.envelope[:-1]), scale)
+    column = system.beds[system.main]
     return {
         "outlet": outlet,
         "balance": reported(balance),
@@ -187,6 +188,7 @@ def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTr
         "variation": variation,
         "missed_peak": missed_peak & (run.status == Status.OK.value),
         "scale": scale,
+        "column_volume": column.volume * (1 + column.ratio),
         "status": run.status,
         "steps": run.steps,
         "rejected": run.attempts - run.steps,

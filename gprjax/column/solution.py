@@ -6,6 +6,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from gprjax.column.model.feed import Feed
 from gprjax.core.checks import array_module, on_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError
@@ -73,6 +74,8 @@ class Solution(Summarised):
 
     `missed_peak` says for each component whether `times` are too far apart to show a peak or a dip. `variation` is how
     far the outlet moved, up and down, since the time before each one.
+
+    The `feed`, the whole `column_volume` (m³) and which components the column `binds` are kept for `gprjax.pool`.
     """
 
     times: Float[Array, " times"]
@@ -88,7 +91,10 @@ class Solution(Summarised):
     status: Int[Array, ""]
     steps: Int[Array, ""]
     rejected: Int[Array, ""]
+    feed: Feed
+    column_volume: Float[Array, ""]
     names: tuple[str, ...] = eqx.field(static=True)
+    binds: tuple[bool, ...] = eqx.field(static=True)
 
     @property
     def ok(self) -> Bool[Array, ""]:

@@ -1,13 +1,14 @@
-"""Which experiment would most reduce the uncertainty of an isotherm, or of an outlet that it predicts.
+"""Which experiment would most reduce the uncertainty of an isotherm, of an outlet, or of a design's purity.
 
 Draws of the isotherm give the covariance between what a candidate would measure and what is of interest. A normal
 update then says how much variance the measurement would remove, whatever its result. Candidates are chosen
 greedily, each given those before it, to leave the least total variance (Bayesian A-optimal design).
 """
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -16,7 +17,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from gprjax.binding import AbstractIsotherm, Binding
 from gprjax.binding.base import Inputs, Loadings
-from gprjax.column import Process, refine
+from gprjax.column import Process, Solution, refine
 from gprjax.column.evaluation import evaluate
 from gprjax.core.checks import as_columns, as_numpy, checked, one_each
 from gprjax.core.compiled import compiled
@@ -41,6 +42,16 @@ _LEAST_PEAK = 0.01  # of the feed, for a component that hardly leaves the column
 _POINTS_ON_A_LINE = 64  # that stand for the range of interest of a single input
 _POINTS_IN_A_BOX = 256  # and for that of several
 _OVERHANG = 0.1  # of the box: points beyond it are moved onto its faces, which hold the pure components
+
+
+@runtime_checkable
+class Pooled(Protocol):
+    """A run with a rule for collecting from it, such as the result of `gprjax.design`."""
+
+    @property
+    def whole_run(self) -> Process: ...
+
+    def purities(self, solution: Solution) -> Float[Array, " targets"]: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,6 +89,7 @@ def plan_batch(
     candidates: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     outlet_of: Process | None = None,
+    purity_of: Pooled | None = None,
     noise: ArrayLike | None = None,
     draws: int = 256,
     key: int | PRNGKeyArray = 0,
@@ -88,11 +100,13 @@ def plan_batch(
         candidates: rows of concentrations, then conditions. By default they fill the range of interest.
         upper: each input's highest value of interest. By default that of the data and the candidates.
         outlet_of: a process whose outlet is the target, instead of the isotherm over that range.
+        purity_of: a result of `design`, whose purity at its own cuts is the target instead.
         noise: the standard deviation of a measured loading: one, or one per state. By default 2% of the largest.
     """
     _check(isotherm, count, draws)
+    aim = _aim(outlet_of, purity_of)
     given = [] if candidates is None else [_checked_candidates(candidates, isotherm)]
-    fed = [] if outlet_of is None else [_fed(outlet_of, isotherm)]
+    fed = [] if aim is None else [_fed(aim.whole_run if isinstance(aim, Pooled) else aim, isotherm)]
     region = _region(isotherm, upper, given + fed)
     points = given[0] if given else region
 
@@ -104,7 +118,7 @@ def plan_batch(
     loadings = np.asarray(_loadings(samples, points)) / np.asarray(std)
     measurements = list(loadings.swapaxes(0, 1))
 
-    ranking = _choose(_target(isotherm, samples, region, outlet_of), measurements, count, repeats=True)
+    ranking = _choose(_target(isotherm, samples, region, aim), measurements, count, repeats=True)
     descriptions = [
         ", ".join(f"{label} = {x:.4g}" for label, x in zip(isotherm.names.inputs, points[i], strict=True))
         for i in ranking.order
@@ -119,6 +133,7 @@ def plan_runs(
     *,
     upper: ArrayLike | None = None,
     outlet_of: Process | None = None,
+    purity_of: Pooled | None = None,
     noise: float = 0.01,
     independent: int = 100,
     draws: int = 128,
@@ -138,6 +153,7 @@ def plan_runs(
         raise InputError("candidates must be a list of one or more processes or experiments.")
     count = len(candidates) if count is None else count
     _check(isotherm, count, draws)
+    aim = _aim(outlet_of, purity_of)
     checked([noise, independent], "noise and independent", "positive")
     runs = [each if isinstance(each, Experiment) else Experiment.unmeasured(each) for each in candidates]
     region = _region(isotherm, upper, [_fed(run.process, isotherm) for run in runs])
@@ -151,7 +167,7 @@ def plan_runs(
         std = noise * peaks * np.sqrt(dependence)
         measurements.append((changes @ run.response.T / std).reshape(draws, -1))
 
-    target = _target(isotherm, samples, region, outlet_of)
+    target = _target(isotherm, samples, region, aim)
     ranking = _choose(target, measurements, min(count, len(runs)), repeats=False)
     descriptions = [runs[i].name or f"candidate {i}" for i in ranking.order]
     return ExperimentPlan(list(candidates), *ranking, descriptions)
@@ -166,6 +182,14 @@ def _check(isotherm: AbstractIsotherm, count: int, draws: int) -> None:
             f"count must be from 1 to {_MOST_CHOICES:,} and draws from {_FEWEST_DRAWS} to {_MOST_DRAWS:,}, not {count} "
             f"and {draws}."
         )
+
+
+def _aim(outlet_of: Process | None, purity_of: Pooled | None) -> Process | Pooled | None:
+    if purity_of is None:
+        return outlet_of
+    if outlet_of is not None or not isinstance(purity_of, Pooled):
+        raise InputError("purity_of must be the result of design, and cannot be given together with outlet_of.")
+    return purity_of
 
 
 def _checked_candidates(candidates: ArrayLike, isotherm: AbstractIsotherm) -> InputRows:
@@ -227,18 +251,30 @@ def _peaks(
 
 
 def _target(
-    isotherm: AbstractIsotherm, samples: AbstractIsotherm, region: InputRows, process: Process | None
+    isotherm: AbstractIsotherm, samples: AbstractIsotherm, region: InputRows, aim: Process | Pooled | None
 ) -> ByDraw:
-    """What is to become more certain: the loadings in the region, or an outlet. Each column is over its height."""
-    if process is None:
+    """What is to become more certain: purities, or the loadings in the region or an outlet, each over its height."""
+    if isinstance(aim, Pooled):
+        return _purity_changes(aim, isotherm, samples)
+    if aim is None:
         values = np.asarray(_loadings(samples, region))
         mean = values.mean(axis=0)
         peaks = _peaks(mean, np.zeros_like(mean))
     else:
-        fed = _fed(process, isotherm)
-        outlet, values = _outlet_changes(Experiment.unmeasured(process), isotherm, samples)
+        fed = _fed(aim, isotherm)
+        outlet, values = _outlet_changes(Experiment.unmeasured(aim), isotherm, samples)
         peaks = _peaks(outlet, fed)
     return (values / peaks).reshape(len(values), -1)
+
+
+def _purity_changes(design: Pooled, isotherm: AbstractIsotherm, samples: AbstractIsotherm) -> ByDraw:
+    """The linearised change of each pool's purity, for each draw."""
+    run = design.whole_run
+    _fed(run, isotherm)
+    outlet, changes = _outlet_changes(Experiment.unmeasured(run), isotherm, samples)
+    solution = evaluate(run, run.times)
+    slopes = jax.jacrev(lambda outlet: design.purities(dataclasses.replace(solution, outlet=outlet)))
+    return np.einsum("ptc,dtc->dp", jax.jit(slopes)(outlet), changes)
 
 
 class _Towards(AbstractIsotherm):

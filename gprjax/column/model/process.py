@@ -113,6 +113,17 @@ class Process(Summarised):
             return tuple(str(label) for label in labels.inputs[:count])
         return self.components or (("c",) if count == 1 else tuple(f"c_{i}" for i in range(count)))
 
+    @property
+    def binds(self) -> tuple[bool, ...]:
+        """Whether each component binds to the column. An ion exchanger's salt, which fills what is left, does not."""
+        if self.binding is None:
+            return (False,) * self.feed.components
+        dependent, first, binds = getattr(self.binding, "dependent_states", ()), 0, []
+        for count in self.binding.nbound:
+            binds.append(any(state not in dependent for state in range(first, first + count)))
+            first += count
+        return tuple(binds)
+
     def replace(self, **changes: Any) -> "Process":
         """A copy with other arguments, such as `feed=`, `times=` or `solver=`.
 

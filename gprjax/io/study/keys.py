@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any
 
@@ -9,6 +10,8 @@ from gprjax.core.errors import InputError, suggestion
 from gprjax.io.files import MEGABYTE, PathLike, read_bytes
 
 MAX_BYTES = MEGABYTE
+# The readers and the conversion of units serve the commands too, and give their remedies as options.
+OPTIONS_ARE_KEYS = "(In this file, an option such as --molar-mass is written as a key: molar_mass.)"
 
 TomlTable = dict[str, Any]
 
@@ -117,6 +120,15 @@ def checked_table(table: object, keys: Mapping[str, Holds], place: str) -> TomlT
         if not _fits(value, keys[key]):
             raise InputError(f'{place}: "{key}" must be {keys[key]}, not {value!r:.60}.')
     return table
+
+
+@contextmanager
+def errors_say(before: str = "", after: str = "") -> Iterator[None]:
+    """Put an `InputError` of the block between two texts, such as its place in the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{before}{error} {after}".rstrip()) from None
 
 
 def picked(table: TomlTable, *keys: str) -> TomlTable:

@@ -9,7 +9,7 @@ from gprjax.binding import AbstractIsotherm, Binding, LinearIsotherm
 from gprjax.binding.converted import Converted, states_in_order
 from gprjax.binding.rate_law import RateLaw
 from gprjax.column import Process
-from gprjax.core.checks import as_array, require
+from gprjax.core.checks import array_module, as_array, require
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.estimation.processes import bound_states, feed_points, say_if_rates_are_guessed, with_isotherm
@@ -118,14 +118,15 @@ def for_experiment(process: Process, study: TomlTable, experiment: TomlTable) ->
             changed = process.replace(feed=read_feed(checked_table(experiment["feed"], FEED, "feed"), sized))
         for table in (study, experiment):
             for path, given in dotted_entries(table.get("set", {}), are_tables=False):
-                changed = _with_value(changed, path, given)
+                changed = with_value(changed, path, given)
         return changed
 
     # Twice, since `set` may change both the feed and the column by which its steps are measured.
     return with_feed_for(with_feed_for(process)).replace(times=None)
 
 
-def _with_value(process: Process, path: str, given: ArrayLike) -> Process:
+def with_value(process: Process, path: str, given: ArrayLike) -> Process:
+    """The process with one entry of a `set` table. The value may be traced."""
     for parameter in select(process, path):
         new, shape = as_array(given, path), np.shape(parameter.value)
         if new.size not in (1, np.prod(shape)):
@@ -133,5 +134,6 @@ def _with_value(process: Process, path: str, given: ArrayLike) -> Process:
         if parameter.constraint != "real":
             most = 1 if parameter.constraint == "fraction" else np.inf
             require(new, lambda each, most=most: (each >= 0) & (each <= most), path, f"from 0 to {most}")
-        process = replace(process, [parameter], [as_array(np.resize(np.asarray(new), shape), path)])
+        xp = array_module(new)
+        process = replace(process, [parameter], [as_array(xp.resize(xp.asarray(new), shape), path)])
     return process

@@ -1,7 +1,5 @@
 """Study files: the processes, the measurements and the free values of an estimation, in TOML."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +11,12 @@ from gprjax.io.cadet.versions import Version, checked_version
 from gprjax.io.conversion import Conversion
 from gprjax.io.files import PathLike
 from gprjax.io.study import keys
-from gprjax.io.study.keys import TomlTable, checked_table, dotted_entries, listed, picked
+from gprjax.io.study.keys import TomlTable, checked_table, dotted_entries, errors_say, listed, picked
 from gprjax.io.study.processes import for_experiment, read_process
 from gprjax.io.study.signals import read_signals
 from gprjax.io.tables.batch import read_batch
 
 MOST_EXPERIMENTS = 1_000
-# The readers and the conversion of units serve the commands too, and give their remedies as options.
-_OPTIONS_ARE_KEYS = "(In a study, an option such as --molar-mass is written as a key: molar_mass.)"
 
 
 class Study(NamedTuple):
@@ -54,7 +50,7 @@ def read_study(path: PathLike) -> Study:
     for number, table in enumerate(tables, 1):
         checked_table(table, keys.EXPERIMENT, f"{path}, experiment {number}")
     checked_table(study.get("isotherm", {}), keys.ISOTHERM, f"{path}, [isotherm]")
-    with _errors_say(f"{path}: "):
+    with errors_say(f"{path}: "):
         version = checked_version(study["version"]) if "version" in study else None
         free = _free(study.get("free", []))
         if not free and "isotherm" not in study:
@@ -63,20 +59,12 @@ def read_study(path: PathLike) -> Study:
     reader = _StudyReader(Path(path), study, gain_is_free=any("gain" in each.path for each in free))
     experiments, isotherm = [], None
     for number, table in enumerate(tables, 1):
-        with _errors_say(f"{path}, experiment {number}: "):
+        with errors_say(f"{path}, experiment {number}: "):
             experiments.append(reader.experiment(table))
     if "isotherm" in study:
-        with _errors_say(f"{path}, [isotherm]: "):
+        with errors_say(f"{path}, [isotherm]: "):
             isotherm = reader.isotherm(study["isotherm"], experiments)
     return Study(experiments, free, isotherm, picked(study, "accuracy", "max_iterations"), reader.files, version)
-
-
-@contextmanager
-def _errors_say(before: str = "", after: str = "") -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{before}{error} {after}".rstrip()) from None
 
 
 def _free(given: object) -> list[Free]:
@@ -108,7 +96,7 @@ class _StudyReader:
     def _process(self, name: str) -> Process:
         if name not in self._processes:
             model = self._file(self.study["model"]) if "model" in self.study else None
-            with _errors_say(after=_OPTIONS_ARE_KEYS if model else ""):
+            with errors_say(after=keys.OPTIONS_ARE_KEYS if model else ""):
                 self._processes[name] = read_process(self._file(name), model, self.study)
         return self._processes[name]
 
@@ -120,7 +108,7 @@ class _StudyReader:
         process = for_experiment(self._process(names["process"]), self.study, table)
         data, has_gain = self._file(names["data"]), self.gain_is_free or "gain" in table
         fractions = self._file(table["fractions"]) if "fractions" in table else None
-        with _errors_say(after=_OPTIONS_ARE_KEYS):
+        with errors_say(after=keys.OPTIONS_ARE_KEYS):
             signals = read_signals(data, table, process, has_gain, fractions)
         name = table.get("name", Path(names["data"]).stem)
         return Experiment(process, **signals, **picked(table, "gain", "baseline", "std", "saturation"), name=name)
@@ -133,7 +121,7 @@ class _StudyReader:
             for key in reading | conversion:
                 raise InputError(f'"{key}" is for "batch". Give that too, or remove it.')
             return arguments
-        with _errors_say(after=_OPTIONS_ARE_KEYS):
+        with errors_say(after=keys.OPTIONS_ARE_KEYS):
             batch = read_batch(*map(self._file, listed(table["batch"])), **reading)
             batch = conditions_as_components(batch, experiments[0].process.names)
             return arguments | {"batch": Conversion(**conversion).batch_for(batch, experiments[0].process)}

@@ -5,7 +5,6 @@ that it does not write itself, and leaves any other files alone. Only a search t
 """
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,6 @@ import numpy as np
 from gprjax.binding import Binding
 from gprjax.column import LinearBinding, Process
 from gprjax.column.space.initial import starting_values
-from gprjax.core.errors import InputError
 from gprjax.estimation import Estimate, EstimateStatus, Experiment
 from gprjax.estimation.experiment import titles
 from gprjax.io.cadet.exporting.export import Export, export
@@ -23,8 +21,9 @@ from gprjax.io.cadet.laws import as_cadet_law
 from gprjax.io.cadet.writing.grids import on_cadets_schemes
 from gprjax.io.cadet.writing.process import version_for, write
 from gprjax.io.file_kinds import FileKind, kind_of
-from gprjax.io.files import check_outputs, read_bytes, replacing
+from gprjax.io.files import replacing
 from gprjax.io.models import save
+from gprjax.io.result_folders import check_results, first_line, scratch_folder
 from gprjax.io.tables.csv_writer import write_csv
 
 MODEL, UNFINISHED, PARAMETERS = "model.gprjax", "unfinished.gprjax", "parameters.csv"
@@ -62,17 +61,11 @@ def _result_files(folder: Path, names: Sequence[str]) -> dict[Path, FileKind | N
     return {folder / name: kind for name, kind in (_COMMON | each).items()}
 
 
-def _header(path: Path) -> str:
-    return (
-        read_bytes(path, 2**62, head=2**16).decode("utf-8-sig", "replace").partition("\n")[0] if path.is_file() else ""
-    )
-
-
 def _earlier_results(folder: Path) -> list[Path]:
     """The files that an earlier run left in the folder. Its tables show that, and name its experiments."""
-    if _header(folder / PARAMETERS).strip() != ",".join(_PARAMETER_HEADER):
+    if first_line(folder / PARAMETERS).strip() != ",".join(_PARAMETER_HEADER):
         return []
-    names = [path.name.removesuffix(".fit.csv") for path in folder.glob("*.fit.csv") if "residual " in _header(path)]
+    names = [path.name.removesuffix(".fit.csv") for path in folder.glob("*.fit.csv") if "residual " in first_line(path)]
     files = {path: kind for path, kind in _result_files(folder, names).items() if path.is_file()}
     # A table without rows, as when nothing was free, has no kind.
     return [path for path, kind in files.items() if kind in (None, FileKind.TABLE) or kind_of(path) is kind]
@@ -80,16 +73,8 @@ def _earlier_results(folder: Path) -> list[Path]:
 
 def check_folder(folder: Path, experiments: Sequence[Experiment], inputs: Sequence[Path], force: bool) -> None:
     """Refuse, before the search, a folder in which the results would replace anything but earlier results."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
-    wanted, earlier = _result_files(folder, stems(experiments)), _earlier_results(folder)
-    check_outputs({*wanted, *earlier}, inputs)
-    for path, kind in wanted.items():
-        if path.exists() and path not in earlier and not force and not (kind is FileKind.MODEL is kind_of(path)):
-            raise InputError(
-                f"{path} is not the result of an earlier estimate, and would be replaced. Choose another folder, or "
-                "replace it with --force."
-            )
+    wanted = _result_files(folder, stems(experiments))
+    check_results(folder, wanted, _earlier_results(folder), inputs, force, "estimate")
 
 
 @contextmanager
@@ -98,9 +83,8 @@ def replacing_results(folder: Path, result: Estimate) -> Iterator[Path]:
 
     A run that did not converge does not destroy one that did: that one moves to the folder `PREVIOUS`.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".gprjax-", dir=folder) as scratch:
-        yield Path(scratch)
+    with scratch_folder(folder) as scratch:
+        yield scratch
         wanted = _result_files(folder, stems(result.experiments))
         old = {*_earlier_results(folder), *(path for path in wanted if path.exists())}
         if not result.converged and folder / MODEL in old:
@@ -111,8 +95,6 @@ def replacing_results(folder: Path, result: Estimate) -> Iterator[Path]:
                 path.replace(folder / PREVIOUS / path.name)
         for path in old:
             path.unlink(missing_ok=True)
-        for path in Path(scratch).iterdir():
-            path.replace(folder / path.name)
 
 
 def write_tables(folder: Path, result: Estimate) -> None:

@@ -1,0 +1,1 @@
+"""Design files, and the results that `gprjax design` writes."""
