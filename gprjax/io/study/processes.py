@@ -25,6 +25,11 @@ from gprjax.io.study.keys import CONVERSION, FEED, TomlTable, checked_table, dot
 
 Model = AbstractIsotherm | RateLaw
 
+_MISMATCH = (
+    'so it no longer matches the measurements. Give the file from before the export as "process", and the exported '
+    'model as "model".'
+)
+
 
 def read_process(path: Path, model_path: Path | None, study: TomlTable) -> Process:
     """The process in a CADET file or a model file, under the keys at the top of the `study`."""
@@ -36,6 +41,8 @@ def read_process(path: Path, model_path: Path | None, study: TomlTable) -> Proce
         process = read(path, model, kkin=None if model is None else study.get("kkin"), **conversion._asdict())
     elif not isinstance(process := load(path), Process):
         raise InputError(f'{path} holds a {type(process).__name__}. Give a CADET file or a saved process as "process".')
+    elif process.cadet_rescaling is not None:
+        raise InputError(f"{path} came from a file whose units an export changed, {_MISMATCH}")
     elif isinstance(model, AbstractIsotherm):
         if "kkin" not in study:
             say_if_rates_are_guessed(process, 'Give "kkin", or list it under [free].')
@@ -92,11 +99,7 @@ def _conversion(model: Model | None, components: list[Label], study: TomlTable) 
 def _refuse_rescaled(path: Path) -> None:
     for particles in all_particles(Group.read(path)):
         if np.any(particles.rescaling != 1):
-            raise particles.adsorption.error(
-                RESCALED,
-                "says that an export changed the file's units, so it no longer matches the measurements. Give the file "
-                'from before the export as "process", and the exported model as "model".',
-            )
+            raise particles.adsorption.error(RESCALED, f"says that an export changed the file's units, {_MISMATCH}")
 
 
 def _with_rates(process: Process, kkin: ArrayLike) -> Process:

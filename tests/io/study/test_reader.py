@@ -123,6 +123,9 @@ def test_a_rescaled_file_is_no_process_for_measurements(read, tmp_path):
     write_tree(tmp_path / "column.json", edited(sample("extra_coeff"), {"adsorption/GPRJAX_RESCALED": [1, 100]}))
     with pytest.raises(gprjax.InputError, match="no longer matches the measurements"):
         read(HEAD + RUN)
+    gprjax.save(tmp_path / "saved.gprjax", gprjax.cadet.read(tmp_path / "column.json"))
+    with pytest.raises(gprjax.InputError, match="no longer matches the measurements"):
+        read(HEAD.replace("column.json", "saved.gprjax") + RUN)
 
 
 def test_the_rows_and_columns_of_batch_data_can_be_chosen(read, tmp_path):
