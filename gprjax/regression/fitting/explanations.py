@@ -41,6 +41,8 @@ _WEIGHED_ROWS = 256  # views of a longer table are compared on this many of its 
 # its standard deviations, and this many times as far as any row that stays.
 _GROSS = 5.0
 _APART = 2.5
+_PEAKED = 1.0  # a skewness of the targets
+_PEAK_ALLOWANCE = 4.0
 _CLEAR_GAIN = 2.0  # nats that a suspicion must gain
 _LEAST_NOISE = 1e-6  # as a share of the targets' variance; less is rounding, whose shape does not matter
 
@@ -190,11 +192,21 @@ def _without_outliers(options: FitOptions, usual: _Explanation) -> Requests[_Exp
                 is_gross = ~(np.abs(np.log(y) - mean) <= limit * np.sqrt(variance))
             mean, variance = np.exp(mean), np.exp(2 * mean) * variance
         else:
-            is_gross = np.abs(y - mean) > limit * np.sqrt(variance)
+            is_gross = np.abs(y - mean) > limit * np.sqrt(variance) * _allowance_for_peaks(others.y, y - mean)
         if is_gross.all():
             return rival._replace(blunders=float(np.sum(log_blunder_density(y - mean, variance, len(data.y)))))
         rows = rows[is_gross]
     return None
+
+
+def _allowance_for_peaks(kept: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """How many times further off each suspect must be, as it may be the top of a peak that the other rows hint at.
+
+    A function with narrow peaks has skewed values. Its highest row then surprises a GP, and is the last to lose.
+    """
+    kept = kept[~np.isnan(kept)]
+    standardised = (kept - kept.mean()) / (kept.std() or 1.0)
+    return np.where(np.mean(standardised**3) * np.sign(residuals) > _PEAKED, _PEAK_ALLOWANCE, 1.0)
 
 
 def _at_rows(gp: AbstractGP, data: TrainingRows) -> tuple[np.ndarray, np.ndarray]:
