@@ -3,5 +3,5 @@
 - Arguments and messages: `errors`, `checks`, `labels`, `display`.
 - Models as pytrees: `fields` says what may be optimised, and `solved` keeps a factorisation from going stale.
 - Compiling: `compiled` is our `jit`, `compiler` holds XLA's options, and `cache` and `traces` keep its work on disk.
-- Batches: `pointwise` for cheap calls, `blocks` for long tables, and `devices` for several devices.
+- Batches: `pointwise` for cheap calls, `blocks` for long tables, `threads` for cores, and `devices` for devices.
 """

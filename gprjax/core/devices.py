@@ -1,7 +1,10 @@
-"""Batches spread over devices and machines, with `jax.sharding`.
+"""Batches spread over cores, devices and machines.
 
-A batch is cut into equal shares, one for each device. `jax.shard_map` lets each device work through its share without
-waiting for the others, which matters because columns take different numbers of steps. The results are then gathered.
+JAX sees a whole CPU as one device, and runs a loop of small steps on one core. So there a batch is cut into chunks of
+one size, and each core calls the same compiled function on the next chunk that is left.
+
+With several devices, a batch is cut into equal shares, one for each. `jax.shard_map` lets each device work through its
+share without waiting for the others, which matters because columns take different numbers of steps.
 
 With several processes (`jax.distributed.initialize`), each makes the same calls with the same arguments, and each
 gets the whole result.
@@ -9,6 +12,7 @@ gets the whole result.
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -18,11 +22,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from gprjax.core.blocks import even_block_rows
 from gprjax.core.checks import is_traced
-from gprjax.core.compiled import compiled
+from gprjax.core.compiled import Flattened, compiled, is_eager
 from gprjax.core.errors import InputError
+from gprjax.core.threads import cores, side_by_side
 
 AXIS = "batch"
+# Members differ in cost. With several chunks for each core, the cores still finish at about the same time.
+_CHUNKS_PER_CORE = 8
 
 Device = Any  # an entry of `jax.devices()`, whose class JAX does not offer for annotations
 
@@ -52,15 +60,21 @@ def batch_map(
 ) -> Any:
     """`function(member, *shared)` for each member along the first axis of the pytree `batch`, on all devices.
 
-    The batch need not divide evenly. Each device works through its share on its own, `block` members at a time under
-    `vmap` (by default all at once). It works under `jit` and `grad`. Compiled code is kept per function object, so
-    pass what changes between calls in `shared` rather than in a new closure. Arrays and floats there are traced.
+    The batch need not divide evenly. Each device, or each core of a single CPU, works through its share on its own,
+    `block` members at a time under `vmap` (by default all at once). It works under `jit` and `grad` too, where a
+    single CPU has one share. Compiled code is kept per function object, so pass what changes between calls in `shared`
+    rather than in a new closure. Arrays and floats there are traced.
     """
     count, mesh = _member_count(batch), mesh_of(devices)
     if block is not None:
         if not isinstance(block, int | np.integer) or block < 1:
             raise InputError(f"block must be a whole number of members, at least 1, but is {block!r}.")
         block = min(int(block), math.ceil(count / mesh.size))
+    device = mesh.devices.flat[0]
+    if mesh.size == 1 and device.platform == "cpu" and is_eager():
+        with computing_on(device):
+            return _map_on_cores(function, batch, shared, count, block)
+
     # Copies of the last member fill every share up to whole blocks, since a shorter block would be compiled apart.
     spare = -count % (mesh.size * (block or 1))
 
@@ -77,11 +91,67 @@ def batch_map(
     return result if jax.process_count() == 1 or is_traced(result) else to_host(result)
 
 
+def computing_on(device: Device) -> AbstractContextManager:
+    """A `with` block in which `device` is the default. If it is already, nothing changes, so nothing compiles again."""
+    chosen = jax.default_device.value or jax.local_devices()[0]
+    return nullcontext() if chosen == device else jax.default_device(device)
+
+
 def _member_count(batch: Any) -> int:
     first_axes = {np.shape(leaf)[0] if np.ndim(leaf) else 0 for leaf in jax.tree.leaves(batch)}
     if len(first_axes) != 1 or 0 in first_axes:
         raise InputError("Every array of a batch needs the same first axis, of length 1 or more. Pass others after it.")
     return first_axes.pop()
+
+
+def _map_on_cores(function: Callable[..., Any], batch: Any, shared: tuple, count: int, block: int | None) -> Any:
+    """`batch_map` on one CPU. Chunks are cut and joined by NumPy, since JAX would compile that for each length."""
+    share = math.ceil(count / cores())
+    block = even_block_rows(share, block or share)
+    size = block * math.ceil(share / (block * _CHUNKS_PER_CORE))
+    batch, common = jax.tree.map(_plain, batch), Flattened.of((function, shared))
+
+    def run(first: int) -> Any:
+        # Copies of the last member fill the last chunk, since a shorter one would be compiled apart.
+        members = np.minimum(np.arange(first, first + size), count - 1)
+        return _map_chunk(jax.tree.map(lambda rows: rows[members], batch), common, block)
+
+    def joined(*chunks: jax.Array) -> jax.Array:
+        if _holds_keys(chunks[0]):
+            return jnp.concatenate(chunks)[:count]
+        return jax.device_put(np.concatenate(chunks)[:count])
+
+    return jax.tree.map(joined, *side_by_side(run, range(0, count, size)))
+
+
+def _holds_keys(rows: Any) -> bool:
+    return isinstance(rows, jax.Array) and jnp.issubdtype(rows.dtype, jax.dtypes.prng_key)
+
+
+def _plain(rows: Any) -> Any:
+    """`rows` as a NumPy array, unless they are random keys, which NumPy cannot hold."""
+    return rows if _holds_keys(rows) else np.asarray(rows)
+
+
+@compiled
+def _map_chunk(members: Any, common: tuple[Callable[..., Any], tuple], block: int | None) -> Any:
+    function, shared = common
+    return _map_members(function, members, shared, block)
+
+
+def _map_members(function: Callable[..., Any], members: Any, shared: tuple, block: int | None) -> Any:
+    """The function's results for all `members`, `block` at a time."""
+
+    def one(member: Any) -> Any:
+        return function(member, *shared)
+
+    count = _member_count(members)
+    if count == 1:  # which is quicker to trace and to compile without a loop or `vmap`
+        result = one(jax.tree.map(lambda rows: rows[0], members))
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
+    if block is None or block == count:
+        return jax.vmap(one)(members)
+    return jax.lax.map(one, members, batch_size=block if block > 1 else None)
 
 
 @compiled
@@ -108,13 +178,7 @@ def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, co
     def on_each_device(share: Any, common: Any) -> Any:
         members = eqx.combine(share, jax.tree.map(empty_share, batch_empty))
         function, shared = eqx.combine(common, jax.tree.map(made_here, common_rest))
-
-        def one(member: Any) -> Any:
-            return function(member, *shared)
-
-        if block is None:
-            return jax.vmap(one)(members)
-        return jax.lax.map(one, members, batch_size=block if block > 1 else None)
+        return _map_members(function, members, shared, block)
 
     shares = on_each_device(batch_arrays, common_arrays)
     gathered = jax.lax.with_sharding_constraint(shares, NamedSharding(mesh, whole))
