@@ -86,6 +86,7 @@ NO_EFFECT = (
     # The settings of a scheme that the unit does not use.
     KeyRule("discretization", r"SPATIAL_METHOD|NCOL|NELEM|POLYDEG|RECONSTRUCTION|weno|koren"),
     KeyRule("discretization", r"NPAR|NCELLS|PAR_NELEM|PAR_POLYDEG|PAR_DISC_(TYPE|VECTOR)|(PAR|FV)_BOUNDARY_ORDER"),
+    KeyRule("discretization", r"NRAD|RADIAL_DISC_TYPE|RAD_NELEM|RAD_POLYDEG"),  # createLWE writes them for any unit
     # The parameters of a transport model that the unit does not use, and of features that are switched off.
     KeyRule("unit", r"(COL|TOTAL)_POROSITY|POROSITY|INIT_VOLUME|(liquid_)?reaction\w*"),
     KeyRule("particle_type", r"PAR_RADIUS|PAR_POROSITY|PORE_ACCESSIBILITY|INIT_CP|INIT_CS|INIT_Q|\w*reaction\w*"),
