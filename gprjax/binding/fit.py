@@ -80,8 +80,9 @@ def fit_isotherm(
     labels = checked_labels(labels, nbound, data.conditions.shape[1], *given)
     deviations = None if std is None else checked_std(std, data)
     ratios = _checked_phase_ratio(phase_ratio, data, nbound)
+    numbers = None
     if row_numbers is not None:
-        row_numbers = one_each(checked(row_numbers, "row_numbers"), len(data.c), "row_numbers", "row")
+        numbers = one_each(checked(row_numbers, "row_numbers"), len(data.c), "row_numbers", "row")
     if isinstance(sources, str) or len(sources) not in (0, len(data.c)):
         raise InputError(f"sources must be a list with the name of a file for each of the {len(data.c)} rows.")
     _check_size(data, nbound, labels, ratios)
@@ -89,7 +90,7 @@ def fit_isotherm(
         kernel = _name(kernel, [*NAMED_KERNELS, *VARIANTS])
     if mean is None and (kernel is None or (isinstance(kernel, str) and kernel in VARIANTS)):
         table = FitTable(data, nbound, labels, deviations, ratios, np.zeros(data.q.shape, bool))
-        return fit_shaped(table, kernel, row_numbers, sources)
+        return fit_shaped(table, kernel, numbers, sources)
     checked(noise_floor, "noise_floor", "positive")
     kernels = _kernels(kernel or "mlp", sum(nbound))
     trend = as_mean(mean, nbound, data.conditions.shape[1])

@@ -72,7 +72,7 @@ def owners(nbound: Sequence[int]) -> np.ndarray:
 
 def competition_is_measured(data: Measurements, nbound: Sequence[int]) -> bool:
     """Whether each component that binds was measured beside each of the others."""
-    measured = ~np.isnan(data.q)
+    measured = ~np.isnan(np.asarray(data.q))
     present = np.asarray(data.c)[:, owners(nbound)] != 0
     return bool(np.all((present & measured).T.astype(float) @ present > 0))
 

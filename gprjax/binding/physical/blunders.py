@@ -116,7 +116,7 @@ def _surprising(hypothesis: _Hypothesis) -> Iterator[Cells]:
             unmistakable = np.any(gross & (behind == 0) & (surprise > _UNMISTAKABLE), axis=0)
             if unmistakable.sum() > 1:
                 yield unmistakable
-    for cell in np.argsort(-promise, axis=None)[:2]:
+    for cell in np.argsort(-promise, axis=None)[:2].tolist():
         if promise.flat[cell] > _WORTH_A_FIT:
             yield _cells(table, [cell])
 

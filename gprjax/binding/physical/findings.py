@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import ArrayLike, Float
 
 from gprjax.binding.physical.base import Evidence, ShapedIsotherm
 from gprjax.binding.physical.noise import SOURCES
@@ -28,17 +28,17 @@ def findings(
     largest_c = np.array([state.largest_c for state in table.states])
     unit = np.where(largest_q > 0, largest_q, 1.0)
 
-    def by_state(values: np.ndarray) -> Float[np.ndarray, "variants states ..."]:
-        return np.swapaxes(values, 0, 1).reshape(variants, states, -1)
+    def by_state(values: ArrayLike) -> Float[np.ndarray, "variants states ..."]:
+        return np.swapaxes(np.asarray(values), 0, 1).reshape(variants, states, -1)
 
-    def by_cell(values: np.ndarray) -> Float[np.ndarray, "variants rows states"]:
+    def by_cell(values: ArrayLike) -> Float[np.ndarray, "variants rows states"]:
         return np.swapaxes(by_state(values), 1, 2)[:, :rows]
 
     def for_each_state(values: np.ndarray) -> np.ndarray:
         return np.repeat(values, states // fits, axis=0)
 
     log_units = np.array([state.log_unit for state in table.states]).reshape(fits, -1).sum(axis=1)
-    log_evidence = modes.log_evidence + log_units[:, None]
+    log_evidence = np.asarray(modes.log_evidence) + log_units[:, None]
     scores = log_evidence + log_odds
     failed = not np.isfinite(scores).any(axis=1).all()
     scores = np.zeros_like(scores) if failed else scores
@@ -63,5 +63,5 @@ def findings(
         np.column_stack([levels[:, 2] * largest_c, levels[:, 3]]),
     )
     total = -np.inf if failed else float(np.logaddexp.reduce(scores, axis=1).sum())
-    converged = (modes.converged & np.isfinite(scores)).any(axis=1).all() and not failed
+    converged = (np.asarray(modes.converged) & np.isfinite(scores)).any(axis=1).all() and not failed
     return FormFit(total, bool(converged), cells, evidence, build)

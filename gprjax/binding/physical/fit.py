@@ -41,7 +41,7 @@ def fit_shaped(
             "kernel such as mlp."
         )
     numbers = None if row_numbers is None else np.asarray(row_numbers, float)
-    files = tuple(str(sources[row]) for row, _ in np.argwhere(table.left_out)) if len(set(sources)) > 1 else ()
+    files = tuple(str(sources[int(row)]) for row, _ in np.argwhere(table.left_out)) if len(set(sources)) > 1 else ()
     outliers = table.left_out.astype(float)
     return best.build(dataclasses.replace(best.evidence, outliers=outliers, row_numbers=numbers, outlier_files=files))
 

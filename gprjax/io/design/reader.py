@@ -109,7 +109,7 @@ def read_design(path: PathLike) -> DesignFile:
 def _builder(process: Process, table: TomlTable) -> Build:
     """The function that puts values into the process, once it is known that each of them is used."""
     feed = checked_table(table["feed"], _FEED, "[feed]") if "feed" in table else None
-    entries = dict(dotted_entries(table.get("set", {}), are_tables=False))
+    entries: TomlTable = dict(dotted_entries(table.get("set", {}), are_tables=False))
 
     def worked_out(given: TomlTable, place: str, values: dict[str, Any], used: set[str]) -> TomlTable:
         results = {}

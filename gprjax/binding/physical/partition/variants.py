@@ -79,7 +79,8 @@ def frame_for(states: Sequence[StateRows], conditions: np.ndarray) -> PartitionF
     steepest = [_UNSEEN_STEEPNESS * np.max(np.abs(rows.q[rows.used]) / rows.c[rows.used]) for rows in states]
     largest_c, largest_q = np.array([(rows.largest_c, rows.largest_q) for rows in states]).T
     fields: list[Any] = [largest_c, largest_q, np.array(steepest), low - margin, high + margin, offset]
-    return PartitionFrame(*fields, *_carriers(len(low)))
+    fields += _carriers(len(low))
+    return PartitionFrame(*fields)
 
 
 @cache
