@@ -3,10 +3,8 @@
 import itertools
 
 import gprjax
-from benchmarks.column_speed import TARGETS, cadet_trial, reference_outlet
+from benchmarks.column_speed import TARGETS, cadet_trial, cases, reference_outlet
 from benchmarks.harness import Row
-from gprjax.column import Process
-from tests.support.processes import speed_cases
 
 ELEMENTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 NODES = (3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 20)
@@ -44,8 +42,7 @@ def refined_nodes(process):
 
 
 def rows():
-    for name, column, feed in speed_cases():
-        process = Process(column, feed)
+    for name, process in cases():
         reference = reference_outlet(process)
         for target in TARGETS:
             seconds, setting = best_cadet(gprjax.refine(process, target), reference, target)

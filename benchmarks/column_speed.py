@@ -1,4 +1,6 @@
-"""Time to a given error of the outlet, against CADET on its best grid and tolerance, on runs with GP bindings.
+"""Time to a given error of the outlet, against CADET on its best grid and tolerance.
+
+The runs have GP bindings, mass action in a salt gradient, and a nearly rectangular isotherm.
 
 gprjax runs on what `refine` chose, which leaves a margin. CADET runs on the fastest setting of a sweep that meets the
 error itself, and its time is its own figure for the simulation, without start-up or files.
@@ -10,11 +12,11 @@ import numpy as np
 
 import gprjax
 from benchmarks.harness import Row, best, once
-from gprjax.column import Galerkin, Grid, Process, Radau
+from gprjax.column import Galerkin, Grid, LangmuirBinding, Process, Radau
 from gprjax.column.accuracy.refinement import converged
 from gprjax.io.cadet.writing.process import process_tree
 from tests.support.cadet import error, on_grid, run_tree
-from tests.support.processes import speed_cases
+from tests.support.processes import capture_step, load_wash_elute, speed_cases
 
 TARGETS = (1e-3, 1e-4)
 # For each run and target, the winner of `column_peer_accuracy`: elements, degree, radial nodes and tolerance.
@@ -28,11 +30,20 @@ BEST_CADET = (
 )
 
 
+def cases():
+    for name, column, feed in speed_cases():
+        yield name, Process(column, feed)
+    yield "mass-action gradient, 2 proteins, kinetic", load_wash_elute(2, kinetic=True)
+    yield "mass-action gradient, 3 proteins (createLWE)", load_wash_elute(3)
+    yield "mass-action gradient, 4 proteins", load_wash_elute(4)
+    yield "general rate, nearly rectangular, load and wash", capture_step(LangmuirBinding(2.0, 1e-3, 100.0))
+
+
 def cadet_trial(process, reference, elements, degree, nodes, tolerance, modified_newton=1):
     """CADET's error and time for one setting."""
     tree = process_tree(on_grid(process, Grid(Galerkin(elements, degree), Radau(nodes))))
     tree["return"] = {**tree["return"], "unit_002": {}}
-    peak = float(np.abs(reference).max())
+    peak = float(np.abs(reference[:, process.binds]).max())  # not a salt's
     settings = {"RELTOL": tolerance, "ABSTOL": tolerance * peak / 10, "USE_MODIFIED_NEWTON": modified_newton}
     tree["solver"]["time_integrator"] |= {**settings, "INIT_STEP_SIZE": 1e-4}
     try:
@@ -49,8 +60,7 @@ def reference_outlet(process):
 
 def rows():
     ratios = []
-    for (name, column, feed), settings in zip(speed_cases(), BEST_CADET, strict=True):
-        process = Process(column, feed)
+    for (name, process), settings in zip(cases(), BEST_CADET, strict=True):
         reference = reference_outlet(process)
         for target, setting in zip(TARGETS, settings, strict=True):
             search, refined = once(lambda process=process, target=target: gprjax.refine(process, target))

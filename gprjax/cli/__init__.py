@@ -10,13 +10,12 @@ import io
 import logging
 import os
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 
 import gprjax
 from gprjax.core.errors import GprjaxError
+from gprjax.core.progress import progress as progress
 
 COMMANDS = {
     "fit": "fit an isotherm to batch data",
@@ -33,27 +32,6 @@ COMMANDS = {
 def say(text: object) -> None:
     """Print a summary or a note on standard error, which keeps standard output for data."""
     print(text, file=sys.stderr)
-
-
-@contextmanager
-def progress(activity: str, first: float = 3.0) -> Iterator[None]:
-    """Say that `activity` is still going on after `first` seconds, and then at growing intervals."""
-    done = threading.Event()
-
-    def report() -> None:
-        wait, elapsed = first, 0.0
-        while not done.wait(wait):
-            hint = "; the first run on a new size of problem also compiles code" * (elapsed == 0)
-            elapsed, wait = elapsed + wait, min(2 * wait, 30)
-            say(f"{activity} ({elapsed:.0f} s so far{hint})")
-
-    reporter = threading.Thread(target=report, daemon=True)
-    reporter.start()
-    try:
-        yield
-    finally:
-        done.set()
-        reporter.join()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -52,21 +52,21 @@ def run(args: argparse.Namespace) -> None:
 
     asked, folder = read_design(args.design), Path(args.output)
     results.check_folder(folder, asked.files, args.force)
-    with progress("Designing", first=10):
+    with progress("Designing"):
         best = asked.run()
     summaries = [best.summary()]
     say(summaries[-1])
 
     with results.replacing_results(folder) as scratch:
         if asked.trade_off is not None:
-            with progress("Tracing the trade-off", first=10):
+            with progress("Tracing the trade-off"):
                 front = trade_off(best, **asked.trade_off)
             summaries.append(front.summary())
             results.write_front(scratch / "trade_off.csv", best, front)
             with figure_file(scratch / "trade_off.png") as figure:
                 plot_trade_off(front, figure.subplots())
         if asked.design_space is not None:
-            with progress("Mapping the design space", first=10):
+            with progress("Mapping the design space"):
                 space = design_space(best, **asked.design_space)
             summaries.append(space.summary())
             results.write_design_space(scratch / "design_space.csv", space)

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
 
     study, folder = read_study(args.study), Path(args.output)
     results.check_folder(folder, study.experiments, study.files, args.force)
-    with progress("Estimating", first=10):
+    with progress("Estimating"):
         result = study.run(throw=False)
     say(result.summary())
     had_model = (folder / results.MODEL).exists()

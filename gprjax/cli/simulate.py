@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
 
     model = _binding(args.model) if args.model else None
     process = read(args.file, model, kkin=flat(args.kkin), own_grid=args.own_grid, **unit_options(args))
-    with progress("Simulating", first=8):
+    with progress("Simulating"):
         result = _solve(process, args)
     say(result.summary())
     _write(result, args)

@@ -15,12 +15,15 @@ from gprjax.column.drawn import DrawnValues, drawn_values, with_drawn
 from gprjax.column.evaluation import evaluate
 from gprjax.column.model.feed import Values
 from gprjax.column.model.process import Process
+from gprjax.column.model.solver import count_points
 from gprjax.column.simulation import simulate
 from gprjax.column.solution import Solution
 from gprjax.core.checks import is_traced
-from gprjax.core.devices import batch_map
+from gprjax.core.compiler import on_cpu
+from gprjax.core.devices import batch_map, on_suitable_device
 from gprjax.core.display import Summarised
 from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.core.progress import progress
 
 # Draws that run together. On a CPU a larger batch only leaves the cache; an accelerator needs thousands to be busy.
 _CPU_BATCH, _ACCELERATOR_BATCH = 16, 4096
@@ -76,6 +79,7 @@ def check_error_bars(process: Process) -> None:
         )
 
 
+@progress("Running the draws")
 def band(
     process: Process,
     draws: int | Process = 128,
@@ -108,8 +112,9 @@ def band(
     solution = simulate(process)
     process = process.replace(times=solution.times)  # the draws share these, wherever they were moved
     values = values or {"column.binding.isotherm": process.binding.isotherm.draws(key, draws)}
-    block = _CPU_BATCH if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH
-    outlets = np.array(batch_map(_outlet, values, process, block=block))
+    assert process.solver is not None
+    with on_suitable_device(draws * count_points(process.solver.grids) * process.feed.components):
+        outlets = np.array(batch_map(_outlet, values, process, block=_CPU_BATCH if on_cpu() else _ACCELERATOR_BATCH))
 
     allowed, lost = int(draws * (1 - level) / 2), 0
     for index in np.flatnonzero(np.isnan(outlets[:, 0, 0])):

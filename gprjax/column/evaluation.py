@@ -1,8 +1,9 @@
 """One compiled run of a process on a fixed grid.
 
 JAX compiles a program for each set of shapes, which takes seconds where a run takes milliseconds. So outside `jit`,
-the output times and the feed's sections are padded to a few sizes, and the padding is cut from the result. Inside a
-caller's `jit` or `vmap` nothing is padded, since that program has its own shapes anyway.
+the output times and the feed's sections are padded to a few sizes. The steps cost no more for that, and NumPy then
+reads the outlet off them at the real times alone. Inside a caller's `jit` or `vmap` nothing is padded, since that
+program has its own shapes anyway.
 """
 
 import math
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,18 +21,21 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from gprjax.column.accuracy.output_times import coverage
 from gprjax.column.model.process import Process, Times
-from gprjax.column.model.solver import Grid
+from gprjax.column.model.solver import Grid, count_points
 from gprjax.column.model.units import Unit
 from gprjax.column.solution import MassBalance, Profiles, Solution, Status
+from gprjax.column.space.bed import Phases
 from gprjax.column.space.mesh import Mesh, mesh
 from gprjax.column.space.schedule import Schedule
 from gprjax.column.space.system import System
+from gprjax.column.space.tabulation import Table, is_worth_a_table, table_for
 from gprjax.column.time.derivatives import integrate
 from gprjax.column.time.rosenbrock import STAGES
 from gprjax.column.time.stepping import STEPS_PER_SECTION, TapeSize, interpolate
 from gprjax.core.blocks import pad_rows, padded_size
-from gprjax.core.checks import array_module, on_device
-from gprjax.core.compiled import Flattened, compiled, is_eager
+from gprjax.core.checks import array_module, is_traced, on_device
+from gprjax.core.compiled import Flattened, compiled, compiled_steps, is_eager
+from gprjax.core.devices import on_suitable_device
 from gprjax.core.pointwise import prepare
 
 # The sizes that are compiled. Larger counts go to the next power of two.
@@ -57,6 +62,16 @@ class _Setup(NamedTuple):
     profiles: bool
 
 
+class _Steps(NamedTuple):
+    """What the results at the output times are read from. See `Trajectory`."""
+
+    cubics: Float[Array, "slots 4 observed"]
+    spans: Float[Array, "slots 3"]
+    envelope: Float[Array, "slots 2 components"]
+    # For profiles: the column's positions and radii, and one state, whose shapes all states have.
+    inside: tuple[Float[Array, " axial"], Float[Array, " radial"], Phases] | None
+
+
 def evaluate(
     process: Process, times: Times, profiles: bool = False, padded_to: Sequence[Grid | None] | None = None
 ) -> Solution:
@@ -65,17 +80,11 @@ def evaluate(
     `padded_to` gives each unit a larger grid of the same schemes. All grids that fit in these share one compiled
     program, and give the same results as without padding.
     """
-    if not is_eager():
-        results = _evaluate(*_arguments(process, times, bool(profiles), padded_to))
-        return Solution(times=on_device(times), feed=process.feed, names=process.names, binds=process.binds, **results)
-
-    leaves = jax.tree.leaves(process)
-    can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
-    if times is process.times and padded_to is None and not can_change:
-        arguments = _own_arguments(process, bool(profiles), tuple(map(id, leaves)))
+    if is_eager():
+        with on_suitable_device(_points(process, padded_to) * process.feed.components):
+            results = _eager_results(process, times, bool(profiles), padded_to)
     else:
-        arguments = _arguments(process, times, bool(profiles), padded_to)
-    results = _without_padding(_evaluate(*arguments), len(times))
+        results = _results(*_arguments(process, times, bool(profiles), padded_to, None))
     return Solution(times=on_device(times), feed=process.feed, names=process.names, binds=process.binds, **results)
 
 
@@ -94,20 +103,27 @@ def data_range(process: Process) -> Float[Array, "2 components"] | None:
     return xp.stack([lowest, c.max(axis=0)])
 
 
+def _points(process: Process, padded_to: Sequence[Grid | None] | None) -> int:
+    assert process.solver is not None
+    return count_points(padded_to or process.solver.grids)
+
+
 def _shared_size(count: int, sizes: tuple[int, ...]) -> int:
     return next((size for size in sizes if size >= count), 2 ** (count - 1).bit_length())
 
 
 def _arguments(
-    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None
+    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None, table: Table | None
 ) -> tuple[Flattened, Flattened, Times]:
     """What `_evaluate` takes. Outside any transformation, the schedule and the times are padded."""
-    solver = process.solver
+    solver, units, main = process.solver, process.units, len(process.upstream)
     assert solver is not None
+    if table is not None:
+        units = eqx.tree_at(lambda units: units[main].binding.isotherm, units, table)
     meshes = None if padded_to is None else tuple(map(mesh, process.units, solver.grids, padded_to))
     setup = _Setup(
-        units=process.units,
-        main=len(process.upstream),
+        units=units,
+        main=main,
         meshes=meshes,
         grids=solver.grids if meshes is None else None,
         tolerance=solver.tolerance,
@@ -126,34 +142,61 @@ def _arguments(
     return prepare(setup), Flattened.of(schedule), times
 
 
+def _eager_arguments(
+    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None
+) -> tuple[tuple[Flattened, Flattened, Times], Table | None]:
+    """`_arguments`, with a table in place of the isotherm where that pays, and the table."""
+    assert process.solver is not None
+    table = None
+    if is_worth_a_table(process, _points(process, padded_to)):
+        table = table_for(process, float(process.solver.tolerance))
+    return _arguments(process, times, profiles, padded_to, table), table
+
+
 @lru_cache(maxsize=4)
-def _own_arguments(process: Process, profiles: bool, _leaves: tuple[int, ...]) -> tuple[Flattened, Flattened, Times]:
-    """`_arguments` at a process's own times, kept because making them takes as long as a small run.
+def _own_arguments(
+    process: Process, profiles: bool, _leaves: tuple[int, ...]
+) -> tuple[tuple[Flattened, Flattened, Times], Table | None]:
+    """`_eager_arguments` at a process's own times, kept because making them takes as long as a small run.
 
     A process is frozen, but a user's dict of parameters inside it is not, so its leaves' identities are in the key.
     """
-    return _arguments(process, process.times, profiles, None)
+    return _eager_arguments(process, process.times, profiles, None)
 
 
-def _without_padding(results: dict[str, PyTree], count: int) -> dict[str, PyTree]:
-    """The results at the first `count` times."""
+def _eager_results(
+    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None
+) -> dict[str, PyTree]:
+    """`_results` outside any transformation, at a cost that follows the real number of times."""
+    leaves = jax.tree.leaves(process)
+    can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
+    if times is process.times and padded_to is None and not can_change:
+        arguments, table = _own_arguments(process, profiles, tuple(map(id, leaves)))
+    else:
+        arguments, table = _eager_arguments(process, times, profiles, padded_to)
+    totals, steps = _evaluate(*arguments)
+    if table is not None and np.abs(np.asarray(totals["reached"])).max() > float(table.reach):
+        totals, steps = _evaluate(*_arguments(process, times, profiles, padded_to, None))
 
-    def cut(table: Array) -> Array:
-        # JAX would compile the slice for each length.
-        return jax.device_put(np.asarray(table)[:count])
-
-    results["outlet"] = cut(results["outlet"])
-    results["variation"] = np.asarray(results["variation"])[:count]  # only NumPy code reads it
-    if inside := results["profiles"]:
-        results["profiles"] = Profiles(
-            inside.positions, inside.radii, *jax.tree.map(cut, (inside.c, inside.cp, inside.q))
-        )
-    return results
+    _, schedule, padded_times = arguments
+    on_host = jax.tree.map(np.asarray, (steps, totals["scale"], totals["status"]))
+    with np.errstate(all="ignore"):  # a failed run leaves empty slots
+        read = _at_times(*on_host, schedule.restore(), padded_times[: len(times)])
+    read["outlet"] = jax.device_put(read["outlet"])
+    read["profiles"] = jax.tree.map(jax.device_put, read["profiles"])
+    return totals | read
 
 
 @compiled
-def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTree]:
+def _results(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTree]:
     """The fields of a `Solution` that come from the run."""
+    totals, steps = _evaluate(setup, schedule, times)
+    return totals | _at_times(steps, totals["scale"], totals["status"], schedule, times)
+
+
+@compiled_steps
+def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> tuple[dict[str, PyTree], _Steps]:
+    """Take the steps. The first result holds the fields of a `Solution` that do not depend on the output times."""
     units, times = setup.units, jnp.asarray(times)
     meshes = setup.meshes or tuple(map(mesh, units, setup.grids or ()))
     system = System.of(units, setup.main, meshes, schedule, setup.profiles)
@@ -166,33 +209,45 @@ def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> dict[str, PyTr
         tape_size=_tape_size(setup, system),
     )
 
-    def reported(values: PyTree) -> PyTree:
-        # A product, so that the derivatives of a failed run are NaN too.
-        validity = jnp.where(run.status == Status.OK.value, 1.0, jnp.nan)
-        return jax.tree.map(lambda value: value * validity, values)
-
-    observed = reported(interpolate(system, run, times))
-    outlet, inside = observed[:, : schedule.components], observed[:, schedule.components :]
     balance = MassBalance(system.amount(system.initial), schedule.fed(), run.y.left, system.amount(run.y))
-    reached, with_solute = lax.stop_gradient(reported(run.extremes * np.array([[[-1.0], [1.0]]])))
-    scale = lax.stop_gradient(system.scale())
-    variation, missed_peak = coverage(lax.stop_gradient(outlet), lax.stop_gradient(run.envelope[:-1]), scale)
+    reached, with_solute = lax.stop_gradient(_reported(run.extremes * np.array([[[-1.0], [1.0]]]), run.status))
     column = system.beds[system.main]
-    return {
-        "outlet": outlet,
-        "balance": reported(balance),
-        "profiles": _profiles(system, inside) if setup.profiles else None,
+    totals = {
+        "balance": _reported(balance, run.status),
         "reached": reached,
         "reached_with_solute": with_solute,
         "extrapolated": _extrapolated(setup.known, with_solute),
-        "variation": variation,
-        "missed_peak": missed_peak & (run.status == Status.OK.value),
-        "scale": scale,
+        "scale": lax.stop_gradient(system.scale()),
         "column_volume": column.volume * (1 + column.ratio),
         "status": run.status,
         "steps": run.steps,
         "rejected": run.attempts - run.steps,
     }
+    inside = None
+    if setup.profiles:
+        points = np.count_nonzero(column.axis.weights)  # the rest only pad the last block of finite volumes
+        inside = jnp.asarray(column.axis.positions[:points]), jnp.asarray(column.sphere.radii), run.y.beds[system.main]
+    return totals, _Steps(run.cubics, run.spans, run.envelope, inside)
+
+
+def _at_times(steps: _Steps, scale: Array, status: Array, schedule: Schedule, times: Times) -> dict[str, PyTree]:
+    """The other fields of a `Solution`, in NumPy unless they are traced."""
+    observed = _reported(interpolate(schedule, steps.cubics, steps.spans, times), status)
+    outlet, states = observed[: schedule.components], observed[schedule.components :]
+    judged = outlet, steps.envelope[: len(times)]
+    variation, missed_peak = coverage(*(lax.stop_gradient(judged) if is_traced(judged) else judged), scale)
+    return {
+        "outlet": outlet.T,
+        "profiles": None if steps.inside is None else _profiles(states.T, *steps.inside),
+        "variation": variation,
+        "missed_peak": missed_peak & (status == Status.OK.value),
+    }
+
+
+def _reported(values: PyTree, status: Int[Array, ""]) -> PyTree:
+    """NaN in place of a failed run's values. It is a product, so that their derivatives are NaN too."""
+    validity = array_module(status).where(status == Status.OK.value, 1.0, np.nan)
+    return jax.tree.map(lambda value: value * validity, values)
 
 
 def _tape_size(setup: _Setup, system: System) -> TapeSize:
@@ -216,13 +271,12 @@ def _initial_status(system: System) -> Int[Array, ""]:
     return jnp.where(valid, status, Status.INVALID_INPUT.value).astype(int)
 
 
-def _profiles(system: System, inside: Float[Array, "times state"]) -> Profiles:
-    """The column's flattened states as tables, without the points that pad the last block of finite volumes."""
-    bed = system.beds[system.main]
-    points = np.count_nonzero(bed.axis.weights)
-    _, unflatten = ravel_pytree(system.initial.beds[system.main])
-    c, cp, q = jax.tree.map(lambda phase: jnp.moveaxis(phase[..., :points], -1, 1), jax.vmap(unflatten)(inside))
-    return Profiles(jnp.asarray(bed.axis.positions[:points]), jnp.asarray(bed.sphere.radii), c, cp, q)
+def _profiles(states: Float[Array, "times state"], positions: Array, radii: Array, like: Phases) -> Profiles:
+    """The column's flattened states as tables."""
+    xp, (phases, structure) = array_module(states), jax.tree.flatten(like)
+    parts = xp.split(states, np.cumsum([phase.size for phase in phases[:-1]], dtype=int), axis=1)
+    tables = [part.reshape(-1, *phase.shape)[..., : len(positions)] for part, phase in zip(parts, phases, strict=True)]
+    return Profiles(positions, radii, *structure.unflatten([xp.moveaxis(table, -1, 1) for table in tables]))
 
 
 def _extrapolated(known: Array | None, reached: Float[Array, "2 components"]) -> Bool[Array, " components"]:

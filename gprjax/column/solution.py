@@ -85,7 +85,7 @@ class Solution(Summarised):
     reached: Float[Array, "2 components"]
     reached_with_solute: Float[Array, "2 components"]
     extrapolated: Bool[Array, " components"]
-    missed_peak: Bool[Array, " components"]
+    missed_peak: Bool[Array | np.ndarray, " components"]
     variation: Float[Array | np.ndarray, "times components"]
     scale: Float[Array, " components"]
     status: Int[Array, ""]

@@ -16,6 +16,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
+from gprjax.core.compiler import on_cpu
+
 # Intermediate values per block: what stays in a CPU's cache, and what fills a GPU without exhausting it.
 _CPU_ENTRIES = 2**17
 _ACCELERATOR_ENTRIES = 2**27
@@ -27,7 +29,7 @@ UNBLOCKED_ROWS = 4096
 
 def block_rows(entries_per_row: int, at_least: int = 64) -> int:
     """Rows per block, as a power of two or `at_least`, when each row needs `entries_per_row` intermediate values."""
-    entries = _CPU_ENTRIES if jax.default_backend() == "cpu" else _ACCELERATOR_ENTRIES
+    entries = _CPU_ENTRIES if on_cpu() else _ACCELERATOR_ENTRIES
     rows_that_fit = max(1, entries // max(1, entries_per_row))
     return max(at_least, 2 ** int(np.log2(rows_that_fit)))
 
@@ -136,12 +138,11 @@ def pad_rows(table: np.ndarray, size: int, fill: float | None = None) -> np.ndar
 def on_padded_rows(function: Callable[..., Any], *tables: np.ndarray) -> Any:
     """`function(*tables)` for a function that treats rows independently, run on a length that other tables share.
 
-    On a CPU the results are NumPy arrays: JAX would compile a slice for each length, and NumPy takes it without a copy.
+    The results are NumPy arrays, on any device, since JAX would compile a slice for each length.
     """
     count = len(tables[0])
     results = function(*(pad_rows(table, padded_size(count)) for table in tables))
-    on_cpu = jax.default_backend() == "cpu"
-    return jax.tree.map(lambda result: (np.asarray(result) if on_cpu else result)[:count], results)
+    return jax.tree.map(lambda result: np.asarray(result)[:count], results)
 
 
 def _divide_up(count: int, size: int) -> int:

@@ -14,7 +14,7 @@ from jax.core import Tracer
 from jaxtyping import Array
 
 from gprjax.core.compiled import compiled, is_eager
-from gprjax.core.compiler import start_xla
+from gprjax.core.compiler import on_cpu, start_xla
 from gprjax.core.errors import GprjaxError, InputError
 
 # From this size on, copying an array from an accelerator takes longer than evaluating a model on it.
@@ -100,7 +100,7 @@ def checked(value: Any, name: str, demand: str | None = "finite") -> Any:
     if demand is None:
         return value
     is_large = isinstance(value, jax.Array) and value.size >= _CHECKED_ON_DEVICE
-    is_on_accelerator = is_large and is_eager() and jax.default_backend() != "cpu"
+    is_on_accelerator = is_large and is_eager() and not on_cpu()
     if not (is_on_accelerator and _meets(value, demand)):  # one that fails is copied after all, to name the element
         require(value, _DEMANDS[demand], name, demand)
     return value

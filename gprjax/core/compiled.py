@@ -8,7 +8,9 @@ place that hands XLA its options and that uses the cache on disk.
 which takes longer than a small prediction does.
 """
 
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, TypeVar
@@ -19,6 +21,7 @@ from jax.core import eval_context
 from jax.extend.core import get_opaque_trace_state
 
 from gprjax.core.compiler import compiler_options, start_xla
+from gprjax.core.progress import compiling
 from gprjax.core.traces import call_through_cache
 
 Result = TypeVar("Result")
@@ -27,6 +30,17 @@ NUMBERS = (np.ndarray, float, np.generic, jax.Array)
 
 with eval_context():
     _OUTERMOST = get_opaque_trace_state()
+
+
+class _NewPrograms(threading.local):
+    """Holds a thread's notice that it is compiling."""
+
+    def __init__(self) -> None:
+        self.stack = ExitStack()
+
+
+_new_programs = _NewPrograms()
+_building = threading.Lock()
 
 
 def is_eager() -> bool:
@@ -65,8 +79,11 @@ class Flattened:
         return cls(list(numbers), form)
 
 
-def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
-    """`jax.jit` over the arrays and floats in positional arguments. Any other leaf counts as a shape does."""
+def compiled(function: Callable[..., Result], small_steps: bool = False) -> Callable[..., Result]:
+    """`jax.jit` over the arrays and floats in positional arguments. Any other leaf counts as a shape does.
+
+    `small_steps` suits the compiler's options to a long loop of small steps, as in a column.
+    """
     # Logs and the cache's files then show the function's own name.
     named = wraps(function, assigned=("__module__", "__name__", "__qualname__"), updated=())
 
@@ -81,14 +98,26 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
 
         @named
         def program(*arguments: Any) -> Result:
+            # This line runs only while JAX traces. Compiling follows, until the call below returns.
+            _new_programs.stack.enter_context(compiling())
             return call_through_cache(nested, arguments)
 
-        return jax.jit(program, compiler_options=compiler_options())
+        return jax.jit(program, compiler_options=compiler_options(small_steps))
 
     @wraps(function)
     def call(*arguments: Any) -> Result:
         start_xla()
         accepted = [each if isinstance(each, (Flattened, *NUMBERS)) else Flattened.of(each) for each in arguments]
-        return outermost()(*accepted) if is_eager() else nested(*accepted)
+        if not is_eager():
+            return nested(*accepted)
+        with _building:  # threads that share one jitted function also share its compilations
+            jitted = outermost()
+        with _new_programs.stack:
+            return jitted(*accepted)
 
     return call
+
+
+def compiled_steps(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`compiled`, as a decorator for a function that runs a column."""
+    return compiled(function, small_steps=True)

@@ -11,6 +11,8 @@ import jax
 
 # XLA stops at 256 bits unless asked, which halves the speed of kernel evaluation on processors with AVX-512.
 _OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# XLA hands larger sums to a library, one call at a time. A loop that holds such a call is not compiled as one function.
+_SMALL_STEPS_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Every JAX from the oldest that gprjax allows up to this one is known to accept them.
 _LAST_KNOWN_JAX = (0, 12)
 # Before JAX 0.12, XLA compiles only tiny loops as one function, and a column then takes up to four times as long.
@@ -18,17 +20,24 @@ _WHOLE_LOOPS_SINCE = (0, 12)
 _WHOLE_LOOPS_FLAG = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1048576"
 
 
+def on_cpu() -> bool:
+    """Whether what is traced now will run on a CPU, because there is nothing else or because it has been chosen."""
+    chosen = jax.default_device.value or jax.default_backend()
+    return getattr(chosen, "platform", chosen) == "cpu"
+
+
 @cache
-def compiler_options() -> dict[str, int]:
+def compiler_options(small_steps: bool = False) -> dict[str, int | str]:
     """The options for gprjax's own programs, less any that this JAX does not know or that XLA_FLAGS already sets."""
+    options = _OPTIONS | _SMALL_STEPS_OPTIONS if small_steps else _OPTIONS
     flags = os.environ.get("XLA_FLAGS", "")
-    wanted = {name: value for name, value in _OPTIONS.items() if name not in flags}
+    wanted = {name: value for name, value in options.items() if name not in flags}
     if jax.__version_info__[:2] <= _LAST_KNOWN_JAX:
         return wanted
     return {name: value for name, value in wanted.items() if _is_accepted(name, value)}
 
 
-def _is_accepted(name: str, value: int) -> bool:
+def _is_accepted(name: str, value: int | str) -> bool:
     """Whether a trivial program compiles with this option. An unknown option raises, where an unknown flag aborts."""
     try:
         jax.jit(lambda x: x, compiler_options={name: value}).lower(0.0).compile()

@@ -11,8 +11,8 @@ gets the whole result.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -24,20 +24,49 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gprjax.core.blocks import even_block_rows
 from gprjax.core.checks import is_traced
-from gprjax.core.compiled import Flattened, compiled, is_eager
+from gprjax.core.compiled import Flattened, compiled_steps, is_eager
+from gprjax.core.compiler import start_xla
 from gprjax.core.errors import InputError
 from gprjax.core.threads import cores, side_by_side
 
 AXIS = "batch"
 # Members differ in cost. With several chunks for each core, the cores still finish at about the same time.
 _CHUNKS_PER_CORE = 8
+# A GPU takes about 5 µs to launch each operation, however small. In that time a CPU's core does it on so many numbers.
+_FEWEST_ACCELERATED_VALUES = 20_000
 
 Device = Any  # an entry of `jax.devices()`, whose class JAX does not offer for annotations
 
 
 def mesh_of(devices: Sequence[Device] | None = None) -> Mesh:
-    """One axis over the given devices, or over those of all processes."""
-    return Mesh(np.array(jax.devices() if devices is None else devices), (AXIS,))
+    """One axis over the given devices, or over `default_devices`."""
+    return Mesh(np.array(default_devices() if devices is None else devices), (AXIS,))
+
+
+def default_devices() -> list[Device]:
+    """The device that has been chosen for this block, if any, and otherwise those of all processes."""
+    start_xla()
+    chosen = jax.default_device.value
+    if chosen is None or isinstance(chosen, str):
+        return jax.devices(chosen)
+    return [chosen]
+
+
+@contextmanager
+def on_suitable_device(values: float) -> Iterator[None]:
+    """Compute on the CPU in this block if the job is small, and otherwise where JAX would. It also decorates.
+
+    `values` is how many numbers one step of the job works on at once. The user's own `jax.default_device` wins, and so
+    do a transformation that is running and a program of several processes.
+    """
+    start_xla()
+    device = None
+    if jax.default_backend() != "cpu" and values < _FEWEST_ACCELERATED_VALUES:
+        is_free = jax.default_device.value is None and is_eager() and jax.process_count() == 1
+        with suppress(RuntimeError):  # JAX_PLATFORMS may have left the CPU out
+            device = jax.devices("cpu")[0] if is_free else None
+    with nullcontext() if device is None else jax.default_device(device):
+        yield
 
 
 def split_rows(tree: Any, devices: Sequence[Device] | None = None) -> Any:
@@ -72,7 +101,7 @@ def batch_map(
         block = min(int(block), math.ceil(count / mesh.size))
     device = mesh.devices.flat[0]
     if mesh.size == 1 and device.platform == "cpu" and is_eager():
-        with computing_on(device):
+        with _computing_on(device):
             return _map_on_cores(function, batch, shared, count, block)
 
     # Copies of the last member fill every share up to whole blocks, since a shorter block would be compiled apart.
@@ -91,7 +120,7 @@ def batch_map(
     return result if jax.process_count() == 1 or is_traced(result) else to_host(result)
 
 
-def computing_on(device: Device) -> AbstractContextManager:
+def _computing_on(device: Device) -> AbstractContextManager:
     """A `with` block in which `device` is the default. If it is already, nothing changes, so nothing compiles again."""
     chosen = jax.default_device.value or jax.local_devices()[0]
     return nullcontext() if chosen == device else jax.default_device(device)
@@ -133,7 +162,7 @@ def _plain(rows: Any) -> Any:
     return rows if _holds_keys(rows) else np.asarray(rows)
 
 
-@compiled
+@compiled_steps
 def _map_chunk(members: Any, common: tuple[Callable[..., Any], tuple], block: int | None) -> Any:
     function, shared = common
     return _map_members(function, members, shared, block)
@@ -154,7 +183,7 @@ def _map_members(function: Callable[..., Any], members: Any, shared: tuple, bloc
     return jax.lax.map(one, members, batch_size=block if block > 1 else None)
 
 
-@compiled
+@compiled_steps
 def _map(function: Callable[..., Any], batch: Any, shared: tuple, mesh: Mesh, count: int, block: int | None) -> Any:
     """`batch_map` on a batch that divides evenly, of which the first `count` members are wanted."""
 

@@ -73,9 +73,8 @@ def at_points(function: Callable[..., Any], model: Any, tables: Sequence[Any], *
     """
     model, leading = _for_evaluation(model), tables[0].shape[:-1]
     count = math.prod(leading)
-    on_host = jax.default_backend() == "cpu" or all(isinstance(table, np.ndarray) for table in tables)
     is_worth_padding = 1 < count <= _MOST_PADDED and leading != (padded_size(count),)
-    if not (is_worth_padding and on_host and is_eager()):
+    if not (is_worth_padding and is_eager()):
         return function(model, *tables, *options)
     rows = [np.asarray(table).reshape(count, -1) for table in tables]
     results = on_padded_rows(lambda *padded: function(model, *padded, *options), *rows)

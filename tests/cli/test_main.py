@@ -1,10 +1,9 @@
 import subprocess
 import sys
-import time
 
 import pytest
 
-from gprjax.cli import COMMANDS, main, progress
+from gprjax.cli import COMMANDS, main
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -24,14 +23,3 @@ for command in {list(COMMANDS)}:
 print(*(name for name in ("equinox", "optax", "diffrax", "matplotlib", "h5py", "pandas") if name in sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
-
-
-def test_progress_is_shown_only_when_slow(capsys):
-    with progress("Quick", first=60):
-        pass
-    said = ""
-    with progress("Slow", first=0.01):
-        while not said:
-            time.sleep(0.01)
-            said = capsys.readouterr().err
-    assert said.startswith("Slow (0 s so far")

@@ -104,3 +104,24 @@ def speed_cases():
         Column(**pores, binding=gp_binding([15] * 3, [0.15, 0.3, 0.5], 3.0, 1.0, 4)),
         Feed.pulse([1.0] * 3, 100, 1500, flow),
     )
+
+
+def capture_step(binding):
+    """The column of docs/column.md, loaded with 2 g/L until it breaks through and then washed."""
+    bed = {"length": 0.1, "diameter": 0.01, "porosity": 0.37, "dispersion": 1e-7}
+    pores = {"particle_radius": 45e-6, "particle_porosity": 0.7, "film_diffusion": 7e-6, "pore_diffusion": 5e-11}
+    return Process(Column(**bed, **pores, binding=binding), Feed.pulse(2.0, 2500, 5000, 4e-8))
+
+
+def load_wash_elute(proteins=3, kinetic=False):
+    """The salt gradient of CADET's createLWE, which has three proteins at rapid equilibrium. A fourth is made up."""
+    ka, charge, shielding = np.array([[35.5, 4.7, 11.83], [1.59, 5.29, 10.6], [7.7, 3.7, 10], [15, 4.4, 11]])[
+        :proteins
+    ].T
+    law = StericMassAction(ka, 1000, charge, shielding, 1200, kinetic=kinetic)
+    bed = {"length": 0.014, "diameter": 0.02, "porosity": 0.37, "dispersion": 5.75e-8}
+    pores = {"particle_radius": 4.5e-5, "particle_porosity": 0.75, "film_diffusion": 6.9e-6}
+    salt, rest = np.eye(proteins + 1)[0], 1 - np.eye(proteins + 1)[0]
+    column = Column(**bed, **pores, pore_diffusion=7e-10 * salt + 6.07e-11 * rest, binding=law, initial_c=50 * salt)
+    feed = Feed.load_wash_elute((10, 50 * salt + rest), (80, 50 * salt), (1410, 100 * salt, 382 * salt), 6.68373837e-8)
+    return Process(column, feed, np.arange(1501.0))

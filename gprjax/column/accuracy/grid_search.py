@@ -6,6 +6,7 @@ long as the outlet stays near that reference.
 """
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import product
 
@@ -28,9 +29,9 @@ _MOST_EXTRA_ATTEMPTS = 1.25
 _USUAL_FALL, _FASTEST_FALL, _SLOWEST_FALL = 0.4, 0.2, 0.7
 _FALL_IN_TIME = 0.25  # the tolerance falls by a factor of eight
 _MINOR_ERROR = 0.1  # a direction with less than this share of the largest error waits for the next round
-# From this many points times attempts, a run takes seconds. A finer reference, and the search for a cheaper grid
-# against it, would then take longer than they are likely to save.
-_COSTLY_WORK = 10_000_000
+# Where a run takes this long, a finer reference and a full search for a cheaper grid cost more than they save.
+_COSTLY_SECONDS = 2.0
+_MOST_GUESSES = 4  # rungs that coarsening tries at once; it seldom goes further in one direction
 # A front that crosses a particle's nodes one by one shows as many steps, of which many are rejected.
 _ROUGH_STEPS, _ROUGH_REJECTIONS = 1000, 0.25
 
@@ -48,9 +49,10 @@ class GridSearch:
         family, levels = self.family, self.reference or self.family.first
         self.reference, self.error = None, np.inf
         directions = list(range(len(levels)))
-        moved = directions
+        moved, before = directions, None
         changes, earlier = np.full(len(levels), np.inf), np.full(len(levels), np.inf)
         while True:
+            self.run_ahead(levels, moved)
             status = int(self.runs.run(levels).status)
             if status:
                 # A finer grid may get past a front that this one could not. Nothing else is mended that way.
@@ -58,12 +60,18 @@ class GridSearch:
                 if failures < 0 or status != Status.STEP_TOO_SMALL:
                     return
             else:
-                allowed = family.accuracy * (RESULT_SHARE if self._is_costly(levels) else share)
+                is_costly = self._is_costly(levels)
+                allowed = family.accuracy * (RESULT_SHARE if is_costly else share)
                 earlier[moved] = changes[moved]
-                changes[moved] = [self._change(levels, direction) for direction in moved]
-                if np.linalg.norm(_remaining(changes, earlier)) <= allowed:
-                    # A coarse grid in one direction can hide the error in another, so all are measured again.
-                    changes = np.array([self._change(levels, direction) for direction in directions])
+                if is_costly and before is not None and 0 < np.linalg.norm(earlier[moved]) < np.inf:
+                    # The run before this one shows the change in all the moved directions together, for nothing.
+                    fall = self.runs.distance(before, levels) / np.linalg.norm(earlier[moved])
+                    changes[moved] = earlier[moved] * (fall if len(moved) == 1 else max(fall, _FASTEST_FALL))
+                else:
+                    changes[moved] = self._changes(levels, moved)
+                    if np.linalg.norm(_remaining(changes, earlier)) <= allowed:
+                        # A coarse grid in one direction can hide the error in another, so all are measured again.
+                        changes = self._changes(levels, directions)
                 errors = _remaining(changes, earlier)
                 total = float(np.linalg.norm(errors))
                 self.error = min(self.error, total)
@@ -78,20 +86,26 @@ class GridSearch:
             finer = family.moved(levels, STRIDE, *moved)
             if any(finer[direction] - levels[direction] < STRIDE for direction in moved):
                 return
-            levels = finer
+            levels, before = finer, None if status else levels
+
+    def run_ahead(self, levels: Levels, directions: Iterable[int]) -> None:
+        """Make a run side by side with those that will show its error in these directions, unless they are costly."""
+        if self.runs.expected_seconds(levels) < _COSTLY_SECONDS:
+            self.runs.run_ahead(levels, self._halved(levels, directions))
 
     def coarsen(self) -> Levels:
         """The cheapest levels found whose outlet is near the reference's."""
         reference, runs, accuracy = self.reference, self.runs, self.family.accuracy
         assert reference is not None
         if self._is_costly(reference):
-            near = [made for made in runs.solutions if runs.distance(made, reference) <= accuracy - self.error]
-            return min(near, key=runs.work)
+            return self._coarsen_at_one_go(reference)
         levels = reference
         with suppress(TimeoutError):
             for share, direction in product(_ROUNDS, reversed(range(len(levels)))):
                 while levels[direction] > 0:
-                    trial = self.family.moved(levels, -1, direction)
+                    rungs = range(1, min(levels[direction], _MOST_GUESSES) + 1)
+                    trial, *further = (self.family.moved(levels, -down, direction) for down in rungs)
+                    runs.guess_ahead(reference, [trial, *further])
                     if runs.distance(trial, reference) > share * accuracy:
                         break
                     if runs.attempts(trial) > _MOST_EXTRA_ATTEMPTS * runs.attempts(levels):
@@ -99,11 +113,29 @@ class GridSearch:
                     levels = trial
         return levels
 
-    def _change(self, levels: Levels, direction: int) -> float:
-        return self.runs.distance(self.family.moved(levels, -STRIDE, direction), levels)
+    def _coarsen_at_one_go(self, reference: Levels) -> Levels:
+        """The cheapest near run, among those made so far and those with half the points and longer steps."""
+        runs, in_time = self.runs, len(reference) - 1
+        hastier = self._halved(self.family.moved(reference, -STRIDE, in_time), range(in_time))
+        runs.run_ahead(reference, hastier)
+        near = [reference]
+        with suppress(TimeoutError):
+            for levels in [*runs.solutions, *hastier]:
+                if runs.distance(levels, reference) <= self.family.accuracy - self.error:
+                    near.append(levels)
+        return min(near, key=runs.seconds)
+
+    def _halved(self, levels: Levels, directions: Iterable[int]) -> list[Levels]:
+        return [self.family.moved(levels, -STRIDE, direction) for direction in directions]
+
+    def _changes(self, levels: Levels, directions: Iterable[int]) -> ByDirection:
+        """How much the outlet changes when each of these directions is halved."""
+        halved = self._halved(levels, directions)
+        self.runs.run_ahead(levels, halved)
+        return np.array([self.runs.distance(coarser, levels) for coarser in halved])
 
     def _is_costly(self, levels: Levels) -> bool:
-        return self.runs.work(levels) >= _COSTLY_WORK
+        return self.runs.seconds(levels) >= _COSTLY_SECONDS
 
     def _has_front_in_particles(self, levels: Levels, changes: ByDirection) -> bool:
         """Whether a polynomial across the particles has been refined in vain, in a run that is rough.

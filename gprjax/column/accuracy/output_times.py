@@ -9,11 +9,11 @@ changes. This is equidistribution (de Boor, Good approximation by splines with v
 import logging
 from collections.abc import Callable
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from gprjax.column.solution import Solution
+from gprjax.core.checks import array_module
 
 _log = logging.getLogger("gprjax")
 
@@ -29,7 +29,7 @@ _MOST_MOVES = 11  # which allows 128 times as many output times
 
 
 def coverage(
-    outlet: Float[Array, "times components"],
+    outlet: Float[Array, "components times"],
     envelope: Float[Array, "times 2 components"],
     scale: Float[Array, " components"],
 ) -> tuple[Float[Array, "times components"], Bool[Array, " components"]]:
@@ -37,18 +37,20 @@ def coverage(
 
     `envelope` is minus the lowest, and the highest, outlet that the steps met before each time.
     """
-    signed = jnp.stack([-outlet, outlet], axis=1)  # a dip is a peak of the first half
-    seen = jnp.maximum(signed[:-1], signed[1:])
-    met = jnp.maximum(seen, envelope[1:])
-    hidden = jnp.sum(met - seen, axis=1)
-    variation = jnp.abs(jnp.diff(outlet, axis=0)) + 2 * hidden
+    xp = array_module(outlet, envelope, scale)
+    signed = xp.stack([-outlet, outlet])  # a dip is a peak of the first half
+    seen = xp.maximum(signed[..., :-1], signed[..., 1:])
+    met = xp.maximum(seen, envelope[1:].transpose(1, 2, 0).copy())
+    beyond = met - seen
+    hidden = beyond[0] + beyond[1]
+    variation = xp.concatenate([0 * outlet[:, :1], xp.abs(outlet[:, 1:] - outlet[:, :-1]) + 2 * hidden], axis=1)
 
-    whole_range = jnp.sum(jnp.max(jnp.concatenate([signed[:1], met]), axis=0), axis=0)
-    height = jnp.maximum(whole_range, _SMALLEST_RANGE * scale)
-    drops = signed[2:-2] - jnp.maximum(signed[:-4], signed[4:])
-    missed = jnp.max(hidden, axis=0, initial=0) > _HIDDEN_HEIGHT * height
-    missed |= jnp.max(drops, axis=(0, 1), initial=0) > _STEEP_DROP * height
-    return jnp.pad(variation, ((1, 0), (0, 0))), missed
+    whole_range = xp.maximum(signed[..., 0], met.max(axis=-1, initial=-np.inf)).sum(axis=0)
+    height = xp.maximum(whole_range, _SMALLEST_RANGE * scale)
+    drops = signed[..., 2:-2] - xp.maximum(signed[..., :-4], signed[..., 4:])
+    missed = hidden.max(axis=-1, initial=0) > _HIDDEN_HEIGHT * height
+    missed |= drops.max(axis=(0, -1), initial=0) > _STEEP_DROP * height
+    return variation.T, missed
 
 
 def with_peaks_shown(solution: Solution, run: Callable[[np.ndarray], Solution]) -> Solution:

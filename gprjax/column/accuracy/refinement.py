@@ -24,13 +24,16 @@ from gprjax.column.solution import Solution, Status
 from gprjax.core.checks import require_double_precision
 from gprjax.core.compiled import is_eager
 from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.core.progress import progress
 
 DEFAULT_ACCURACY = 1e-3
 TIME_LIMIT = 300.0
 # Failed runs that a family may have before it is given up. The last one has no other to hand over to.
 _FAILURES, _FAILURES_OF_THE_LAST = 1, 3
+_USUAL_RUNS = 15  # that a search makes with one compiled program
 
 
+@progress("Choosing a grid")
 def refine(
     process: Process,
     accuracy: float = DEFAULT_ACCURACY,
@@ -66,6 +69,7 @@ def solver_error(process: Process, accuracy: float = DEFAULT_ACCURACY, *, times:
     return outlet_error(evaluate(process, reference.times).outlet, reference.outlet, reference.scale)
 
 
+@progress("Choosing a grid")
 def converged(
     process: Process,
     times: Times | None = None,
@@ -113,13 +117,14 @@ def _search(
     movable = times is None and process.movable_times
     deadline, candidates, searches = time.monotonic() + time_limit, families(process, accuracy), []
     for family in candidates[-1:] if finite_volumes else candidates:
-        runs = TrialRuns(family, process.times if times is None else times, deadline)
+        runs = TrialRuns(family, process.times if times is None else times, deadline, _USUAL_RUNS)
         search = GridSearch(runs)
         searches.append(search)
         failures = _FAILURES_OF_THE_LAST if family is candidates[-1] else _FAILURES
         try:
             # Errors mean little at times that miss a peak, and a finer grid may reveal a peak that a coarse one smears.
             if movable:
+                search.run_ahead(family.first, range(len(family.first)))
                 runs.show_peaks(family.first)
             search.converge(share, failures)
             if movable and search.reference is not None and runs.show_peaks(search.reference):

@@ -11,14 +11,27 @@ from typing import NamedTuple
 import numpy as np
 
 from gprjax.column.model.process import Process
-from gprjax.column.model.solver import LEAST_TOLERANCE, FiniteVolumes, Galerkin, Grid, Radau, Shells, Solver
+from gprjax.column.model.solver import (
+    LEAST_TOLERANCE,
+    FiniteVolumes,
+    Galerkin,
+    Grid,
+    Radau,
+    Shells,
+    Solver,
+    count_points,
+)
 from gprjax.column.model.units import Tank, binding_of, diffuses_in_pores
+from gprjax.column.space.tabulation import is_worth_a_table
 
 Levels = tuple[int, ...]
 
 # Rungs between the two runs whose difference estimates an error: half the points, or eight times the tolerance.
 STRIDE = 3
 _LOOSEST_TOLERANCE = 3e-3  # beyond this, rejected steps cost more than longer ones save
+# What a step spends on one component at one point, on one of an isotherm's terms, and on one product in a matrix.
+_SECONDS_PER_VALUE, _SECONDS_PER_TERM, _SECONDS_PER_PRODUCT = 2.5e-7, 1.5e-8, 3e-10
+_BULK_PRODUCTS = 100  # for each point along the column, with one component
 
 
 class Ladder(NamedTuple):
@@ -97,6 +110,20 @@ class SchemeFamily:
             schemes = [ladder.scheme(ladder.sizes[next(remaining)]) for ladder in own]
             grids.append(Grid(*schemes) if schemes else None)
         return tuple(grids)
+
+    def seconds_per_attempt(self, levels: Levels) -> float:
+        """Roughly what one step takes on one core. It is a formula, so that a search goes the same way every time."""
+        process, grids = self.process, self.grids(levels)
+        components, isotherm = process.feed.components, process.isotherm
+        per_point = _SECONDS_PER_VALUE * components
+        if isotherm is not None and not is_worth_a_table(process, count_points(grids)):
+            per_point += _SECONDS_PER_TERM * isotherm.row_cost
+        seconds = per_point * max(count_points(grids), 1)
+        for grid in filter(None, grids):
+            # Dense blocks couple all components at the points of an element, and at a polynomial's nodes.
+            nodes = grid.radial.points if isinstance(grid.radial, Radau) else 1
+            seconds += _SECONDS_PER_PRODUCT * grid.axial.points * components**3 * (_BULK_PRODUCTS + nodes**3)
+        return seconds
 
     def solver(self, levels: Levels, max_steps: int) -> Solver:
         return Solver(self.grids(levels), self.tolerances[levels[-1]], max_steps)

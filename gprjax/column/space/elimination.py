@@ -5,10 +5,8 @@ particle, which leaves a block-tridiagonal system for the bulk. Surface diffusio
 so with it they stay among the particle's unknowns.
 """
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -122,8 +120,9 @@ def _eliminate_particles(bed: Bed, particle: Particle, local: Array, diffusion: 
     local = jnp.broadcast_to(local, (*local.shape[:3], points))
     factorise = _factorise_shells if bed.sphere.shells else _factorise_dense
     factors = factorise(bed, local, diffusion)
-    entry = jnp.broadcast_to(entry, (*entry.shape[:3], points))
-    return _Particles(factors, jax.vmap(partial(_solve_particles, factors), in_axes=2, out_axes=2)(entry))
+    # The bulk enters only the last equations, which are the components' balances at the surface.
+    response = factors.last_columns(len(particle.film)).reshape(*local.shape[:2], -1, points)
+    return _Particles(factors, response * (bed.sphere.surface[-1] * particle.film)[None, None, :, None])
 
 
 def _factorise_shells(bed: Bed, local: Float[Array, "radial n n axial"], diffusion: Array) -> Tridiagonal:
@@ -149,7 +148,7 @@ def _factorise_dense(bed: Bed, local: Float[Array, "radial n n axial"], diffusio
     own = np.eye(radial)[:, None, :, None, None] * local[:, :, None]
     between = bed.sphere.diffusion[:, None, :, None, None] * diffusion[None, :, None]
     whole = jnp.reshape(own + between, (1, radial * size, radial * size, points))
-    return Tridiagonal(inverse(whole), None, None)
+    return Tridiagonal.of_one_block(whole)
 
 
 def _solve_particles(factors: Tridiagonal, b: Float[Array, "radial n axial"]) -> Float[Array, "radial n axial"]:

@@ -11,16 +11,17 @@ pivot turns to NaN and is repeated with a larger shift.
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from gprjax.core.compiler import on_cpu
+
 Matrices = Float[Array | np.ndarray, "*batch rows columns points"]
 Vectors = Float[Array, "*batch rows points"]
 
-_LARGE_ROWS = 20  # from this size, a single matrix is faster in library routines than in elementwise code
+_LARGE_ROWS = 36  # from this size, a single matrix is faster in library routines than in elementwise code
 # Longer loops than these take too long to compile when they are unrolled.
 _LONGEST_UNROLLED = 16
 _LARGEST_UNROLLED_INVERSE = 8
@@ -28,7 +29,7 @@ _LARGEST_UNROLLED_INVERSE = 8
 
 def unrolled(length: int) -> int:
     """How far to unroll a short loop. A GPU launches several kernels for each pass; a CPU runs it as one function."""
-    return 1 if jax.default_backend() == "cpu" or length > _LONGEST_UNROLLED else length
+    return 1 if on_cpu() or length > _LONGEST_UNROLLED else length
 
 
 def with_rank(array: Array | np.ndarray, rank: int) -> Array:
@@ -49,6 +50,17 @@ def apply(matrix: Matrices, vector: Vectors) -> Vectors:
     if _is_one_large(matrix):
         return jnp.matmul(matrix[..., 0], vector)
     return jnp.sum(_times(matrix, vector[..., None, :, :]), axis=-2)
+
+
+def _apply_transposed(matrix: Matrices, vector: Vectors) -> Vectors:
+    """`apply` for a matrix that is kept transposed. Even at a single point, this vectorises along the result."""
+    if _is_one_large(matrix):
+        return jnp.einsum("...ji,...jp->...ip", matrix[..., 0], vector)
+    return jnp.sum(_times(matrix, vector[..., :, None, :]), axis=-3)
+
+
+def _transposed(matrix: Array) -> Array:
+    return matrix.swapaxes(-3, -2)
 
 
 def product(left: Matrices, right: Matrices) -> Array:
@@ -79,16 +91,17 @@ def inverse(matrix: Array) -> Array:
         # Column k is no longer needed once it is eliminated, so the inverse's column k takes its place.
         in_row, in_column = row_numbers == k, column_numbers == k
         row, column = pick(a, k, row_axis), pick(a, k, column_axis)
-        scaled_row = jnp.where(in_column, 1, row) / pick(row, k, column_axis)
-        other_rows = jnp.where(in_column, 0, a) - column * scaled_row
-        return jnp.where(in_row, scaled_row, other_rows)
+        row = jnp.where(in_column, 1, row) / pick(row, k, column_axis)
+        # With both copied out first, XLA updates the matrix in place.
+        row, column = lax.optimization_barrier((row, jnp.where(in_row, -1, column)))
+        return jnp.where(in_row | in_column, 0, a) - column * row
 
     unroll = unrolled(size) if size <= _LARGEST_UNROLLED_INVERSE else 1
     return lax.fori_loop(0, size, eliminate, matrix, unroll=unroll)
 
 
 class Tridiagonal(NamedTuple):
-    """The factors of a block-tridiagonal matrix at each point, by Thomas's algorithm.
+    """The factors of a block-tridiagonal matrix at each point, by Thomas's algorithm. Each block is kept transposed.
 
     With one block there are no neighbours, and `lower` and `upper` are None.
     """
@@ -98,33 +111,46 @@ class Tridiagonal(NamedTuple):
     upper: Float[Array, "blocks n n points"] | None
 
     @classmethod
+    def of_one_block(cls, block: Float[Array, "1 n n points"]) -> "Tridiagonal":
+        return cls(inverse(_transposed(block)), None, None)
+
+    @classmethod
     def factorise(cls, lower: Array, middle: Array, upper: Array) -> "Tridiagonal":
         """Block row i is `lower[i] x[i - 1] + middle[i] x[i] + upper[i] x[i + 1]`."""
         if len(middle) == 1:
-            return cls(inverse(middle), None, None)
+            return cls.of_one_block(middle)
 
         def eliminate(upper_before: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
             left, own, right = row
-            pivot = inverse(own - product(left, upper_before))
-            scaled_right = product(pivot, right)
-            return scaled_right, (pivot, product(pivot, left), scaled_right)
+            pivot = inverse(own - product(upper_before, left))  # transposed matrices multiply in the other order
+            scaled_right = product(right, pivot)
+            return scaled_right, (pivot, product(left, pivot), scaled_right)
 
-        rows = lower, middle, upper
+        rows = _transposed(lower), _transposed(middle), _transposed(upper)
         _, factors = lax.scan(eliminate, jnp.zeros_like(middle[0]), rows, unroll=unrolled(len(middle)))
         return cls(*factors)
 
     def solve(self, right: Float[Array, "blocks n points"]) -> Float[Array, "blocks n points"]:
         """The solution for a right-hand side, by substitution forward and then backward."""
-        x = apply(self.pivots, right)
+        x = _apply_transposed(self.pivots, right)
         if self.lower is None or self.upper is None:
             return x
+        return _substitute(self.upper, _substitute(self.lower, x), reverse=True)
 
-        def substitute(neighbour: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            coupling, value = row
-            value = value - apply(coupling, neighbour)
-            return value, value
+    def last_columns(self, count: int) -> Float[Array, "blocks n count points"]:
+        """The last columns of the inverse. Their right sides vanish before the last block, so one sweep does."""
+        last = self.pivots[-1:, -count:]
+        if self.upper is not None:
+            last = _substitute(self.upper, jnp.pad(last, [(len(self.upper) - 1, 0)] + [(0, 0)] * 3), reverse=True)
+        return _transposed(last)
 
-        sweep = partial(lax.scan, substitute, jnp.zeros_like(x[0]), unroll=unrolled(len(x)))
-        _, x = sweep((self.lower, x))
-        _, x = sweep((self.upper, x), reverse=True)
-        return x
+
+def _substitute(couplings: Array, x: Float[Array, "blocks *sides n points"], reverse: bool = False) -> Array:
+    """Take from each block of x its coupling times the block that was done before it."""
+
+    def subtract(neighbour: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        coupling, value = row
+        value = value - _apply_transposed(coupling, neighbour)
+        return value, value
+
+    return lax.scan(subtract, jnp.zeros_like(x[0]), (couplings, x), reverse=reverse, unroll=unrolled(len(x)))[1]

@@ -10,16 +10,20 @@ outputs. One more slot, the spare, takes what is not wanted: writing there is ch
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from equinox.internal import unvmap_any
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from gprjax.column.solution import Status
+from gprjax.column.space.schedule import Schedule
 from gprjax.column.space.system import System, SystemState
 from gprjax.column.time import rosenbrock
 from gprjax.column.time.buffers import choose, put, take, zeros
 from gprjax.column.time.rosenbrock import RodasStep, Span
 from gprjax.column.time.step_size import Controller, error_norm, opening_steps
+from gprjax.core.checks import array_module
+from gprjax.core.compiler import on_cpu
 
 STEPS_PER_SECTION = 20  # attempts that each section gets beyond `max_steps`, since a switch restarts with short steps
 # A step is too short once it is lost in the rounding of its position, or is this share of the section at its start.
@@ -93,6 +97,7 @@ def take_steps(
     sections = schedule.sections
     allowed_attempts = max_steps + STEPS_PER_SECTION * sections
     openings = opening_steps(system, scale, tolerance)
+    search = "scan" if on_cpu() else "scan_unrolled"  # a loop is quicker to compile, but stalls a GPU
 
     def running(run: Trajectory, cursor: _Cursor) -> Bool[Array, ""]:
         return (run.status == Status.OK.value) & (cursor.section < sections)
@@ -119,7 +124,7 @@ def take_steps(
         controller = controller._replace(h=jnp.where(closed, opening, controller.h))
 
         now = schedule.starts[section] + end * duration
-        covered = jnp.searchsorted(times, now, side="right", method="scan_unrolled").astype(int)
+        covered = jnp.searchsorted(times, now, side="right", method=search).astype(int)
         covered = jnp.where(closed & (section == sections - 1), spare, covered)
         slot = jnp.where(accepted & (covered > cursor.slot), cursor.slot, spare)
         span = jnp.stack([section.astype(float), begin, end])
@@ -178,13 +183,20 @@ def take_steps(
     return run, tape
 
 
-def interpolate(system: System, run: Trajectory, times: Float[Array, " times"]) -> Float[Array, "times observed"]:
+def interpolate(
+    schedule: Schedule,
+    cubics: Float[Array, "slots 4 observed"],
+    spans: Float[Array, "slots 3"],
+    times: Float[Array | np.ndarray, " times"],
+) -> Float[Array, "observed times"]:
     """What was observed at `times`. Each time takes the cubic in the last filled slot up to its own."""
-    filled = run.spans[:-1, 0] >= 0
-    slots = lax.cummax(jnp.where(filled, jnp.arange(len(times)), 0))
-    section, begin, end = run.spans[slots].T
+    xp, count = array_module(cubics, spans), len(times)
+    filled = xp.where(spans[:count, 0] >= 0, xp.arange(count), 0)
+    slots = np.maximum.accumulate(filled) if xp is np else lax.cummax(filled)
+    section, begin, end = xp.take(spans, slots, axis=0).T
     section = section.astype(int)
-    position = (times - system.schedule.starts[section]) / system.schedule.durations[section]
-    theta = ((position - begin) / (end - begin))[:, None]
-    cubics = run.cubics[slots]
-    return cubics[:, 0] + theta * (cubics[:, 1] + theta * (cubics[:, 2] + theta * cubics[:, 3]))
+    position = (times - schedule.starts[section]) / schedule.durations[section]
+    theta = ((position - begin) / (end - begin))[None]
+    # With the times last, the arithmetic here and after it runs along the long axis.
+    constant, linear, square, cube = xp.take(cubics[:count].transpose(1, 2, 0), slots, axis=-1)
+    return constant + theta * (linear + theta * (square + theta * cube))

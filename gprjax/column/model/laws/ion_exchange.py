@@ -85,15 +85,15 @@ class StericMassAction(RateLaw):
 
     def residual(self, c: Float[Array, "... components"], q: Float[Array, "... states"]) -> Float[Array, "... states"]:
         c, q = same_points(c, q)
-        ka, kd, charge = self._coefficients(c)
-        (shielding,) = like(q, self.shielding)
-        salt, proteins = jnp.split(of_states(c, self.nbound), [1], axis=-1)
-        bound_salt, bound = jnp.split(q, [1], axis=-1)
-        free = bound_salt - jnp.sum(shielding * bound, axis=-1, keepdims=True)
+        by_state = *self._coefficients(c), *like(q, self.shielding), of_states(c, self.nbound), q
+        # With the states first, the powers vectorise along the points.
+        ka, kd, charge, shielding, c, q = (jnp.moveaxis(each, -1, 0) for each in by_state)
+        (salt, proteins), (bound_salt, bound) = jnp.split(c, [1]), jnp.split(q, [1])
+        free = bound_salt - jnp.sum(shielding * bound, axis=0, keepdims=True)
         release = kd * bound * jnp.abs(odd_power(salt / self.reference_c, charge))
         uptake = ka * encounters(proteins, odd_power(free / self.reference_q, charge))
-        excess_charge = bound_salt - self.capacity + jnp.sum(charge * bound, axis=-1, keepdims=True)
-        return jnp.concatenate([excess_charge, release - uptake], axis=-1)
+        excess_charge = bound_salt - self.capacity + jnp.sum(charge * bound, axis=0, keepdims=True)
+        return jnp.moveaxis(jnp.concatenate([excess_charge, release - uptake]), 0, -1)
 
 
 class GeneralisedIonExchange(StericMassAction):
