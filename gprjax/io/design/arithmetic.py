@@ -5,15 +5,35 @@ Python's parser reads the text, and nothing is ever executed: only numbers, name
 
 import ast
 import operator
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gprjax.core.errors import InputError, suggestion
+from gprjax.io.study.feeds import StepLength
 
 MOST_CHARACTERS = 200
 _OPERATIONS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+# In a formula, no word follows a number, a name or a bracket without an operation between them. So that is a unit.
+_WITH_UNIT = re.compile(r"(.*?(?:[\w.)]\s+|\)|\b\d+(?![eE][+-]?\d)))([^\W\d_].*)")
+
+
+def substituted_steps(steps: object, values: Mapping[str, Any], used: set[str]) -> Any:
+    """`substituted` for the steps of a feed, whose lengths may end in a unit, as "load g/L" and "(60 - load) mL" do."""
+
+    def worked_out(length: object, *ends: object) -> list:
+        parts = _WITH_UNIT.fullmatch(length.strip()[: MOST_CHARACTERS + 1]) if isinstance(length, str) else None
+        formula, unit = parts.groups() if parts else (length, "s")
+        if isinstance(formula, list):
+            raise InputError(f"{length!r:.60} is no length of a step. Give a number, or a formula in quotes.")
+        amount = substituted(formula, values, used)
+        return [StepLength(amount, unit, str(length)), *(substituted(end, values, used) for end in ends)]
+
+    if not isinstance(steps, list) or not all(isinstance(step, list) and step for step in steps):
+        raise InputError("Give a list of steps, each [length, concentration] or [length, first, last].")
+    return [worked_out(*step) for step in steps]
 
 
 def substituted(entry: object, values: Mapping[str, Any], used: set[str]) -> Any:

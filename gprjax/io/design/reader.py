@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprjax.column import Feed, Process
+from gprjax.column import Process
 from gprjax.core.checks import is_traced
 from gprjax.core.errors import InputError
 from gprjax.design.designer import design
@@ -17,11 +17,11 @@ from gprjax.design.probability_map import checked_axes
 from gprjax.design.recipe import Build, Recipe
 from gprjax.design.result import Design
 from gprjax.io.cadet.versions import Version, checked_version
-from gprjax.io.design.arithmetic import substituted
+from gprjax.io.design.arithmetic import substituted, substituted_steps
 from gprjax.io.files import PathLike
 from gprjax.io.study import keys
 from gprjax.io.study.keys import Holds, TomlTable, checked_table, dotted_entries, errors_say, picked
-from gprjax.io.study.processes import read_process, with_value
+from gprjax.io.study.processes import read_process, with_changes
 
 _OPTIONS = {
     "target": Holds.NAMES,
@@ -48,7 +48,7 @@ _DESIGN = {
     "trade_off": Holds.TABLE,
     "design_space": Holds.TABLE,
 }
-_FEED = dict.fromkeys(("steps", "flow"), Holds.SEVERAL_FORMS)
+_FEED = dict.fromkeys(keys.FEED, Holds.SEVERAL_FORMS)
 _TRADE_OFF = {"recoveries": Holds.NUMBERS}
 _DESIGN_SPACE = {"x": Holds.TEXT, "y": Holds.TEXT, "points": Holds.WHOLE, "hold_cuts": Holds.FLAG}
 _MOVE_UP = "If it is a setting of the design, move it to the top of the file, above the first [table]."
@@ -111,38 +111,24 @@ def _builder(process: Process, table: TomlTable) -> Build:
     feed = checked_table(table["feed"], _FEED, "[feed]") if "feed" in table else None
     entries: TomlTable = dict(dotted_entries(table.get("set", {}), are_tables=False))
 
-    def worked_out(given: TomlTable, place: str, values: dict[str, Any], used: set[str]) -> TomlTable:
-        results = {}
-        for key, entry in given.items():
-            with errors_say(f"{place} {key}: "):
-                results[key] = substituted(entry, values, used)
-        return results
+    def worked_out(values: dict[str, Any], used: set[str]) -> tuple[TomlTable | None, TomlTable]:
+        numbers: dict[str, TomlTable] = {"feed": {}, "set": {}}
+        for place, given in (("feed", feed or {}), ("set", entries)):
+            for key, entry in given.items():
+                with errors_say(f"[{place}] {key}: "):
+                    are_steps = (place, key) == ("feed", "steps")
+                    numbers[place][key] = (substituted_steps if are_steps else substituted)(entry, values, used)
+        return None if feed is None else numbers["feed"], numbers["set"]
 
     used: set[str] = set()
-    for given, place in ((feed or {}, "[feed]"), (entries, "[set]")):
-        worked_out(given, place, dict.fromkeys(table["values"], np.float64(1)), used)
+    worked_out(dict.fromkeys(table["values"], np.float64(1)), used)
     for name in table["values"]:
         if name not in used:
             raise InputError(f'The value "{name}" is in no formula of [feed] or [set]. Use it there. {_MOVE_UP}')
 
     def build(**values: Any) -> Process:
         values = {name: value if is_traced(value) else np.float64(value) for name, value in values.items()}
-        built = process
-        if feed is not None:
-            built = built.replace(feed=_feed(worked_out(feed, "[feed]", values, set()), process.feed))
-        for path, value in worked_out(entries, "[set]", values, set()).items():
-            built = with_value(built, path, value)
-        return built.replace(times=None)
+        own_feed, own_entries = worked_out(values, set())
+        return with_changes(process, own_feed, own_entries.items())
 
     return build
-
-
-def _feed(table: TomlTable, old: Feed) -> Feed:
-    """The feed of `steps` in seconds, whose numbers may be traced. Without a `flow`, that of the `old` feed stays."""
-    steps = table.get("steps")
-    if not isinstance(steps, list) or not all(isinstance(step, list) for step in steps):
-        raise InputError("[feed] needs steps, each [seconds, concentration] or [seconds, first, last].")
-    flows = np.unique(np.asarray(old.flow))
-    if "flow" not in table and len(flows) > 1:
-        raise InputError("the process has several flow rates, so [feed] needs its own flow (m³/s).")
-    return Feed.steps(steps, table.get("flow", flows[0]))

@@ -1,6 +1,8 @@
 """A study's processes: the file that each experiment names, with the study's model, feed and values put in."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike
@@ -114,14 +116,18 @@ def _with_rates(process: Process, kkin: ArrayLike) -> Process:
 
 def for_experiment(process: Process, study: TomlTable, experiment: TomlTable) -> Process:
     """The process with the experiment's `feed`, and with the values in the study's `set` and then in its own."""
+    feed = checked_table(experiment["feed"], FEED, "feed") if "feed" in experiment else None
+    tables = (table.get("set", {}) for table in (study, experiment))
+    return with_changes(process, feed, [entry for table in tables for entry in dotted_entries(table, are_tables=False)])
+
+
+def with_changes(process: Process, feed: TomlTable | None, entries: Collection[tuple[str, Any]]) -> Process:
+    """The process with the `feed` of a file, and then the `entries` of its `set`. Their numbers may be traced."""
 
     def with_feed_for(sized: Process) -> Process:
-        changed = process
-        if "feed" in experiment:
-            changed = process.replace(feed=read_feed(checked_table(experiment["feed"], FEED, "feed"), sized))
-        for table in (study, experiment):
-            for path, given in dotted_entries(table.get("set", {}), are_tables=False):
-                changed = with_value(changed, path, given)
+        changed = process if feed is None else process.replace(feed=read_feed(feed, sized))
+        for path, given in entries:
+            changed = with_value(changed, path, given)
         return changed
 
     # Twice, since `set` may change both the feed and the column by which its steps are measured.
