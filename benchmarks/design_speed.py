@@ -1,10 +1,17 @@
 """The time of a design: CADET-Process's batch elution, and a gradient with 64 draws. Run it on an idle machine.
 
-CADET-Process's time and objective are those recorded with the problem. Each optimum is run again in the real CADET, on
-a fine grid, and its figures are worked out here with NumPy from CADET's outlet.
+CADET-Process is timed too, if it is installed here or in the Python that GPRJAX_PROCESS_PYTHON names. Otherwise its
+figures are those recorded with the problem. Each optimum is run again in the real CADET, on a fine grid, and its
+figures are worked out here with NumPy from CADET's outlet.
 """
 
-import jax
+import json
+import os
+import subprocess
+import sys
+import tracemalloc
+from importlib.util import find_spec
+
 import numpy as np
 
 import gprjax
@@ -15,6 +22,7 @@ from gprjax.design.cycles import repeated
 from tests.support.cadet import on_grid, run_cadet
 
 CADET_GRID, CADET_CYCLES = Grid(Galerkin(48, 4)), 6
+TIGHT = {"purity": 0.998, "recovery": 0.95}
 
 
 def in_cadet(case, best):
@@ -33,37 +41,59 @@ def in_cadet(case, best):
     return productivity.mean() * recovery.mean() * per_eluent.mean(), mass / np.sum(pools, axis=1)
 
 
+def cadet_process(case):
+    """Its name for the table, its seconds and its objective."""
+    python = os.environ.get("GPRJAX_PROCESS_PYTHON") or (find_spec("CADETProcess") and sys.executable)
+    if python:
+        name, said = "CADET-Process", subprocess.check_output([python, "-m", "benchmarks.design_peer"], text=True)
+        found = json.loads(said.splitlines()[-1])
+    else:
+        name, found = "CADET-Process, as recorded", case["cadet_process_0.12_with_cadet_5.2.0"]
+    return name, found["seconds"], found["objective"]
+
+
 def batch_rows():
-    for purity in (0.945, 0.95):
-        case, arguments = batch_elution(purity)
-        peer = case["cadet_process_0.12_with_cadet_5.2.0"]
-        seconds, best = once(lambda arguments=arguments: gprjax.design(**arguments))
-        objective, purities = in_cadet(case, best)
-        note = (
-            f"objective {best.objective.value:.4f}, in CADET {objective:.4f} at purities {purities.round(4)}; "
-            f"cycle {best.values['cycle_time']:.1f} s, feed {best.values['feed_duration']:.1f} s"
-        )
-        if purity == 0.945:
-            note += f"; CADET-Process's objective is {peer['objective']}"
-            yield Row("batch elution at 0.945, with compiling", seconds, "CADET-Process", peer["seconds"], note=note)
-            seconds, note = once(lambda arguments=arguments: gprjax.design(**arguments))[0], ""
-        yield Row(f"batch elution at {purity}, once compiled", seconds, "CADET-Process", peer["seconds"], note=note)
+    case, arguments = batch_elution(0.945)
+    *peer, peers_objective = cadet_process(case)
+
+    def row(name, purity, note=None):
+        seconds, best = once(lambda: gprjax.design(**arguments | {"purity": purity}))
+        if note is None:
+            objective, purities = in_cadet(case, best)
+            note = (
+                f"objective {best.objective.value:.4f}, in CADET {objective:.4f} at purities of {purities[0]:.4f} and "
+                f"{purities[1]:.4f}; cycle {best.values['cycle_time']:.1f} s, feed {best.values['feed_duration']:.1f} s"
+            )
+        return Row(f"batch elution at {purity}{name}", seconds, *peer, note=note)
+
+    yield row(", first call", 0.945, f"with compiling; the peer's objective is {peers_objective:.4f}")
+    yield row("", 0.945)
+    yield row("", 0.95)
 
 
 def gradient_rows():
     case = gradient()
-    build = case.builder(case.fitted(0))
-    first, _ = once(lambda: gprjax.design(build, case.bounds, **case.limits))
-    seconds, best = once(lambda: gprjax.design(build, case.bounds, **case.limits))
-    note = f"first call {first:.0f} s; the limits hold in {best.probability:.1%} of 256 fresh draws"
-    yield Row("gradient, three values and 64 draws, once compiled", seconds, note=note)
+
+    def designed(data_set, **options):
+        build = case.builder(case.fitted(data_set))
+        return once(lambda: gprjax.design(build, case.bounds, **case.limits | options))
+
+    first, _ = designed(0)
+    times = [designed(data_set)[0] for data_set in (1, 2, 3)]
+    yield Row(
+        "gradient, three values, 64 draws", max(times), note=f"slowest of three data sets; first call {first:.0f} s"
+    )
+    designed(1, **TIGHT)  # compiles the finer grid
+    yield Row("the same at a purity of 0.998 and a recovery of 0.95", designed(2, **TIGHT)[0], note="both limits bind")
     for draws in (64, 256):
-        members = best.problem.ensemble.members(jax.random.key(0), draws)
-        arguments = best.trial.position, members, best.search.solver, True
-        seconds, _ = once(lambda arguments=arguments: best.problem.ensemble.run(*arguments))
-        yield Row(
-            f"one trial with derivatives, {draws} draws", seconds, note=f"{own_peak_memory():.2f} GB at most so far"
-        )
+        options = {"draws": draws, "checks": 4 * draws}
+        if draws > 64:
+            designed(1, **options)  # compiles the pooling of so many runs
+        tracemalloc.start()
+        seconds, _ = designed(1, **options)
+        note = f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB of arrays; {own_peak_memory():.1f} GB in all so far"
+        tracemalloc.stop()
+        yield Row(f"gradient, {draws} draws and {4 * draws} for the check", seconds, note=note)
 
 
 def rows():

@@ -27,7 +27,7 @@ def drawn_values(draws: Process) -> DrawnValues:
         table = np.asarray(leaf)
         if not np.array_equal(table, np.broadcast_to(table[:1], table.shape), equal_nan=True):
             before, binding, _ = jax.tree_util.keystr(keys, simple=True, separator=".").partition(".binding")
-            varying[before + binding] = _part(draws, before + binding)
+            varying[before + binding] = part_at(draws, before + binding)
     return varying
 
 
@@ -35,13 +35,14 @@ def with_drawn(process: Process, values: DrawnValues) -> Process:
     """The process with one draw's `values` in place of its own. It is pure, so `vmap` can run it over all draws."""
     for path, value in values.items():
         try:
-            process = eqx.tree_at(lambda whole, path=path: _part(whole, path), process, value, is_leaf=_is_none)
+            process = eqx.tree_at(lambda whole, path=path: part_at(whole, path), process, value, is_leaf=_is_none)
         except (AttributeError, IndexError):
             raise InputError(f'"{path}" was estimated, but this process has none. Give it the same units.') from None
     return process.replace(times=process.times, movable_times=process.movable_times)  # which checks that the parts fit
 
 
-def _part(process: Process, path: str) -> PyTree:
+def part_at(process: Process, path: str) -> PyTree:
+    """The part of a process at one of the paths of `DrawnValues`."""
     node: PyTree = process
     for name in path.split("."):
         node = cast(tuple, node)[int(name)] if name.isdigit() else getattr(node, name)

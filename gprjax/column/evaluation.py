@@ -216,7 +216,7 @@ def _evaluate(setup: _Setup, schedule: Schedule, times: Times) -> tuple[dict[str
         "balance": _reported(balance, run.status),
         "reached": reached,
         "reached_with_solute": with_solute,
-        "extrapolated": _extrapolated(setup.known, with_solute),
+        "extrapolated": beyond_data(setup.known, with_solute),
         "scale": lax.stop_gradient(system.scale()),
         "column_volume": column.volume * (1 + column.ratio),
         "status": run.status,
@@ -279,7 +279,8 @@ def _profiles(states: Float[Array, "times state"], positions: Array, radii: Arra
     return Profiles(positions, radii, *structure.unflatten([xp.moveaxis(table, -1, 1) for table in tables]))
 
 
-def _extrapolated(known: Array | None, reached: Float[Array, "2 components"]) -> Bool[Array, " components"]:
+def beyond_data(known: Array | None, reached: Float[Array, "2 components"]) -> Bool[Array, " components"]:
+    """Which components `reached` concentrations outside the `known` ones of `data_range`."""
     if known is None:
         return jnp.zeros(reached.shape[1], bool)
     margin = _RANGE_MARGIN * jnp.abs(known[1])

@@ -6,8 +6,6 @@ so that no run waits for another's time steps, and any number of draws shares on
 """
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import equinox as eqx
@@ -17,12 +15,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from gprjax.binding.distillation.approximation import is_approximation
-from gprjax.column import Process, Solver
+from gprjax.column import Feed, Process, Solution, Solver
+from gprjax.column.drawn import drawn_values, part_at, with_drawn
 from gprjax.column.evaluation import evaluate
 from gprjax.core.compiled import Flattened, compiled
 from gprjax.core.devices import batch_map
 from gprjax.core.errors import InputError
 from gprjax.core.solved import without_records
+from gprjax.core.threads import side_by_side
 from gprjax.design import cycles
 from gprjax.design.elution import Elution, PerComponent, Targets
 from gprjax.design.recipe import Leaves, Position, Recipe, Tree, Upset, leaves_of, with_leaves
@@ -43,8 +43,11 @@ class Members(NamedTuple):
     def size(self) -> int:
         return len(self.upsets.factors)
 
+    def at(self, places: slice | np.ndarray) -> "Members":
+        return jax.tree.map(lambda rows: rows[places], self)
+
     def first(self, count: int) -> "Members":
-        return jax.tree.map(lambda rows: rows[:count], self)
+        return self.at(slice(count))
 
 
 class Run(NamedTuple):
@@ -55,7 +58,7 @@ class Run(NamedTuple):
     ok: Bool[Array, "*runs"]
     drift: Float[Array, "*runs"]  # from a steady cycle
     missed_peak: Bool[Array, "*runs"]
-    extrapolated: Bool[Array, "*runs components"]
+    reached: Float[Array, "*runs 2 components"]  # the lowest and highest concentrations where there was solute
 
 
 class _Reading(NamedTuple):
@@ -80,14 +83,24 @@ class Ensemble:
         use_draws: bool,
     ) -> None:
         self.recipe, self.targets, self.weights, self.cyclic, self.estimate = recipe, targets, weights, cyclic, estimate
-        isotherm = recipe.example.isotherm
+        self._estimated = {}
+        if estimate is not None:
+            paths = drawn_values(estimate.draws(0, _DRAWS_AT_ONCE))
+            self._estimated = {path: part_at(estimate.processes[0], path) for path in paths}
+        self.example = self.process(recipe.centre)
+        isotherm = self.example.isotherm
         has_posterior = isotherm is not None and isotherm.data is not None and not is_approximation(isotherm)
         self._draws_isotherm = use_draws and has_posterior
         self.is_uncertain = self._draws_isotherm or estimate is not None or recipe.varies
         self.points = cycles.POINTS
         self._unsteady_until = 0.0  # the latest time at which a cycle was seen to begin that was not yet steady
-        self._template = recipe.example
+        self._template = without_records(self.example)  # so that models of other tables share compiled code
         self._drawn_paths: list[str] | None = None
+
+    def process(self, position: Position) -> Process:
+        """The mean model at a position: what `build` makes, with the estimate's best values in it."""
+        built = self.recipe.process(self.recipe.values(position))
+        return with_drawn(built, self._estimated) if self._estimated else built
 
     def members(self, key: PRNGKeyArray, count: int, evenly: bool = False) -> Members:
         """New draws and upsets. `evenly` spreads the upsets as a Latin hypercube; otherwise they are independent."""
@@ -96,18 +109,20 @@ class Ensemble:
         shares = random.uniform(size=(count, len(self.recipe.names)))
         if evenly:
             shares = (np.argsort(random.uniform(size=shares.shape), axis=0) + shares) / count
-        batches = [self._draw(int(seed)) for seed in random.integers(2**31, size=math.ceil(count / _DRAWS_AT_ONCE))]
+        seeds = random.integers(2**31, size=math.ceil(count / _DRAWS_AT_ONCE)).tolist()
+        batches = [] if self._drawn_paths is not None else [self._draw(seeds.pop(0))]
+        batches += side_by_side(self._draw, seeds)
         return Members(jax.tree.map(lambda *rows: np.concatenate(rows)[:count], *batches), self.recipe.upsets(shares))
 
     def _draw(self, seed: int) -> Leaves:
         """A batch of the arrays that are uncertain. The first batch also gives the runs the structure of a draw."""
-        template, drawn = self.recipe.example, {}
+        template, drawn = without_records(self.example), {}
         if self.estimate is not None:
-            processes = jax.device_get(self.estimate.draws(seed, _DRAWS_AT_ONCE, into=template))
+            processes = jax.device_get(without_records(self.estimate.draws(seed, _DRAWS_AT_ONCE, into=self.example)))
             template, drawn = _first(processes), leaves_of(processes)
         is_estimated = any(_differ(rows) for path, rows in drawn.items() if path.startswith(_ISOTHERM))
         if self._draws_isotherm and not is_estimated:
-            isotherm = self.recipe.example.binding.isotherm
+            isotherm = self.example.binding.isotherm
             isotherms = jax.device_get(without_records(isotherm.draws(seed + 1, _DRAWS_AT_ONCE)))
             template = eqx.tree_at(lambda process: process.column.binding.isotherm, template, _first(isotherms))
             drawn = {path: rows for path, rows in drawn.items() if not path.startswith(_ISOTHERM)}
@@ -163,6 +178,13 @@ class Ensemble:
             self._unsteady_until = (count - 3 + 1e-9) * duration
         return runs._replace(ok=runs.ok & ~is_unsteady)
 
+    def as_runs(self, solution: Solution, process: Process) -> Run | None:
+        """The solution of a process, or of its last two cycles, as a batch of one. None if `run` would go further."""
+        reading = _Reading(self.targets, self.weights, self.points, np.asarray(0) if self.cyclic else None)
+        run = jax.device_get(_read(solution, process.feed, reading))
+        is_final = run.ok and not run.missed_peak and run.drift <= cycles.allowed_drift(process)
+        return jax.tree.map(lambda field: field[None], run) if is_final else None
+
 
 def _first(batch: Tree) -> Tree:
     return jax.tree.map(lambda rows: rows[0], batch)
@@ -186,12 +208,7 @@ def _run_all(batch: list[_Member], process: Process, reading: _Reading) -> Run:
     def run(member: _Member) -> Run:
         return jax.device_get(_compiled_run(member, *shared))
 
-    runs = [run(batch[0])] if len(batch) == 1 else []
-    if not runs:
-        _compiled_run(batch[0], *shared)  # compiles, which the threads would each do at once
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
-            runs = list(threads.map(run, batch))
-    return jax.tree.map(lambda *rows: np.stack(rows), *runs)
+    return jax.tree.map(lambda *rows: np.stack(rows), *side_by_side(run, batch))
 
 
 def _run(member: _Member, process: Process, reading: _Reading) -> Run:
@@ -199,7 +216,7 @@ def _run(member: _Member, process: Process, reading: _Reading) -> Run:
 
     def elute(values: Leaves) -> tuple[Elution, Run]:
         own = with_leaves(process, drawn | values)
-        feed, drift = own.feed, jnp.zeros(())
+        feed = own.feed
         if reading.cycles is None:
             switches = jnp.asarray(feed.switch_times)
             solution = evaluate(own, jnp.linspace(switches[0], switches[-1], reading.points))
@@ -207,11 +224,8 @@ def _run(member: _Member, process: Process, reading: _Reading) -> Run:
             # Sections after the last output time are not run, so one program serves any number of cycles.
             own = cycles.repeated(own, cycles.MOST_CYCLES)
             solution = evaluate(own, cycles.last_two_cycles(own.feed, feed, reading.cycles, reading.points))
-            drift = cycles.drift(jax.lax.stop_gradient(solution), feed)
-            solution = cycles.last_cycle(solution, feed)
-        elution = Elution.of(solution, reading.targets, reading.weights, cyclic=reading.cycles is not None)
-        missed_peak = solution.missed_peak[reading.targets].any()
-        return elution, Run(elution, None, solution.ok, drift, missed_peak, solution.extrapolated)
+        run = _read(solution, feed, reading)
+        return run.elution, run
 
     if not derivatives:
         return elute(values)[1]
@@ -225,3 +239,14 @@ def _run(member: _Member, process: Process, reading: _Reading) -> Run:
 
 
 _compiled_run = compiled(_run)
+
+
+@compiled
+def _read(solution: Solution, feed: Feed, reading: _Reading) -> Run:
+    drift = jnp.zeros(())
+    if reading.cycles is not None:
+        drift = cycles.drift(jax.lax.stop_gradient(solution), feed)
+        solution = cycles.last_cycle(solution, feed)
+    elution = Elution.of(solution, reading.targets, reading.weights, cyclic=reading.cycles is not None)
+    missed_peak = solution.missed_peak[reading.targets].any()
+    return Run(elution, None, solution.ok, drift, missed_peak, solution.reached_with_solute)

@@ -93,9 +93,10 @@ def _climbed(best: Design, start: Trial, objective: str, recovery: float) -> tup
     limits = np.stack([goal.limits[0], np.full(len(goal.targets), recovery)])
     problem = dataclasses.replace(best.problem, goal=goal._replace(limits=limits), objectives=OBJECTIVES[objective])
     search = Search(problem, best.search.members, best.search.solver)
-    return search, search.ascend_from([start], first_demand(problem))
+    return search, search.ascend_from([start], first_demand(problem))[0]
 
 
 def _sure_recovery(best: Design, trial: Trial) -> float:
     """The recovery that all targets reach with the design's probability."""
-    return float(np.quantile(np.min(trial.outcome.pools.recovery, axis=1), (1 - best.problem.probability) / 2))
+    _, outcome = best.search.on_all_members(trial, best.search.solver)
+    return float(np.quantile(np.min(outcome.pools.recovery, axis=1), (1 - best.problem.probability) / 2))

@@ -97,7 +97,8 @@ def outcome_with_slopes(goal: Goal, runs: Run, marks: Marks) -> tuple[Outcome, O
 def first_marks(goal: Goal, runs: Run) -> Marks:
     """Marks to start from: those of the first run's best cuts."""
     elutions, _, shares = _finished(runs)
-    return np.clip(_first_marks(goal, elutions, shares), *goal.mark_range)
+    first = jax.tree.map(lambda rows: rows[0], elutions)
+    return np.clip(_first_marks(goal, first, _peaks(goal, elutions, shares)), *goal.mark_range)
 
 
 def _finished(runs: Run) -> tuple[Elution, Elution | None, np.ndarray]:
@@ -110,6 +111,7 @@ def _finished(runs: Run) -> tuple[Elution, Elution | None, np.ndarray]:
     return elutions, slopes, ok / max(ok.sum(), 1)
 
 
+@compiled
 def _peaks(goal: Goal, elutions: Elution, shares: Array) -> _Peaks:
     """Moments in time of the squared concentration, which ripples and a long faint tail hardly change."""
     c = elutions.c[:, :-1, goal.targets]  # (runs, times, targets)
@@ -132,8 +134,7 @@ def _peaks(goal: Goal, elutions: Elution, shares: Array) -> _Peaks:
 
 
 @compiled
-def _first_marks(goal: Goal, elutions: Elution, shares: Array) -> Marks:
-    peaks, first = _peaks(goal, elutions, shares), jax.tree.map(lambda rows: rows[0], elutions)
+def _first_marks(goal: Goal, first: Elution, peaks: _Peaks) -> Marks:
     first = first.unrolled() if goal.cyclic else first
     # Overlaps are left to the search, so each pool is placed on its own.
     alone = jax.vmap(lambda target, purity: best_cuts(first, target[None], purity[None], goal.cyclic)[0])

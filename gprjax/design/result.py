@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from gprjax.column import Process, Solution, Solver, simulate, solver_error
+from gprjax.column.evaluation import beyond_data, data_range
 from gprjax.design.cycles import Cycle, reported_at_the_end, steady_cycle
 from gprjax.design.ensemble import Run
 from gprjax.design.goal import Goal, Outcome, elution_of, pools_by_rule
@@ -63,7 +64,7 @@ class Design:
     ) -> "Design":
         """The design at `trial`, with the figures of its check."""
         ok, values = np.asarray(runs.ok), problem.recipe.values(trial.position)
-        process = problem.recipe.process(values).replace(solver=solver)
+        process = problem.ensemble.process(trial.position).replace(solver=solver)
         switches = np.asarray(process.feed.switch_times)
         process = process.replace(times=np.linspace(switches[0], switches[-1], problem.ensemble.points))
         level = max(2 * problem.probability - 1, _LEAST_LEVEL) if problem.ensemble.is_uncertain else _LEAST_LEVEL
@@ -85,7 +86,7 @@ class Design:
 
         cuts = np.median(np.asarray(checked.pools.cuts)[ok], axis=0)
         pools = jax.tree.map(as_given, checked.pools)
-        is_outside = np.asarray(runs.extrapolated)[ok].mean(axis=0) > 0.5
+        is_outside = np.asarray(beyond_data(data_range(process), np.median(np.asarray(runs.reached)[ok], axis=0)))
         return cls(
             values=values,
             checked=process,

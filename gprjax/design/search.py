@@ -1,9 +1,9 @@
 """The search for the best values and cuts, with as few runs of the column as can be.
 
-Every trial of the values costs a run and its derivatives for each draw. So the search is sequential quadratic
-programming (SciPy's SLSQP; Nocedal and Wright, Numerical Optimization, chapter 18), which meets its constraints within
-one climb, where the augmented Lagrangian behind `maximise` climbs eight times. It works in rounds:
-scattered points are tried with one draw, the best few are climbed, and only the winners go on to more draws.
+Every trial of the values costs runs and their derivatives. So the search is sequential quadratic programming (SciPy's
+SLSQP; Nocedal and Wright, Numerical Optimization, chapter 18), which meets its constraints within one climb, where the
+augmented Lagrangian behind `maximise` climbs eight times. It works in rounds: scattered points are tried with one draw,
+the best few are climbed, and the winners go on with the `guides` that stand for all draws.
 
 The limits are elastic: they may be missed, at a high price. Every step then exists, and where nothing meets the limits
 the search ends at the point that comes nearest.
@@ -22,15 +22,16 @@ from gprjax.column import Solver
 from gprjax.core.errors import ConvergenceError
 from gprjax.design.cycles import NOT_STEADY
 from gprjax.design.ensemble import Members, Run
-from gprjax.design.goal import WIDEST_MARGIN, Marks, Outcome, first_marks, outcome_with_slopes
+from gprjax.design.goal import WIDEST_MARGIN, Marks, Outcome, first_marks, outcome_of_rule, outcome_with_slopes
+from gprjax.design.guides import GUIDES, guides_first
 from gprjax.design.problem import INDIFFERENT, Problem
 from gprjax.design.recipe import Position
 from gprjax.inference.starts import spread
 
 _CANDIDATES_PER_VALUE = 6
 _APART = 0.15  # of the bounds; points that are nearer to each other are on the same hill
-_FEW_DRAWS = 8  # for the round between one draw and all
-_CONTENDER = 0.2  # a hill this much lower than the best, in the objective's logarithm, may still win with more draws
+_KEPT_RUNS = 4  # a climb starts where one ended, which is seldom further back than this
+_WORTH_A_CLIMB = 0.01  # the least gain, in the objective's logarithm, for which the guides climb another hill
 
 _STRIDE = 0.25  # of the bounds: the length of a first step, before the curvature is known
 _PRICE = 10.0  # of a missed margin, in the objective's logarithm
@@ -39,6 +40,12 @@ _RESTARTS, _WORTH_A_RESTART = 3, 0.02  # a climb goes on if new cuts gain this m
 _TOLERANCE, _TOLERANCE_OF_CUTS = 3e-4, 1e-7  # of the objective's logarithm; trials of the cuts alone need no runs
 _CERTAIN = 10.0  # standard deviations, beyond which a margin is not worth widening
 CLEARANCE = 2e-3  # that the margins keep from zero, which is 0.3% of the allowed loss
+
+_DRAWS_FAILED = (
+    "Too many draws could not be run near the best values. Such draws usually fall with concentration: use "
+    "fit_isotherm's default, or give build's process a finer solver. If a variation can make a value impossible, "
+    "narrow it."
+)
 
 
 class Demand(NamedTuple):
@@ -76,76 +83,86 @@ class _Linearised(NamedTuple):
 
 
 class Search:
-    """Climbs of one problem on one grid, over the given members or the first few of them."""
+    """Climbs of one problem on one grid. Once `best` has run, the first few `members` are the guides."""
 
     def __init__(self, problem: Problem, members: Members, solver: Solver) -> None:
         self.problem, self.members, self.solver = problem, members, solver
         self._recent: dict[tuple[bytes, int], Run] = {}
 
     def runs(self, position: Position, count: int) -> Run:
-        """The first `count` members at a position. The last two are kept, since a climb starts where one ended."""
+        """The first `count` members at a position, with their derivatives."""
         key = position.tobytes(), count
         if key not in self._recent:
             members, is_first = self.members.first(count), not self._recent
             runs = self.problem.ensemble.run(position, members, self.solver, len(position) > 0, show_peaks=is_first)
-            self._recent = dict(list(self._recent.items())[-1:]) | {key: runs}
+            self._recent = dict(list(self._recent.items())[1 - _KEPT_RUNS :]) | {key: runs}
         return self._recent[key]
+
+    def on_all_members(self, trial: Trial, solver: Solver) -> tuple[Run, Outcome]:
+        """The plain runs of every member at a trial, and what its cuts give in them."""
+        runs = self.problem.ensemble.run(trial.position, self.members, solver, slopes=False, show_peaks=True)
+        if _too_many_failed(self.problem, runs):
+            raise ConvergenceError(_DRAWS_FAILED)
+        return runs, outcome_of_rule(self.problem.goal, runs, trial.outcome.rule)
 
     def best(self, demand: Demand, starts: int) -> Trial:
         """The best point that climbs from up to `starts` scattered ones find."""
-        return self.ascend_from(_apart(self._scattered(demand), starts), demand, fewest=1)
+        tops = self.ascend_from(_apart(self._scattered(demand), starts), demand, count=1)
+        if self.members.size == 1:
+            return tops[0]
+        self.members = guides_first(self.problem.goal, self.members, *self.on_all_members(tops[0], self.solver))
+        self._recent = {}
+        return self.ascend_from(tops, demand, can_only_sink=True)[0]
 
-    def ascend_from(self, trials: list[Trial], demand: Demand, fewest: int = _FEW_DRAWS) -> Trial:
-        """The best point that climbs from these trials find, with ever more members from the `fewest` on."""
-        for count in sorted({min(count, self.members.size) for count in (fewest, _FEW_DRAWS, self.members.size)}):
-            climbed: list[Trial] = []
-            for trial in trials:
-                climbed += filter(None, [self.climb(trial, demand, count, known=climbed)])
-            trials = _apart(climbed, 1 if count >= _FEW_DRAWS else len(trials))
-            if not trials:
-                raise ConvergenceError(
-                    "Too many draws could not be run near the best values. Such draws usually fall with concentration: "
-                    "use fit_isotherm's default, or give build's process a finer solver. If a variation can make a "
-                    "value impossible, narrow it."
-                )
+    def ascend_from(
+        self, trials: list[Trial], demand: Demand, count: int = GUIDES, can_only_sink: bool = False
+    ) -> list[Trial]:
+        """The tops that these trials climb to, with the first `count` members. The best is first.
+
+        The top of a hill for one draw `can_only_sink` once it must suit several, so those that are too low are dropped.
+        """
+        climbed: list[Trial] = []
+        for trial in trials:
             scale = _scale(trials[0])
-            trials = [trial for trial in trials if _merit(trial, scale) > _merit(trials[0], scale) - _CONTENDER]
-        return trials[0]
+            highest = max((_merit(top, scale) for top in climbed), default=-np.inf)
+            if not can_only_sink or _merit(trial, scale) > highest + _WORTH_A_CLIMB:
+                climbed += filter(None, [self.climb(trial, demand, count, known=climbed)])
+        if not climbed:
+            raise ConvergenceError(_DRAWS_FAILED)
+        return _apart(climbed, len(trials))
 
     def _scattered(self, demand: Demand) -> list[Trial]:
-        recipe, trials, runs = self.problem.recipe, [], None
-        size = len(recipe.free)
-        for position in [recipe.centre, *spread(_CANDIDATES_PER_VALUE * size + 1, size)[1:]]:
-            runs = self.runs(position, 1)
-            if runs.ok.all() and (
-                tried := _tried(self.problem, runs, position, first_marks(self.problem.goal, runs), demand)
-            ):
+        problem, trials, was_unsteady = self.problem, [], False
+        size, member = len(problem.recipe.free), self.members.first(1)
+        for position in [problem.recipe.centre, *spread(_CANDIDATES_PER_VALUE * size + 1, size)[1:]]:
+            runs = problem.ensemble.run(position, member, self.solver, slopes=False, show_peaks=not trials)
+            was_unsteady |= bool(np.any(runs.drift > 0) and not runs.ok.all())
+            if runs.ok.all() and (tried := _tried(problem, runs, position, first_marks(problem.goal, runs), demand)):
                 trials.append(tried.trial)
         if not trials:
-            unsteady = f" {NOT_STEADY}" if runs is not None and np.any(runs.drift > 0) else ""
             raise ConvergenceError(
                 "At none of the points tried did the process run and give a finite objective. Check that simulate runs "
-                f"it within the bounds, and that maximise has a value for its pool.{unsteady}"
+                f"it within the bounds, and that maximise has a value for its pool.{f' {NOT_STEADY}' * was_unsteady}"
             )
         return trials
 
-    def climb(
-        self, start: Trial, demand: Demand, count: int | None = None, known: Sequence[Trial] = ()
-    ) -> Trial | None:
+    def climb(self, start: Trial, demand: Demand, count: int = GUIDES, known: Sequence[Trial] = ()) -> Trial | None:
         """The best point near `start`, over the first `count` members. None if they cannot be run there.
 
         The climb is broken off if it comes near the top of one that is `known`.
         """
-        problem, count = self.problem, count or self.members.size
+        problem, count = self.problem, min(count, self.members.size)
         # The cuts are tuned first, which is cheap, and spares the costly climb its first steps.
         top = tune_cuts(problem, self.runs(start.position, count), start.position, start.marks, demand)
         for _ in range(_RESTARTS if len(start.position) else 0):
             if top is None:
                 break
             end = _ascend(problem, lambda at: self.runs(at, count), top.position, top.marks, demand, known) or top
+            if _is_near(end, known):
+                return end
             # A coarse grid's ripples can trap a cut, which tuning it afresh shows.
             top = tune_cuts(problem, self.runs(end.position, count), end.position, end.marks, demand) or end
-            if _is_near(top, known) or _merit(top, _scale(end)) < _merit(end, _scale(end)) + _WORTH_A_RESTART:
+            if _merit(top, _scale(end)) < _merit(end, _scale(end)) + _WORTH_A_RESTART:
                 break
         return top
 
@@ -169,11 +186,17 @@ def safest_cuts(problem: Problem, runs: Run, marks: Marks, demand: Demand) -> Tr
     return tune_cuts(indifferent, runs, nowhere, widest.marks, Demand(0.0, _CERTAIN * spreads, spreads))
 
 
-def _tried(problem: Problem, runs: Run, position: Position, marks: Marks, demand: Demand) -> _Linearised | None:
-    """None if more runs failed than the probability leaves room for, or if the objective has no value."""
+def _too_many_failed(problem: Problem, runs: Run) -> bool:
+    """Whether more runs failed than the probability leaves room for."""
     ok = np.asarray(runs.ok)
-    if not ok.any() or np.sum(~ok) > np.ceil((1 - problem.probability) * len(ok)):
+    return bool(not ok.any() or np.sum(~ok) > np.ceil((1 - problem.probability) * len(ok)))
+
+
+def _tried(problem: Problem, runs: Run, position: Position, marks: Marks, demand: Demand) -> _Linearised | None:
+    """None if too many runs failed, or if the objective has no value."""
+    if _too_many_failed(problem, runs):
         return None
+    ok = np.asarray(runs.ok)
     outcome, slopes = outcome_with_slopes(problem.goal, runs, marks)
     objectives, by_pools = jax.device_get(problem.objectives(outcome.pools))
     fields = zip(jax.tree.leaves(by_pools), jax.tree.leaves(slopes.pools), strict=True)

@@ -51,6 +51,12 @@ def test_the_limits_hold_as_often_as_asked_and_the_mean_models_design_fails(best
     assert best.productivity.value < nominal.productivity.value
 
 
+def test_a_design_over_draws_says_when_it_leaves_the_isotherms_data(best, question):
+    strong = question | {"bounds": {"load": 50, "strength": 20}}
+    assert best.extrapolated == ()
+    assert gprjax.design(**strong, probability=0.9, draws=32, checks=128).extrapolated == ("A",)
+
+
 def test_thresholds_hold_under_variations_in_operation(question, isotherm, build):
     options = {"collect": "thresholds", "detector": [2, 0.1], "vary": {"strength": "20%"}}
     best = gprjax.design(**question | options, probability=0.9, draws=32, checks=128)

@@ -33,6 +33,12 @@ def test_an_estimates_draws_go_into_a_column_of_another_length(estimate):
     assert porosities.std() == pytest.approx(estimate["porosity"].std, rel=0.2)
 
 
+def test_the_chosen_process_has_the_estimates_values_and_not_those_that_build_gave(estimate):
+    recipe = Recipe(lambda length: tracer(length, porosity=0.4), {"length": 0.2}, None)
+    column = Ensemble(recipe, TARGETS, None, False, estimate, use_draws=True).process(np.zeros(0)).column
+    assert (column.length, column.porosity) == pytest.approx((0.2, estimate["porosity"].value))
+
+
 def test_an_estimated_value_cannot_be_chosen(estimate):
     with pytest.raises(gprjax.InputError, match=r"porosity.* is uncertain, but build sets it"):
         gprjax.design(tracer, {"length": 0.2, "porosity": (0.4, 0.7)}, target=0, estimate=estimate)

@@ -34,6 +34,18 @@ def test_formulas_set_the_feed_and_the_column(edited):
     assert asked.options == {"target": "A", "purity": 0.98, "recovery": 0.8, "vary": {"strength": "10%"}}
 
 
+def test_steps_last_for_a_volume_or_a_load_as_in_a_study(edited):
+    old = (EXAMPLE / "design.toml").read_text().partition("steps = ")[2].splitlines()[0]
+    path = edited(old, '[["injection g/L", ["strength", 1]], ["(60 - injection) mL", 0], ["2CV", 0], ["1e1 min", 0]]')
+    path.write_text(path.read_text().replace('["A", "B"]', '["A (g/L)", "B (g/L)"]') + "[set]\nlength = 0.2")
+    build = read_design(path).build
+    process = build(injection=4.0, flow=6.0, strength=3.0)
+    bed = float(process.column.area) * 0.2
+    np.testing.assert_allclose(process.feed.durations, [bed / 1e-7, 560, 2 * bed / 1e-7, 600])
+    slopes = jax.jacfwd(lambda strength: build(injection=4.0, flow=6.0, strength=strength).feed.durations)(3.0)
+    np.testing.assert_allclose(slopes, [-bed / 4e-7, 0, 0, 0])
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -47,6 +59,8 @@ def test_formulas_set_the_feed_and_the_column(edited):
         ("flow * 1e-6", "flow ** 2", "Cannot work out"),
         ("flow * 1e-6", "flow / 0", "made no process"),
         ('"flow * 1e-6 / 60"', "true", "must be a number, or a formula"),
+        ('"injection mL"', '"injection g/L"', "no time or volume"),
+        ('"injection mL"', "[1, 2]", "no length of a step"),
         ("purity =", "mean_model = true\npurity =", '"vary" has no effect'),
         ("[vary]", '[design_space]\nx = "flow"\n[vary]', "needs two values"),
         ("[vary]", '[design_space]\nx = "flow"\ny = "load"\n[vary]', 'no value "load"'),
