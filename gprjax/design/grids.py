@@ -108,6 +108,7 @@ def _settled(run: Process, accuracy: float, first: int, figures: Figures) -> tup
     with suppress(TimeoutError):
         for times in range(first, _FINEST):
             levels = family.doubled(times), family.doubled(times + 1)
+            runs.run_ahead(levels[1], levels[:1])
             coarse, fine = map(runs.run, levels)
             if times > max(first, 0) and not fine.ok:
                 break
