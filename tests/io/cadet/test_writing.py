@@ -129,3 +129,10 @@ def test_default_times_show_a_narrow_peak_also_with_a_solver(tmp_path, cadet_ver
     assert run_tree(read_tree(tmp_path / "case.json"))[0].max() == pytest.approx(1 - np.exp(-1), rel=0.02)
     write(tmp_path / "given.json", process.replace(times=process.times))
     np.testing.assert_array_equal(read(tmp_path / "given.json").times, process.times)
+
+
+def test_cadet_runs_when_an_output_time_is_a_rounding_error_after_a_switch(cadet_cli):
+    column = gprjax.Column(length=0.1, diameter=0.01, porosity=0.6, dispersion=1e-6)
+    times = [np.nextafter(100.0, 200), 150, 200]
+    process = on_grid(Process(column, Feed.pulse(1.0, 100, 200, 5e-8), times), Grid(Galerkin(4)))
+    assert run_cadet(process).shape == (3, 1)

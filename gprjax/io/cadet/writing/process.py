@@ -161,6 +161,9 @@ def _connections(feed: Feed, units: int) -> Tree:
 def _time_stepping(process: Process, solver: Solver) -> Tree:
     switch_times, times = np.array(process.feed.switch_times), np.asarray(process.times)
     switch_times[-1] = max(switch_times[-1], times[-1])  # CADET crashes on a time that rounding put past the end
+    # Nor can it take a step that is only a rounding error long, so such a switch is moved onto the time just after it.
+    following = times[np.minimum(np.searchsorted(times, switch_times), len(times) - 1)]
+    switch_times = np.where(np.isclose(following, switch_times, rtol=1e-13, atol=0), following, switch_times)
     sections = len(switch_times) - 1
     tolerance = min(float(solver.tolerance), _LOOSEST_TOLERANCE)
     levels = np.abs(np.asarray(process.feed.concentrations)).max(axis=0)
