@@ -29,7 +29,7 @@ def in_cadet(case, best):
     """The objective and the purities of a design, from a late cycle in the real CADET."""
     cycle, feed = best.values["cycle_time"], best.values["feed_duration"]
     times = np.linspace((CADET_CYCLES - 3) * cycle, CADET_CYCLES * cycle, 6001)
-    outlet = run_cadet(on_grid(repeated(best.process, CADET_CYCLES).replace(times=times), CADET_GRID), timeout=600)
+    outlet = run_cadet(on_grid(repeated(best.checked, CADET_CYCLES).replace(times=times), CADET_GRID), timeout=600)
     pools = []
     for cuts in best.cuts:
         within = np.linspace(*cuts, 4001) + (CADET_CYCLES - 2) * cycle
@@ -42,19 +42,19 @@ def in_cadet(case, best):
 
 
 def cadet_process(case):
-    """Its name for the table, its seconds and its objective."""
+    """Its name for the table, its seconds, and a note of its result."""
     python = os.environ.get("GPRJAX_PROCESS_PYTHON") or (find_spec("CADETProcess") and sys.executable)
     if python:
         name, said = "CADET-Process", subprocess.check_output([python, "-m", "benchmarks.design_peer"], text=True)
         found = json.loads(said.splitlines()[-1])
     else:
         name, found = "CADET-Process, as recorded", case["cadet_process_0.12_with_cadet_5.2.0"]
-    return name, found["seconds"], found["objective"]
+    return name, found["seconds"], f"the peer reaches {found['objective']:.4f} in {found['evaluations']} evaluations"
 
 
 def batch_rows():
     case, arguments = batch_elution(0.945)
-    *peer, peers_objective = cadet_process(case)
+    *peer, peers_result = cadet_process(case)
 
     def row(name, purity, note=None):
         seconds, best = once(lambda: gprjax.design(**arguments | {"purity": purity}))
@@ -66,7 +66,7 @@ def batch_rows():
             )
         return Row(f"batch elution at {purity}{name}", seconds, *peer, note=note)
 
-    yield row(", first call", 0.945, f"with compiling; the peer's objective is {peers_objective:.4f}")
+    yield row(", first call", 0.945, f"with compiling; {peers_result}")
     yield row("", 0.945)
     yield row("", 0.95)
 
