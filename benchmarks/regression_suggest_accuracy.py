@@ -45,7 +45,7 @@ PROBLEMS = {
         -1.888751,
         6,
         18,
-        (lambda a, b: cos(a + b) - 0.5,),
+        (lambda a, b: cos(a + b) + 0.5,),
     ),
 }
 
