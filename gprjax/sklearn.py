@@ -16,7 +16,9 @@ except ImportError as error:
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label, Labels
 from gprjax.kernels import Kernel
-from gprjax.regression.fitting.fit import Columns, fit
+from gprjax.regression.categories import Categories, as_given, as_numbers, columns_of, find_categories
+from gprjax.regression.columns import Columns, chosen_columns, labels_of, with_defaults
+from gprjax.regression.fitting.fit import fit
 from gprjax.regression.fitting.objective import LogDensity
 from gprjax.regression.fitting.posing import Interval
 from gprjax.regression.means import Mean
@@ -31,6 +33,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         inducing: ArrayLike | None = None,
         *,
         noise_variance: ArrayLike | None = None,
+        categorical: Columns | None = None,
         mean: Mean | str | float | None = None,
         log_inputs: Columns | None = None,
         log_outputs: Columns | None = None,
@@ -44,6 +47,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.kernel = kernel
         self.inducing = inducing
         self.noise_variance = noise_variance
+        self.categorical = categorical
         self.mean = mean
         self.log_inputs = log_inputs
         self.log_outputs = log_outputs
@@ -56,6 +60,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """A row's noise variance is in inverse proportion to its weight, and a row of weight zero is left out."""
+        X, categories = self._as_numbers(X)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
         names = getattr(self, "feature_names_in_", ())
         labels = Labels(tuple(map(Label.parse, names)), ()) if len(names) else None
@@ -65,7 +70,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             X, y, options["weights"] = _weighted_rows(X, y, weights)
         elif sample_weight is not None:
             raise InputError("Give sample_weight or noise_variance, not both: each sets the noise of the rows.")
-        self.model_ = fit(X, y, labels=labels, **options)
+        options["categorical"] = [category.column for category in categories]
+        self.model_ = fit(as_given(X, categories), y, labels=labels, **options)
         return self
 
     def predict(
@@ -95,7 +101,20 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=np.float64)
+        if not self.model_.categories:
+            return validate_data(self, X, reset=False, dtype=np.float64)
+        return validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _as_numbers(self, X: Any) -> tuple[Any, Categories]:
+        """X with numbers for its levels, as scikit-learn's checks need it. Only a frame holds levels unasked."""
+        is_frame = hasattr(X, "iloc") and X.ndim == 2
+        if not is_frame and self.categorical is None:
+            return X, ()
+        columns = columns_of(X)
+        labels = with_defaults(labels_of(X, None), len(columns), 1).inputs
+        categories = find_categories(columns, chosen_columns(self.categorical, labels, "categorical"), labels)
+        numbers = as_numbers(X, categories, labels)
+        return (type(X)(numbers, columns=X.columns) if is_frame and categories else numbers), categories
 
 
 def _weighted_rows(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[Any, Any, np.ndarray | None]:

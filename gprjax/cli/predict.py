@@ -53,13 +53,13 @@ def run(args: argparse.Namespace) -> None:
     table, model = table_from(args, args.table), model_from(args.model)
     say(f"Read {table.summary()}")
     inputs, outputs = model.names.inputs, model.names.outputs
-    X = model_inputs(table, model.labels and model.labels.inputs, len(inputs))
+    X = model_inputs(table, model.labels and model.labels.inputs, len(inputs), dict(getattr(model, "categories", ())))
     prediction = (_by_gp if hasattr(model, "predict") else _by_isotherm)(model, X, args.noise)
     if prediction.is_beyond.any():
         rows = np.asarray(table.rows)[prediction.is_beyond].tolist()
         say(f"Outside the measured range, so extrapolated: {name_rows(rows)}")
 
-    header, columns = list(inputs), list(X.T)
+    header, columns = list(inputs), [np.array(column.tolist()) for column in X.T] if X.dtype == object else list(X.T)
     for index, label in enumerate(outputs):
         header.append(label)
         columns.append(prediction.mean[:, index])
@@ -81,7 +81,7 @@ def _by_gp(model: "Regressor", X: "np.ndarray", noise: bool) -> _Prediction:
 
     from gprjax.core.blocks import on_padded_rows
 
-    moments = on_padded_rows(lambda rows: model.predict(rows, noise=noise), X)
+    moments = on_padded_rows(lambda rows: model.predict(rows, noise=noise), np.asarray(model.checked_inputs(X)))
     mean, variance = (np.asarray(part).reshape(len(X), len(model.names.outputs)) for part in moments)
     outside = np.asarray(model.outside(X))
     return _Prediction(mean, np.sqrt(variance), outside > 0, {"outside": outside})

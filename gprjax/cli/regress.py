@@ -6,6 +6,7 @@ numbers, standard deviations and columns such as 1/T beside T are left out. An e
 
 examples:
   gprjax regress runs.csv -o model.gprjax --plot fit.png
+  gprjax regress screen.csv --categorical resin -o model.gprjax
   gprjax regress shots.csv --target tau --ignore shot --log-inputs --log-outputs -o model.gprjax
 """
 
@@ -25,6 +26,7 @@ from gprjax.io.file_kinds import FileKind
 _COLUMNS = {
     "target": "an output",
     "inputs": "the inputs",
+    "categorical": "an input whose values are levels without an order, such as names",
     "std": "each target's measured standard deviation, which is then not fitted",
     "ignore": "a column to leave out",
 }
@@ -68,6 +70,7 @@ def run(args: argparse.Namespace) -> None:
         targets=args.target,
         std=args.std,
         ignore=args.ignore,
+        categorical=args.categorical,
         log_inputs=args.log_inputs,
         log_outputs=args.log_outputs,
     )
@@ -81,6 +84,7 @@ def run(args: argparse.Namespace) -> None:
             noise_variance=None if runs.std is None else np.nan_to_num(runs.std) ** 2,
             log_inputs=runs.log_inputs if args.log_inputs is not None or args.no_logs else None,
             log_outputs=runs.log_outputs if args.log_outputs is not None or args.no_logs else None,
+            categorical=runs.categorical,
             keep_outliers=args.keep_outliers,
             labels=runs.labels,
             skip_missing=True,

@@ -27,6 +27,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from gprjax.core.checks import array_module, is_traced, on_device
 from gprjax.core.compiled import compiled
 from gprjax.core.fields import fixed
 
@@ -60,8 +61,18 @@ class Solved(eqx.Module):
     def keep(self) -> None:
         """Solve, as the last step of building a module."""
         object.__setattr__(self, "kept", None)
-        values, checksum = _solve_with_checksum(without_records(self))
+        module = without_records(self)
+        standard = module if is_traced(module) else module.in_standard_form()
+        if standard is module:
+            values, checksum = _solve_with_checksum(module)
+        else:
+            values = _solve(standard)
+            checksum = on_device(_checksum((module, values)))
         object.__setattr__(self, "kept", Kept(values, checksum, is_new=True))
+
+    def in_standard_form(self) -> Self:
+        """A module with the same solution, in a form that others share, so that they share compiled code too."""
+        return self
 
     @property
     def solution(self) -> Any:
@@ -151,11 +162,12 @@ def _checksum(tree: Any) -> Float[Array, ""]:
 
     It is computed in integers, whose sum does not depend on the order of adding, so every program agrees on it.
     """
-    total = jnp.uint64(0)
+    xp = array_module(tree)
+    total = xp.zeros(1, np.uint64)  # not a scalar, whose overflow NumPy would warn of
     for leaf in jax.tree.leaves(tree):
-        bits = lax.bitcast_convert_type(jnp.ravel(leaf).astype(jnp.float64), jnp.uint64)
-        bits = bits + lax.iota(jnp.uint64, bits.size) * _POSITION_STEP
+        bits = xp.asarray(leaf).astype(np.float64).ravel().view(np.uint64)
+        bits = bits + xp.arange(bits.size, dtype=np.uint64) * _POSITION_STEP
         bits = (bits ^ (bits >> 31)) * _MIX_BITS
-        total = total * _MIX_LEAVES + jnp.sum(bits ^ (bits >> 29))
+        total = total * _MIX_LEAVES + (bits ^ (bits >> 29)).sum()
     # `jax.grad` accepts a whole module only if all its leaves are floats. A float holds the top 52 bits exactly.
-    return (total >> 12).astype(jnp.float64)
+    return (total[0] >> 12).astype(np.float64)

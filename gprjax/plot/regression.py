@@ -1,6 +1,6 @@
 """Slices through a surrogate with their bands, and its calibration."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +11,7 @@ from gprjax.core.checks import as_numpy
 from gprjax.core.errors import InputError
 from gprjax.plot.canvas import axes_or_new, literal
 from gprjax.regression.calibration import Calibration
+from gprjax.regression.categories import as_numbers
 from gprjax.regression.columns import by_name, column_of, unscaled
 from gprjax.regression.regressor import Regressor, gross_errors
 
@@ -18,9 +19,10 @@ _POINTS = 256
 _MOST_MARKS = 3000
 _MOST_SLICES = 11  # of each output, in a command's picture
 _MOST_OUTPUTS = 6
+_STEP = np.array([-0.35, 0.35, np.nan])  # a level is drawn as a short line about its tick, with a gap after it
 _BEYOND = 0.1  # of the data's range, on each side of a slice
 
-HeldAt = ArrayLike | Mapping[int | str, float] | None
+HeldAt = ArrayLike | Sequence[float | str] | Mapping[int | str, float | str] | None
 
 
 def plot_slice(
@@ -37,6 +39,7 @@ def plot_slice(
 
     The other inputs are held `at` a point, or at a dict of values by name, and else at their medians. With several
     inputs, each measurement is moved onto the slice: it is drawn at the curve plus its own residual.
+    A categorical input is held at its commonest level, and a slice along it has a step for each level.
     """
     names, scales = model.names, model.scales
     along, output = column_of(along, names.inputs, "along"), column_of(output, names.outputs, "output")
@@ -54,6 +57,11 @@ def plot_slice(
     margin = _BEYOND * (high - low or abs(low) or 1)
     ends = limits or unscaled(np.array([[low - margin], [high + margin]]), (log,))[:, 0]
     grid = (np.geomspace if log else np.linspace)(ends[0], ends[1], _POINTS)
+    places, axis = X[:, along], grid
+    if category := next((each for each in scales.categories if each.column == along), None):
+        ticks = np.arange(len(category.levels))
+        grid, axis = np.repeat(category.numbers, len(_STEP)), np.ravel(ticks[:, None] + _STEP)
+        places = np.searchsorted(category.numbers, places)
     lower, median, upper = map(column, model.band(on_slice(grid), level))
     noisy = model.band(on_slice(grid), level, noise=True)
 
@@ -72,34 +80,39 @@ def plot_slice(
     for start, end in ((grid[0], X[:, along].min()), (X[:, along].max(), grid[-1])):
         if start < end:
             ax.axvspan(start, end, color="0.94", linewidth=0, zorder=0)
-    ax.plot(grid, median, color="C0", label="median", zorder=3)
-    ax.fill_between(grid, lower, upper, alpha=0.3, label=f"{100 * level:g}% band", color="C0", linewidth=0)
+    ax.plot(axis, median, color="C0", label="median", zorder=3)
+    ax.fill_between(axis, lower, upper, alpha=0.3, label=f"{100 * level:g}% band", color="C0", linewidth=0)
     ax.fill_between(
-        grid, column(noisy.lower), column(noisy.upper), alpha=0.12, label="with noise", color="C0", linewidth=0
+        axis, column(noisy.lower), column(noisy.upper), alpha=0.12, label="with noise", color="C0", linewidth=0
     )
     label = "measured" if len(base) == 1 else "measured, moved onto the slice"
-    ax.plot(X[shown, along], y, ".", color="black", ms=6 if len(y) < 100 else 2, alpha=0.6, label=label, zorder=2)
+    ax.plot(places[shown], y, ".", color="black", ms=6 if len(y) < 100 else 2, alpha=0.6, label=label, zorder=2)
     if errors := gross_errors(gp):
         rows = np.array(list(errors))
-        ax.plot(X[rows, along], moved(rows, np.array(list(errors.values()))), "x", color="C3", label="left out")
+        ax.plot(places[rows], moved(rows, np.array(list(errors.values()))), "x", color="C3", label="left out")
     ax.set(xlabel=literal(names.inputs[along]), ylabel=literal(names.outputs[output]))
-    ax.set(xscale="log" if log else "linear", yscale="log" if log_output else "linear", xlim=(grid[0], grid[-1]))
+    ax.set(xscale="log" if log else "linear", yscale="log" if log_output else "linear")
+    ax.set_xlim((-0.5, len(category.levels) - 0.5) if category else (grid[0], grid[-1]))
+    if category:
+        ax.set_xticks(range(len(category.levels)), list(map(literal, category.names)))
     ax.legend(frameon=False, fontsize="small")
     return ax
 
 
 def _held_inputs(model: Regressor, X: np.ndarray, at: HeldAt) -> np.ndarray:
     """The point that a slice passes through: the medians of the data X, but for what `at` gives."""
-    point = np.median(X, axis=0)
+    point, labels, categories = np.median(X, axis=0).astype(object), model.names.inputs, model.scales.categories
+    for column, _ in categories:
+        numbers, counts = np.unique(X[:, column], return_counts=True)
+        point[column] = numbers[np.argmax(counts)]
     if isinstance(at, Mapping):
         for name, value in at.items():
-            point[column_of(name, model.names.inputs, "at")] = as_numpy(value, "at")
+            point[column_of(name, labels, "at")] = value
     elif at is not None:
-        at = as_numpy(by_name(at, model.labels.inputs) if model.labels else at, "at")
-        if at.size != len(point):
-            raise InputError(f"at must hold one value for each of the {len(point)} inputs, or be a dict by name.")
-        point = at.ravel()
-    return point
+        point = np.ravel(np.array(by_name(at, model.labels.inputs) if model.labels else at, object))
+        if point.size != len(labels):
+            raise InputError(f"at must hold one value for each of the {len(labels)} inputs, or be a dict by name.")
+    return as_numpy(as_numbers(point, categories, labels), "at")
 
 
 def plot_calibration(model: Regressor | Calibration, ax: Axes | None = None, *, output: int | str = 0) -> Axes:

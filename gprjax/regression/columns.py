@@ -1,5 +1,6 @@
 """The columns of a regression table: their names, and the logarithms that a GP may see in their place."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,18 @@ from gprjax.core.checks import array_module, checked, one_each, require
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels, frame_labels, in_order
 from gprjax.inference.space import Numbers
+from gprjax.regression.categories import Categories
+
+Columns = bool | int | str | Sequence[int | str]
 
 
 class ColumnScales(NamedTuple):
-    """Which columns the GPs see as logarithms, and whether results have an axis of outputs."""
+    """Which columns the GPs see as logarithms, whether results have an axis of outputs, and the categorical inputs."""
 
     log_inputs: tuple[bool, ...]
     log_outputs: tuple[bool, ...]
     several: bool
+    categories: Categories = ()
 
 
 def labels_of(X: object, y: object) -> Labels | None:
@@ -46,6 +51,17 @@ def column_of(name: int | str, labels: tuple[Label, ...], option: str) -> int:
     raise InputError(
         f'{option} has "{name}", which is no column\'s name or number from 0. {suggestion(str(name), names)}'
     )
+
+
+def chosen_columns(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool, ...]:
+    """A flag for each column, from one flag for all, a flag for each, or the names or numbers of some."""
+    if columns is None or isinstance(columns, bool | np.bool_):
+        return (bool(columns),) * len(labels)
+    columns = [columns] if isinstance(columns, int | np.integer | str) else list(columns)
+    if len(columns) == len(labels) and all(isinstance(flag, bool | np.bool_) for flag in columns):
+        return tuple(map(bool, columns))
+    indices = [column_of(str(name) if isinstance(name, bool) else name, labels, option) for name in columns]
+    return tuple(index in indices for index in range(len(labels)))
 
 
 def by_name(table: Any, wanted: tuple[Label, ...]) -> Any:

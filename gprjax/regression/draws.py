@@ -37,7 +37,7 @@ class Draws(eqx.Module):
     single: bool = eqx.field(static=True, default=False)
 
     def __call__(self, X: ArrayLike) -> Float[Array, "..."]:
-        Z, scales = self.model.scaled_inputs(X), self.model.scales
+        Z, scales = self.model.gp_inputs(X), self.model.scales
         columns = [
             _evaluate(gp, paths, Z, log, self.features)
             for gp, paths, log in zip(self.model.gps, self.paths, scales.log_outputs, strict=True)
@@ -80,7 +80,7 @@ def _draw(gp: AbstractGP, key: PRNGKeyArray, count: int, features: int) -> Paths
     keys, centres = jax.random.split(feature_key, count), len(gp.centres)
     directions = 0 if gp.doubt is None else len(gp.doubt.noise)
     normal = jax.random.normal(normal_key, (count, centres + directions))
-    priors = lax.map(lambda key: _prior(gp, key, gp.centres, features), keys)
+    priors = lax.map(lambda key: gp.at_centres(lambda X: _prior(gp, key, X, features)), keys)
     return Paths(keys, jax.vmap(gp.correction)(priors, normal[:, :centres]), normal[:, centres:])
 
 

@@ -8,7 +8,6 @@ Both kinds predict from a set of centres, which are the data or the inducing poi
 The last term is the doubt about the function's values at inducing points, and an exact GP has none.
 """
 
-import dataclasses
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -29,10 +28,11 @@ from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
 from gprjax.inference.parameters import values
 from gprjax.inference.triangular import squared_norms
-from gprjax.kernels import Kernel
+from gprjax.kernels import Kernel, Logarithmic
 from gprjax.regression.columns import labels_of
 from gprjax.regression.means import Mean, as_mean
 from gprjax.regression.noise import NoiseLaw
+from gprjax.regression.unchecked import built, changed
 
 Points = Float[Array, "m inputs"]
 AtPoints = Float[Array, " m"]
@@ -42,6 +42,7 @@ Result = TypeVar("Result")
 _VECTOR_BLOCK = 64
 MATRIX_BLOCK = 512
 _MOST_WIDENING = 3.0
+_SHORTEST_TABLE = 64  # rows; up to here, padding costs a fit milliseconds, and compiling would cost it seconds
 
 
 class GPSolution(NamedTuple):
@@ -65,6 +66,11 @@ class Doubt(eqx.Module):
     mean: Mean | None
     noise: Float[Array, "directions *points"]
     widening: Float[Array, ""]
+
+
+def padded_length(rows: int) -> int:
+    """The length to which a fitted model's table is padded, so that a table can grow without compiling again."""
+    return max(_SHORTEST_TABLE, padded_size(rows))
 
 
 def widening_for(hyperparameters: int, rows: int | Float[Array, ""]) -> Float[Array, ""]:
@@ -119,16 +125,25 @@ class AbstractGP(Solved):
 
     @classmethod
     def unsolved(cls, **fields: PyTree) -> Self:
-        """A model of exactly these fields, neither checked nor solved."""
-        model = object.__new__(cls)
-        vars(model).update(
-            dict.fromkeys(["kept", "mean", "measured", "doubt", "noise_law", "gross_errors", "labels"]) | fields
-        )
-        return model
+        """A model of these fields, with None for the others, neither checked nor solved."""
+        return built(cls, **fields)
 
     def altered(self, **fields: PyTree) -> Self:
         """An unsolved copy with some fields replaced."""
         return self._with(None, **fields)
+
+    def with_kernel(self, build: Callable[[Kernel, PyTree], Kernel], values: PyTree) -> Self:
+        """An unsolved copy with the kernel `build(kernel, values)`. There is no doubt about these values."""
+        doubt = self.doubt
+        if doubt is not None:
+            directions = len(doubt.noise)
+            no_changes = jax.tree.map(lambda value: np.zeros((directions, *value.shape)), values)
+            doubt = changed(doubt, kernel=build(doubt.kernel, no_changes))
+        return self.altered(kernel=build(self.kernel, values), doubt=doubt)
+
+    def on_logarithms(self, knees: np.ndarray) -> Self:
+        """An unsolved copy whose kernel sees its inputs through `kernels.Logarithmic`."""
+        return self.with_kernel(lambda kernel, knees: built(Logarithmic, kernel=kernel, knees=knees), knees)
 
     def with_gross_errors(self, errors: np.ndarray) -> Self:
         """A copy that records these `gross_errors`. The solve does not depend on them, and is kept."""
@@ -198,6 +213,10 @@ class AbstractGP(Solved):
 
     def prior_mean(self, Z: Points) -> AtPoints:
         return jnp.zeros(len(Z)) if self.mean is None else self.mean(Z)
+
+    def at_centres(self, function: Callable[[Points], Array]) -> Array:
+        """What the centres see of a function that treats rows independently."""
+        return function(self.centres)
 
     def cross(self, Z: Points) -> Float[Array, "m centres"]:
         """The prior covariance between the rows of Z and the centres."""
@@ -274,12 +293,12 @@ class AbstractGP(Solved):
             pairs["measured"] = self.measured, np.ones(len(X))
         fields = {name: xp.concatenate([xp.asarray(old)[:keep], new]) for name, (old, new) in pairs.items()}
         if self.measured is not None and xp is np:
-            size = padded_size(keep + len(X))
+            size = padded_length(keep + len(X))
             fields = {name: pad_rows(rows, size, 0 if name == "measured" else None) for name, rows in fields.items()}
         doubt = self.doubt
         if doubt is not None and doubt.noise.ndim > 1:  # the new rows' noise is taken as known
             added = [(0, 0), (0, len(fields["y"]) - keep)]
-            doubt = dataclasses.replace(doubt, noise=on_device(xp.pad(xp.asarray(doubt.noise)[:, :keep], added)))
+            doubt = changed(doubt, noise=on_device(xp.pad(xp.asarray(doubt.noise)[:, :keep], added)))
         return self.altered(doubt=doubt, **{name: on_device(rows) for name, rows in fields.items()}).solved()
 
     def solved(self) -> Self:

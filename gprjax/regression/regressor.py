@@ -19,6 +19,7 @@ from gprjax.core.labels import Label
 from gprjax.core.pointwise import PointwiseModel, at_points
 from gprjax.regression import queries
 from gprjax.regression.calibration import Calibration, compare, distance_outside, half_width
+from gprjax.regression.categories import with_indicators, without_indicators
 from gprjax.regression.columns import by_name, logarithms, noise_table, variances_by_name
 from gprjax.regression.draws import Draws, draw
 from gprjax.regression.linalg.memory import require_memory
@@ -39,7 +40,7 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
 
     def __call__(self, X: ArrayLike) -> ByOutput:
         """The median at each row of X, which is the mean unless the output is logarithmic. Cheaper than `predict`."""
-        return at_points(queries.median, self, [self.scaled_inputs(X)])
+        return at_points(queries.median, self, [self.gp_inputs(X)])
 
     def predict(self, X: ArrayLike, noise: ArrayLike = False) -> tuple[ByOutput, ByOutput]:
         """The mean and variance at each row of X (m, inputs); with `noise`, those of a new measurement.
@@ -47,11 +48,11 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         `noise=True` adds the model's own noise. A number, or one for each output, is the new measurements' variance in
         the units of y. The same holds for `band`, `covariance` and `sample`.
         """
-        return at_points(queries.moments, self, [self.scaled_inputs(X)], self._new_noise(noise))
+        return at_points(queries.moments, self, [self.gp_inputs(X)], self._new_noise(noise))
 
     def band(self, X: ArrayLike, level: float = 0.95, noise: ArrayLike = False) -> PredictionBand:
         """The median, and the central band that holds the truth (or a new measurement) with probability `level`."""
-        Z = self.scaled_inputs(X)
+        Z = self.gp_inputs(X)
         return PredictionBand(*at_points(queries.band, self, [Z], half_width(level), self._new_noise(noise)))
 
     def covariance(self, X: ArrayLike, noise: ArrayLike = False) -> Float[Array, "m m *outputs"]:
@@ -79,7 +80,7 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
 
     def condition(self, X: ArrayLike, y: ArrayLike, noise_variance: ArrayLike | None = None) -> Self:
         """This model with more data and the same hyperparameters. The new rows have the model's noise unless given."""
-        Z = self.scaled_inputs(X)
+        Z = self.gp_inputs(X)
         targets = self._targets(y, len(Z), "finite")
         given = variances_by_name(noise_variance, self._named_outputs())
         noise = None if given is None else noise_table(given, targets, self.scales.log_outputs)
@@ -108,7 +109,7 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
 
     def validate(self, X: ArrayLike, y: ArrayLike) -> Calibration:
         """Compare predictions with measurements that the model has not seen. NaN in y is skipped."""
-        Z = self.scaled_inputs(X)
+        Z = self.gp_inputs(X)
         columns = []
         targets = np.asarray(self._targets(y, len(Z), "finite or NaN"))
         predictions = jax.device_get(at_points(queries.scaled_moments, self, [Z]))
@@ -118,7 +119,8 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
 
     def outside(self, X: ArrayLike) -> Float[np.ndarray, " m"]:
         """How far each row of X lies outside the data, in units of the data's range: 0 within them."""
-        return distance_outside(self.scaled_data(), as_numpy(self.scaled_inputs(X), "X"))
+        data = with_indicators(self.scaled_data(), self.scales.categories)
+        return distance_outside(data, as_numpy(self.gp_inputs(X), "X"))
 
     @property
     def outliers(self) -> list[tuple[int, int]]:
@@ -129,13 +131,16 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         """The model in words. Gross errors are named by their `row_numbers`, such as a file's, or else from 0."""
         names, scales = self.names, self.scales
         outputs = map(partial(_output_summary, row_numbers), names.outputs, scales.log_outputs, self.gps)
-        inputs = ", ".join(map(_as_seen, names.inputs, scales.log_inputs))
+        inputs = list(map(_as_seen, names.inputs, scales.log_inputs))
+        for category in scales.categories:
+            inputs[category.column] += f" [{' | '.join(category.names)}]"
         evidence = "bound on the log evidence" if self.gps[0].is_sparse else "log evidence"
-        return "\n".join([*outputs, f"inputs: {inputs}", f"{evidence}: {self.log_evidence():.6g}"])
+        return "\n".join([*outputs, f"inputs: {', '.join(inputs)}", f"{evidence}: {self.log_evidence():.6g}"])
 
     def scaled_data(self) -> np.ndarray:
-        """The measured inputs, as the GPs see them."""
-        return as_numpy(self.gps[0].X, "The model")[: self._row_count()]
+        """The measured inputs, as `scaled_inputs` gives them."""
+        seen = as_numpy(self.gps[0].X, "The model")[: self._row_count()]
+        return without_indicators(seen, len(self.scales.log_inputs), self.scales.categories)
 
     def _row_count(self) -> int:
         """The number of rows before those that only pad the table."""
@@ -160,7 +165,7 @@ class Regressor(OutputGPs, Summarised, PointwiseModel):
         return queries.NewNoise(False, one_each(given.ravel(), len(self.gps), "noise", "output"))
 
     def _joint_inputs(self, X: ArrayLike) -> Points:
-        Z = self.scaled_inputs(X)
+        Z = self.gp_inputs(X)
         require_memory(len(Z), "Use `predict` for variances, or `draws`, which take any number of points.")
         return Z
 
@@ -205,6 +210,10 @@ def _output_summary(row_numbers: Sequence[int] | None, label: Label, log: bool, 
         f"  kernel: {gp.kernel.summary()}",
         f"  noise std: {noise_range}",
     ]
+    if (gradients := getattr(gp, "gradients", None)) is not None:
+        counts, stds = gradients.by_input.sum(axis=0), np.sqrt(np.asarray(gradients.noise))
+        listed = ", ".join(f"{std:.4g}" for std in stds[counts > 0])
+        lines.append(f"  derivatives: {counts.sum():,.0f}, with noise std {listed}")
     if errors := gross_errors(gp):
         listed = ", ".join(
             f"row {row_numbers[row] if row_numbers else row} ({value:.6g})" for row, value in errors.items()

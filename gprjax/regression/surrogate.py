@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from gprjax.core.labels import Labels
 from gprjax.kernels import Kernel, Logarithmic, OnInputs, Periodic, Product, Rescaled, Stationary, Sum
+from gprjax.regression.categories import Categories, Level, as_given, indicator_names
 from gprjax.regression.columns import ColumnScales, unscaled
 from gprjax.regression.posterior import AbstractGP
 from gprjax.regression.regressor import Regressor, gross_errors
@@ -25,6 +26,7 @@ class Surrogate(Regressor):
     log_outputs: tuple[bool, ...] = eqx.field(static=True)
     several: bool = eqx.field(static=True)
     labels: Labels | None = eqx.field(static=True)
+    categories: Categories = eqx.field(static=True, default=())
 
     @property
     def gps(self) -> tuple[AbstractGP, ...]:
@@ -32,11 +34,16 @@ class Surrogate(Regressor):
 
     @property
     def scales(self) -> ColumnScales:
-        return ColumnScales(self.log_inputs, self.log_outputs, self.several)
+        return ColumnScales(self.log_inputs, self.log_outputs, self.several, self.categories)
 
     @property
     def X(self) -> Float[np.ndarray, "points inputs"]:
-        return unscaled(self.scaled_data(), self.log_inputs)
+        return as_given(unscaled(self.scaled_data(), self.log_inputs), self.categories)
+
+    @property
+    def levels(self) -> dict[str, tuple[Level, ...]]:
+        """The levels of each categorical input, by its name. In an array of numbers, a name is its position here."""
+        return {self.names.inputs[column].name: levels for column, levels in self.categories}
 
     @property
     def y(self) -> Float[np.ndarray, "points *outputs"]:
@@ -54,8 +61,11 @@ class Surrogate(Regressor):
 
     @property
     def lengthscale(self) -> Any:
-        """A dict of the kernel's lengthscales by input name. For a logarithmic input, it is that of the logarithm."""
-        names = [label.name for label in self.names.inputs]
+        """A dict of the kernel's lengthscales by input name. For a logarithmic input, it is that of the logarithm.
+
+        A categorical input of three levels or more has one for each, which is short if that level is unlike the rest.
+        """
+        names = indicator_names(self.names.inputs, self.categories)
         return self._per_output([_lengthscales(gp.kernel, names) for gp in self.gps])
 
     @property
@@ -65,7 +75,7 @@ class Surrogate(Regressor):
     @property
     def noise_variance(self) -> Any:
         noises = [gp.noise_variance for gp in self.gps]
-        return self._per_output([noise[: self._row_count()] if noise.ndim else noise for noise in noises])
+        return self._per_output([np.asarray(noise)[: self._row_count()] if noise.ndim else noise for noise in noises])
 
     @property
     def inducing(self) -> Any:

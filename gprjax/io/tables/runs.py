@@ -15,22 +15,28 @@ import numpy as np
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Labels
 from gprjax.io.tables import relations
-from gprjax.io.tables.cells import as_text, is_number
+from gprjax.io.tables.cells import as_text, is_gap, is_number
 from gprjax.io.tables.claims import refuse_named_twice
 from gprjax.io.tables.curve_groups import are_different_curves, groups_of
 from gprjax.io.tables.roles import SPREAD_WORDS, is_identifier, words
-from gprjax.io.tables.table import Table, name_values
+from gprjax.io.tables.table import Table, fold, name_values
 
 _REMARKS = re.compile(r"(notes?|comments?|remarks?|operator|analyst|(sample |file ?)?name|time ?stamp)", re.IGNORECASE)
 _BARE_SPREADS = (["sd"], ["std"], ["stdev"], ["sem"], ["std", "dev"], ["standard", "deviation"])
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b")
+_MIXED = 0.25  # the share of the rows whose nearest neighbour is of another group, if the groups were run alike
+_MOST_NEIGHBOURS = 400  # rows whose nearest neighbour is looked up
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Runs:
-    """Inputs `X` (rows, inputs) and targets `y` (rows, targets), which are NaN where they were not measured."""
+    """Inputs `X` (rows, inputs) and targets `y` (rows, targets), which are NaN where they were not measured.
+
+    If some inputs are `categorical` and hold names, `X` is an array of objects.
+    """
 
     X: np.ndarray
+    categorical: list[bool]
     y: np.ndarray
     std: np.ndarray | None
     """The targets' measured standard deviations (rows, targets), if any were named."""
@@ -64,16 +70,20 @@ def runs_of(
     targets: Sequence[str] = (),
     std: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
     log_inputs: Sequence[str] | None = None,
     log_outputs: Sequence[str] | None = None,
 ) -> Runs:
     """The rows of `table` that have a target. Columns that are not named are found as the module describes.
 
     `log_inputs` and `log_outputs` name the columns that are to be modelled as logarithms; all of them if empty.
+    The `categorical` columns are inputs whose values are levels.
     """
     chosen = _RunColumns(*(table.find_all(names) for names in (inputs, targets, std, ignore)))
-    refuse_named_twice(table, [column for columns in chosen for column in columns])
-    columns = _find_columns(table, chosen)
+    factors = table.find_all(categorical)
+    further = [column for column in factors if column not in chosen.inputs]
+    refuse_named_twice(table, [column for columns in (*chosen, further) for column in columns])
+    columns = _find_columns(table, chosen, further)
     y = table.matrix(columns.targets, missing=True)
     used = ~np.isnan(y).all(axis=1)
     if not used.any():
@@ -81,10 +91,16 @@ def runs_of(
             f'{table.source}: the target "{table.name(columns.targets[0])}" has no values. Fill it in, or name another '
             "column with --target."
         )
-    X = table.matrix(columns.inputs, missing=~used)
+    X = np.stack(
+        [
+            levels_of(table, column, missing=~used) if column in factors else table.numbers(column, missing=~used)
+            for column in columns.inputs
+        ],
+        axis=1,
+    )
     left_out = [column for column in range(len(table.labels)) if not any(column in listed for listed in columns)]
     if not chosen.inputs:
-        _refuse_hidden_factors(table, X, y, left_out)
+        _refuse_hidden_factors(table, _with_ranks_for_names(X), y, left_out)
     deviations = None
     if columns.std:
         sides = zip(columns.std, y.T, columns.targets, strict=True)
@@ -98,9 +114,10 @@ def runs_of(
         notes.append(f"Skipped an empty target in {table.name_rows(np.isnan(y).any(axis=1))}")
     return Runs(
         X=X[used],
+        categorical=[column in factors for column in columns.inputs],
         y=y[used],
         std=deviations,
-        log_inputs=_logarithmic(table, columns.inputs, log_inputs, used, "inputs"),
+        log_inputs=_logarithmic(table, columns.inputs, log_inputs, used, "inputs", factors),
         log_outputs=_logarithmic(table, columns.targets, log_outputs, used, "outputs"),
         labels=labels if table.has_header else None,
         notes=tuple(notes),
@@ -108,11 +125,28 @@ def runs_of(
     )
 
 
-def _find_columns(table: Table, chosen: _RunColumns) -> _RunColumns:
-    free = [column for column in range(len(table.labels)) if not any(column in listed for listed in chosen)]
+def levels_of(table: Table, column: int, *, missing: bool | np.ndarray = False) -> np.ndarray:
+    """A categorical column: its numbers, or else its texts as objects, each spelt as where it first occurs."""
+    if table.numbers_or_none(column) is not None:
+        return table.numbers(column, missing=missing)
+    texts = table.texts(column)
+    is_empty = np.array([is_gap(text) for text in texts]) & ~np.asarray(missing)
+    table.refuse(column, is_empty, "has no value. Fill it in, or remove the row.")
+    spellings = {fold(text): text for text in reversed(texts)}
+    return np.array([spellings[fold(text)] for text in texts], object)
+
+
+def _with_ranks_for_names(X: np.ndarray) -> np.ndarray:
+    columns = [np.unique(cells, return_inverse=True)[1] if isinstance(cells[0], str) else cells for cells in X.T]
+    return np.stack(columns, axis=1).astype(float)
+
+
+def _find_columns(table: Table, chosen: _RunColumns, further: list[int]) -> _RunColumns:
+    """The columns that were `chosen` and those that are found, with the `further` ones among the inputs."""
+    free = [column for column in range(len(table.labels)) if not any(column in listed for listed in (*chosen, further))]
     free = [column for column in free if not _is_remark(table, column) and not _is_spread(table, column)]
     counters = [column for column in free if _numbers_rows(table, column)]
-    if len(free) - len(counters) >= (not chosen.inputs) + (not chosen.targets):
+    if len(free) - len(counters) >= (not chosen.inputs and not further) + (not chosen.targets):
         free = [column for column in free if column not in counters]
     targets = chosen.targets or free[-1:]
     if targets and not chosen.targets and table.sample(targets[0]) and not _is_input(table, targets[0]):
@@ -124,6 +158,7 @@ def _find_columns(table: Table, chosen: _RunColumns) -> _RunColumns:
     if not inputs:
         inputs = [column for column in free if column not in targets and _is_input(table, column)]
         inputs = _without_restatements(table, inputs, targets, is_target_chosen=bool(chosen.targets))
+    inputs = inputs + further if chosen.inputs else sorted(inputs + further)
     if not inputs or not targets:
         raise InputError(f"{table.source} needs a column of numbers for an input, and another for the target.")
     if chosen.std and len(chosen.std) != len(targets):
@@ -197,7 +232,7 @@ def _without_restatements(table: Table, inputs: list[int], targets: list[int], i
 
 
 def _refuse_hidden_factors(table: Table, X: np.ndarray, y: np.ndarray, left_out: list[int]) -> None:
-    """Refuse a left-out column of text under whose values the same inputs give different targets.
+    """Refuse a left-out column of text under whose values like inputs give different targets.
 
     Where its groups were run at inputs of their own, as different machines are, one function can describe them all.
     """
@@ -205,27 +240,45 @@ def _refuse_hidden_factors(table: Table, X: np.ndarray, y: np.ndarray, left_out:
         groups = None if table.is_numeric(column) else groups_of(table, column, X)
         if groups is None:
             continue
-        settings = np.unique(X, axis=0, return_inverse=True)[1].ravel()
-        pairs = np.array([setting for setting, _ in set(zip(settings.tolist(), groups.tolist(), strict=True))])
-        is_shared = np.bincount(pairs)[settings] > 1
         scaled = [target / (np.nanmax(abs(target), initial=0.0) or 1.0) for target in y.T]
-        if is_shared.mean() > 0.5 and any(are_different_curves(X, target, groups, X.shape[1]) for target in scaled):
+        if _were_run_alike(X, groups) and any(are_different_curves(X, target, groups, X.shape[1]) for target in scaled):
             name, values = table.name(column), list(dict.fromkeys(groups.tolist()))
             raise InputError(
-                f'{table.source}: the same inputs give different targets under "{name}" ({name_values(values)}). '
-                f'Choose rows with --where "{name}={values[0]}", write the column as numbers to make it an input, or '
+                f'{table.source}: like inputs give different targets under "{name}" ({name_values(values)}). '
+                f'Make it an input with --categorical "{name}", choose rows with --where "{name}={values[0]}", or '
                 f'pool all rows with --ignore "{name}".'
             )
 
 
+def _were_run_alike(X: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether the groups share most of their settings, or are mixed among each other as in a random design."""
+    settings = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+    pairs = np.array([setting for setting, _ in set(zip(settings.tolist(), groups.tolist(), strict=True))])
+    if np.mean(np.bincount(pairs)[settings] > 1) > 0.5:
+        return True
+    rows = np.flatnonzero(~np.isnan(X).any(axis=1))
+    rows = np.random.default_rng(0).permutation(rows)[:_MOST_NEIGHBOURS]
+    spread = X[rows].std(axis=0)
+    distances = sum((x[:, None] - x) ** 2 for x in (X[rows] / np.where(spread > 0, spread, 1)).T)
+    nearest = rows[np.argmin(distances + np.diag(np.full(len(rows), np.inf)), axis=1)]
+    return bool(np.mean(groups[nearest] != groups[rows]) > _MIXED)
+
+
 def _logarithmic(
-    table: Table, columns: list[int], names: Sequence[str] | None, used: np.ndarray, side: str
+    table: Table,
+    columns: list[int],
+    names: Sequence[str] | None,
+    used: np.ndarray,
+    side: str,
+    factors: Sequence[int] = (),
 ) -> list[bool]:
     """For each of the inputs or outputs `columns`, whether it is among `names`. Those must be positive."""
-    chosen = [] if names is None else table.find_all(names) or columns
+    chosen = [] if names is None else table.find_all(names) or [each for each in columns if each not in factors]
     for column in chosen:
-        if column not in columns:
-            raise InputError(f'--log-{side} names "{table.name(column)}", which is not among the {side}.')
+        if column not in columns or column in factors:
+            raise InputError(
+                f'--log-{side} names "{table.name(column)}", which is not among the {side} that are quantities.'
+            )
         values = table.numbers(column, missing=True)
         table.refuse(column, (values <= 0) & used, "is not positive, so it has no logarithm.")
     return [column in chosen for column in columns]

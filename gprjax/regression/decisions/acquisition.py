@@ -4,7 +4,8 @@ Many evenly scattered points are assessed at once, and the best few are climbed 
 through an augmented Lagrangian (Nocedal and Wright, Numerical Optimization, chapter 17): each round climbs with a
 penalty on violations, and then corrects the force with which each constraint pushes back.
 
-Positions are in the unit cube, and outputs are in standard deviations of their data, so the units do not matter.
+Positions are in the unit cube, and outputs are in standard deviations of their data, so the units do not matter. A
+categorical input's position is its level's number. It is scattered like the others, and held during a climb.
 """
 
 import dataclasses
@@ -18,20 +19,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy import special, stats
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from gprjax.core.blocks import pad_rows, padded_size
-from gprjax.core.compiled import compiled
+from gprjax.core.checks import array_module
+from gprjax.core.compiled import Flattened, compiled
 from gprjax.inference.cholesky import deviation
 from gprjax.inference.descent import Coordinates, Scalar, minimise
 from gprjax.inference.free import Free
-from gprjax.inference.space import Space
+from gprjax.inference.space import Numbers, Space
 from gprjax.inference.starts import spread
+from gprjax.regression.categories import Indicators
 from gprjax.regression.columns import unscaled
 from gprjax.regression.fitting.spread import Spread
 from gprjax.regression.posterior import AbstractGP, AtPoints, Points
 
 _CANDIDATES = 2048
+_ASSESSED_AT_ONCE = 512  # points; one size for every call, so that it is compiled once
 _MOST_DATA_CANDIDATES = 512  # of those, taken from the data
 _STARTS = 8
 _APART = 0.05  # of the box; starts that are nearer to each other would climb the same hill
@@ -44,24 +48,27 @@ _PENALTY_GROWTH = 4.0
 _CLEARANCE = 1e-6  # inside each constraint, in standard deviations of its data
 
 _ELBOW_ROOM = 0.1  # of the box; nearer to a run that is planned already, the gain falls steeply
+_LEVEL_ROOM = 1e-9  # the same for a categorical input, where any other level is far away
 _SOFT_CORE = 1e-3  # of that room's square, which keeps the fall finite
 
 _LEAST_STD = 1e-12  # keeps ratios finite at a noiseless measurement
 _FAR_TAIL = 1e3  # standard deviations, beyond which the expected improvement takes its asymptotic form
 _RESOLVED_TAIL = 6.0  # standard deviations, up to which a probability near 1 keeps enough digits to be inverted
 
+AllowedLevels = dict[int, np.ndarray]  # by categorical input, the numbers of the levels that it may take
+
 
 class StandardisedOutput(eqx.Module):
     """One output as a function of the objective's inputs, in units of its data's spread."""
 
     gp: AbstractGP
-    columns: Int[np.ndarray, " own"]  # where this GP's inputs lie among the objective's
+    columns: Indicators  # where this GP's columns come from among the objective's inputs
     log: Bool[np.ndarray, " own"]  # which of them it sees as logarithms
     spread: Spread
 
     def __call__(self, X: Points) -> tuple[AtPoints, AtPoints]:
         """The mean and the standard deviation at each row of X, which is in the user's units."""
-        X, log = X[:, self.columns], self.log[None, :]
+        X, log = self.columns.of_table(X), self.log[None, :]
         mean, variance = self.gp.moments(jnp.where(log, jnp.log(jnp.where(log, X, 1)), X))
         return (mean - self.spread.centre) / self.spread.scale, deviation(variance) / self.spread.scale + _LEAST_STD
 
@@ -85,9 +92,9 @@ class PlannedRuns(NamedTuple):
     room: Float[np.ndarray, " inputs"]
 
     @classmethod
-    def of(cls, points: np.ndarray, box: np.ndarray) -> "PlannedRuns":
+    def of(cls, points: np.ndarray, box: np.ndarray, is_level: np.ndarray) -> "PlannedRuns":
         size, widths = padded_size(len(points)), box[1] - box[0]
-        room = _ELBOW_ROOM * np.where(widths > 0, widths, Spread.of(box).scale)
+        room = np.where(is_level, _LEVEL_ROOM, _ELBOW_ROOM) * np.where(widths > 0, widths, Spread.of(box).scale)
         added = (0, size - len(points))
         return cls(np.pad(points, [added, (0, 0)]), np.pad(np.ones(len(points)), added), room)
 
@@ -108,6 +115,7 @@ class ChanceConstraint(NamedTuple):
 
 class Assessment(NamedTuple):
     gain: AtPoints  # what the search maximises
+    median: AtPoints  # the objective's, standardised
     margins: Float[Array, "m constraints"]  # positive where a constraint holds with its probability
     quantiles: Float[Array, "m constraints"]  # the normal quantile of the probability that it holds
 
@@ -124,6 +132,8 @@ class Acquisition(eqx.Module):
     """
 
     box: Float[np.ndarray, "2 inputs"]  # of logarithms, where the objective takes them
+    log: Bool[np.ndarray, " inputs"]
+    is_level: Bool[np.ndarray, " inputs"]  # which inputs are categorical
     objective: StandardisedOutput
     constraints: tuple[ChanceConstraint, ...]
     sign: float
@@ -132,10 +142,16 @@ class Acquisition(eqx.Module):
     planned: PlannedRuns | None = None
     weight: float = 1.0
 
+    def points_at(self, positions: Numbers) -> Numbers:
+        """The inputs at positions in the box, as the objective sees them."""
+        low, high = self.box[:1], self.box[1:]
+        return array_module(self.box, positions).where(
+            self.is_level[None, :], positions, low + positions * (high - low)
+        )
+
     def assess(self, positions: Points) -> Assessment:
         """At positions in the box, from 0 to 1 along each input."""
-        low, high, log = self.box[:1], self.box[1:], self.objective.log[None, :]
-        scaled = low + positions * (high - low)
+        scaled, log = self.points_at(positions), self.log[None, :]
         X = jnp.where(log, jnp.exp(jnp.where(log, scaled, 0)), scaled)
         margins, quantiles = jnp.zeros((2, len(X), len(self.constraints)))
         for index, (output, above, below, wanted) in enumerate(self.constraints):
@@ -143,13 +159,14 @@ class Acquisition(eqx.Module):
             quantile = _quantile_between((mean - above) / std, (below - mean) / std)
             margins = margins.at[:, index].set(std * (quantile - wanted))
             quantiles = quantiles.at[:, index].set(quantile)
-        gain = self._gain(*self.objective(X))
+        median, std = self.objective(X)
+        gain = self._gain(median, std)
         if self.planned is not None:
-            gain = self.weight * gain - self.planned.crowding(jnp.asarray(scaled))
+            gain = self.weight * gain - self.planned.crowding(scaled)
             for index, constraint in enumerate(self.constraints):
                 if isinstance(constraint.output, StandardisedOutput):
                     gain += special.log_ndtr(quantiles[:, index])
-        return Assessment(gain, margins, quantiles)
+        return Assessment(gain, median, margins, quantiles)
 
     def _gain(self, mean: AtPoints, std: AtPoints) -> AtPoints:
         if self.kind == "quantile":
@@ -184,14 +201,16 @@ def _quantile_between(left: Array, right: Array) -> Array:
 
 def assess(acquisition: Acquisition, positions: np.ndarray) -> Assessment:
     """`acquisition.assess`, compiled, with its results on the host."""
-    return jax.device_get(_assess(acquisition, positions))
+    flattened, starts = Flattened.of(acquisition), range(0, len(positions), _ASSESSED_AT_ONCE)
+    blocks = [pad_rows(positions[start : start + _ASSESSED_AT_ONCE], _ASSESSED_AT_ONCE) for start in starts]
+    parts = jax.device_get([_assess(flattened, block) for block in blocks])
+    return Assessment(*(np.concatenate(part)[: len(positions)] for part in zip(*parts, strict=True)))
 
 
 def assess_points(acquisition: Acquisition, points: np.ndarray) -> Assessment:
     """`assess` at inputs as the objective sees them, which need not lie in the box."""
     unit_cube = np.array([np.zeros(points.shape[1]), np.ones(points.shape[1])])  # where points are their own positions
-    assessed = assess(dataclasses.replace(acquisition, box=unit_cube), pad_rows(points, padded_size(len(points))))
-    return Assessment(*(part[: len(points)] for part in assessed))
+    return assess(dataclasses.replace(acquisition, box=unit_cube), points)
 
 
 @compiled
@@ -205,23 +224,23 @@ def _climb(acquisition: Acquisition, starts: Points) -> Points:
     # With bounds two levels apart, the coordinates are angles.
     cube = Space.of(Free("position", lower=0, upper=1), np.full(starts.shape[1], 0.5), "real", scale=0.5)
 
-    def position(point: Coordinates) -> Points:
-        return cube.values(cube.levels_at(point))[None]
-
-    def one_round(state: tuple[Coordinates, Array], penalty: Scalar) -> tuple[tuple[Coordinates, Array], None]:
-        start, multipliers = state
-
-        def forces(assessed: Assessment) -> Float[Array, " constraints"]:
-            return jnp.maximum(multipliers - penalty * (assessed.margins[0] - _CLEARANCE), 0)
-
-        def loss(point: Coordinates) -> Scalar:
-            assessed = acquisition.assess(position(point))
-            return jnp.sum(forces(assessed) ** 2) / (2 * penalty) - assessed.gain[0]
-
-        point = minimise(loss, start, _EVALUATIONS, _TOLERANCE).point
-        return (point, forces(acquisition.assess(position(point)))), None
-
     def climb(start: Float[Array, " inputs"]) -> Float[Array, " inputs"]:
+        def position(point: Coordinates) -> Points:
+            return jnp.where(acquisition.is_level, start, cube.values(cube.levels_at(point)))[None]
+
+        def one_round(state: tuple[Coordinates, Array], penalty: Scalar) -> tuple[tuple[Coordinates, Array], None]:
+            first, multipliers = state
+
+            def forces(assessed: Assessment) -> Float[Array, " constraints"]:
+                return jnp.maximum(multipliers - penalty * (assessed.margins[0] - _CLEARANCE), 0)
+
+            def loss(point: Coordinates) -> Scalar:
+                assessed = acquisition.assess(position(point))
+                return jnp.sum(forces(assessed) ** 2) / (2 * penalty) - assessed.gain[0]
+
+            point = minimise(loss, first, _EVALUATIONS, _TOLERANCE).point
+            return (point, forces(acquisition.assess(position(point)))), None
+
         penalties = _FIRST_PENALTY * _PENALTY_GROWTH ** np.arange(_ROUNDS if acquisition.constraints else 1)
         first = cube.coordinates(cube.levels(start)), jnp.zeros(len(acquisition.constraints))
         (point, _), _ = lax.scan(one_round, first, jnp.asarray(penalties))
@@ -244,20 +263,34 @@ class Choice(NamedTuple):
         return cls(X[best], probabilities, bool(np.all(assessed.margins[best] >= 0)))
 
 
-def best_point(acquisition: Acquisition, data: np.ndarray) -> Choice:
-    """The best point in the box.
+def best_point(acquisition: Acquisition, data: np.ndarray, levels: AllowedLevels) -> Choice:
+    """The best point in the box, with each categorical input at one of its `levels`.
 
     `data` holds the inputs measured so far, as the objective sees them. Some of them are among the candidates.
     """
     low, high = acquisition.box
-    candidates = spread(_CANDIDATES, len(low))
+    candidates = on_levels(spread(_CANDIDATES, len(low)), levels)
     some = data[:: -(-len(data) // _MOST_DATA_CANDIDATES)]
-    candidates[-len(some) :] = np.clip((some - low) / np.where(high > low, high - low, 1), 0, 1)
-    starts = _first_apart(candidates[_ranking(assess(acquisition, candidates))], moving=high > low)
-    # The climbs' starts and ends take the place of other candidates, so that the second assessment compiles nothing.
-    candidates[: 2 * _STARTS] = np.concatenate([starts, _climb(acquisition, starts)])
-    X = unscaled(low + candidates * (high - low), tuple(acquisition.objective.log))
+    inside = np.clip((some - low) / np.where(high > low, high - low, 1), 0, 1)
+    for column, allowed in levels.items():
+        inside[:, column] = np.where(np.isin(some[:, column], allowed), some[:, column], allowed[0])
+    candidates[-len(some) :] = inside
+    # A climb cannot change a level. So the ends are tried at every other level, and the best of those climb again.
+    for _ in range(2 if levels else 1):
+        starts = _first_apart(candidates[_ranking(assess(acquisition, candidates))], moving=high > low)
+        ends = np.asarray(_climb(acquisition, starts))
+        others = [np.where(np.arange(len(low)) == column, level, ends) for column in levels for level in levels[column]]
+        candidates = np.concatenate([starts, ends, *others])
+    X = unscaled(acquisition.points_at(candidates), tuple(acquisition.log))
     return Choice.among(X, assess(acquisition, candidates))
+
+
+def on_levels(positions: np.ndarray, levels: AllowedLevels) -> np.ndarray:
+    """Positions in the unit cube, with an equal share of each categorical input's side given to each level."""
+    positions = positions.copy()
+    for column, allowed in levels.items():
+        positions[:, column] = allowed[(positions[:, column] * len(allowed)).astype(int)]
+    return positions
 
 
 def _ranking(assessed: Assessment) -> np.ndarray:

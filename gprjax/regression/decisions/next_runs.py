@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from gprjax.core.errors import InputError, suggestion
+from gprjax.regression.categories import as_given
 from gprjax.regression.decisions.acquisition import (
     Acquisition,
     Choice,
@@ -23,11 +24,12 @@ from gprjax.regression.decisions.acquisition import (
 from gprjax.regression.decisions.question import (
     Bounds,
     Constraint,
-    box_of,
-    columns_in,
+    Region,
     listed_constraints,
     output_index,
+    points_for,
     quantile_of,
+    region_of,
     require_feasible,
 )
 from gprjax.regression.fitting.spread import Spread
@@ -50,7 +52,7 @@ def suggest(
     candidates: ArrayLike | None = None,
     pending: ArrayLike | None = None,
 ) -> Float[np.ndarray, "*count inputs"]:
-    """The inputs of the next run: (inputs,), or (count, inputs) for runs made together.
+    """The inputs of the next run: (inputs,), or (count, inputs) for runs made together. A level is given by its name.
 
     To "maximise" or "minimise", it has the highest log expected improvement on the best median at a run so far that
     probably meets the constraints. To "explore", it has the largest variance. Either is weighted by the probability of
@@ -64,26 +66,26 @@ def suggest(
         raise InputError(f'There is no goal "{goal}". {suggestion(goal, _GOALS)}')
     if count is not None and (not isinstance(count, int | np.integer) or count < 1):
         raise InputError(f"count must be a whole number of runs, at least 1, but is {count!r}.")
-    index, constraints, box = output_index(model, output), listed_constraints(subject_to), box_of(model, bounds)
-    planned = box[:0] if pending is None or not np.size(pending) else np.asarray(model.checked_inputs(pending))
+    index, constraints, region = output_index(model, output), listed_constraints(subject_to), region_of(model, bounds)
+    planned = region.box[:0] if pending is None or not np.size(pending) else np.asarray(model.checked_inputs(pending))
     choices = None if candidates is None else np.asarray(model.checked_inputs(candidates))
     if choices is not None:
-        choices, box = _open_choices(model, choices, bounds, planned, count or 1)
+        choices, region = _open_choices(model, choices, bounds, planned, count or 1)
 
     for _ in range(count or 1):
         believed = [_with_beliefs(each, model, planned) for each in constraints]
-        x = _next_run(_as_if_run(model, planned), index, box, believed, goal, planned, choices)
+        x = _next_run(_as_if_run(model, planned), index, region, believed, goal, planned, choices)
         planned = np.vstack([planned, x])
         choices = None if choices is None else choices[np.any(choices != x, axis=1)]
-    return planned[-1] if count is None else planned[-count:]
+    return as_given(planned[-1] if count is None else planned[-count:], model.scales.categories)
 
 
 def _open_choices(
     model: Regressor, candidates: np.ndarray, bounds: Bounds, pending: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct candidates that are within the user's bounds and not pending, and the box around them."""
-    low, high = box_of(model, bounds, default=np.outer([-1, 1], np.full(candidates.shape[1], np.inf)))
-    choices = np.unique(candidates[np.all((low <= candidates) & (candidates <= high), axis=1)], axis=0)
+) -> tuple[np.ndarray, Region]:
+    """The distinct candidates that are within the user's bounds and not pending, and the region around them."""
+    region = region_of(model, bounds, default=np.outer([-1, 1], np.full(candidates.shape[1], np.inf)))
+    choices = np.unique(candidates[region.holds(candidates)], axis=0)
     for run in pending:
         choices = choices[np.any(choices != run, axis=1)]
     if len(choices) < count:
@@ -91,32 +93,34 @@ def _open_choices(
             f"Only {len(choices)} different candidates are within the bounds and not pending, and {count} are asked "
             "for. Give more candidates, or lower `count`."
         )
-    return choices, np.stack([choices.min(axis=0), choices.max(axis=0)])
+    levels = {column: np.unique(choices[:, column]) for column in region.levels}
+    return choices, Region(np.stack([choices.min(axis=0), choices.max(axis=0)]), levels)
 
 
 def _next_run(
     model: Regressor,
     output: int,
-    box: np.ndarray,
+    region: Region,
     constraints: list[Constraint],
     goal: str,
     planned: np.ndarray,
     choices: np.ndarray | None,
 ) -> np.ndarray:
-    median = quantile_of(model, output, box, constraints, sign=-1.0 if goal == "minimise" else 1.0, caution=0.0)
+    median = quantile_of(model, output, region, constraints, sign=-1.0 if goal == "minimise" else 1.0, caution=0.0)
     data = model.scaled_data()
-    so_far = assess_points(median, data)
-    feasible = (so_far.quantiles > 0).all(axis=1)
     acquisition = dataclasses.replace(
         median,
         kind="variance" if goal == "explore" else "improvement",
-        level=float(so_far.gain[feasible].max() if feasible.any() else so_far.gain.min()),
-        planned=PlannedRuns.of(data[len(data) - len(planned) :], median.box),
+        planned=PlannedRuns.of(data[len(data) - len(planned) :], median.box, median.is_level),
     )
+    so_far = assess_points(acquisition, data)
+    feasible, reached = (so_far.quantiles > 0).all(axis=1), median.sign * so_far.median
+    level = reached[feasible].max() if feasible.any() else reached.min()
+    acquisition = dataclasses.replace(acquisition, level=float(level))
 
     def best(acquisition: Acquisition) -> Choice:
         if choices is None:
-            return best_point(acquisition, data)
+            return best_point(acquisition, data, region.levels)
         return Choice.among(choices, assess_points(acquisition, np.asarray(model.scaled_inputs(choices))))
 
     choice = best(acquisition)
@@ -127,14 +131,14 @@ def _next_run(
         )
         choice = best(dataclasses.replace(acquisition, constraints=relaxed, weight=float(feasible.any())))
     require_feasible(choice)
-    return np.clip(choice.x, *box)
+    return np.clip(choice.x, *region.box)
 
 
 def _with_beliefs(constraint: Constraint, objective: Regressor, runs: np.ndarray) -> Constraint:
     model = constraint.model
     if not isinstance(model, Regressor):
         return constraint
-    return constraint._replace(model=_as_if_run(model, runs[:, columns_in(model, objective)]))
+    return constraint._replace(model=_as_if_run(model, points_for(model, objective, runs)))
 
 
 def _as_if_run(model: Regressor, runs: np.ndarray) -> Regressor:

@@ -10,15 +10,16 @@ from gprjax.core.display import Summarised
 from gprjax.core.errors import InputError
 from gprjax.core.labels import Label
 from gprjax.regression.calibration import normal_quantile
+from gprjax.regression.categories import as_given
 from gprjax.regression.decisions.acquisition import best_point
 from gprjax.regression.decisions.question import (
     Bounds,
     Constraint,
     asks_the_impossible,
-    box_of,
     listed_constraints,
     output_index,
     quantile_of,
+    region_of,
     require_feasible,
 )
 from gprjax.regression.regressor import Regressor
@@ -36,7 +37,8 @@ class Scenario(Summarised):
 
     def summary(self) -> str:
         lines = [f"{self.labels[-1]}: {self.value:.6g} at the chosen confidence, median {self.median:.6g}"]
-        lines += [f"  {label} = {value:.6g}" for label, value in zip(self.labels, self.x, strict=False)]
+        settings = [value if isinstance(value, str) else f"{value:.6g}" for value in self.x]
+        lines += [f"  {label} = {setting}" for label, setting in zip(self.labels, settings, strict=False)]
         lines += [f"constraint {i + 1} holds with probability {p:.4f}" for i, p in enumerate(self.probabilities)]
         if self.outside > 0:
             lines.append(f"outside the data by {self.outside:.3g} of their range")
@@ -54,7 +56,8 @@ def maximise(
     """The inputs with the highest output that is reached with probability `confidence`.
 
     `bounds` is a pair (low, high) per input, or a dict of pairs by name or number, where one value holds an input.
-    The default is the data's range. `subject_to` lists `Constraint`s, and `output` chooses among several.
+    A categorical input takes a level or a list of them. The default is the data's range, and every level.
+    `subject_to` lists `Constraint`s, and `output` chooses among several.
     """
     return _extreme(1.0, model, bounds, confidence, subject_to, output)
 
@@ -82,20 +85,22 @@ def _extreme(
     """`maximise` for a `sign` of 1, and `minimise` for -1."""
     index = output_index(model, output)
     caution = normal_quantile(confidence, "confidence")
-    box = box_of(model, bounds)
+    region = region_of(model, bounds)
     constraints = listed_constraints(subject_to)
-    acquisition = quantile_of(model, index, box, constraints, sign, caution)
+    acquisition = quantile_of(model, index, region, constraints, sign, caution)
     if any(map(asks_the_impossible, constraints)):
         raise InputError(
             "A constraint asks for zero or less of an output that is modelled as a logarithm. Raise the limit, or fit "
             "that model with log_outputs=False."
         )
-    choice = best_point(acquisition, model.scaled_data())
+    choice = best_point(acquisition, model.scaled_data(), region.levels)
     require_feasible(choice)
-    x, probabilities = np.clip(choice.x, *box), choice.probabilities
+    x, probabilities = np.clip(choice.x, *region.box), choice.probabilities
     # The value that is reached with this confidence is an edge of a central band, which at 0.5 has no width.
     band = model.band(x[None], max(abs(2 * confidence - 1), 1e-15))
     lower, median, upper = (float(np.ravel(edge)[index]) for edge in band)
     value = lower if sign * caution > 0 else upper
     labels = (*model.names.inputs, model.names.outputs[index])
-    return Scenario(x, value, median, probabilities, float(model.outside(x[None])[0]), labels)
+    return Scenario(
+        as_given(x, model.scales.categories), value, median, probabilities, float(model.outside(x[None])[0]), labels
+    )

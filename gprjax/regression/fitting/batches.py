@@ -1,8 +1,9 @@
 """Running searches for hyperparameters, many at once where the device gains from it.
 
 A search makes its decisions in plain Python, and needs compiled code only for descents. So it is a generator: it yields
-a `Request` for descents, and is sent their ends. `run` answers each request at once on a CPU. On an accelerator it
-collects the requests of many searches, and answers those of one shape in one call under `vmap`.
+a `Request` for descents, and is sent their ends. On a CPU, `run` gives each search to the next free core, which
+answers its requests at once. On an accelerator it collects the requests of many searches, and answers those of one
+shape in one call under `vmap`.
 """
 
 from collections import defaultdict
@@ -17,6 +18,7 @@ from jaxtyping import Array, Float
 from gprjax.core.blocks import block_rows, pad_rows
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import GprjaxError
+from gprjax.core.threads import side_by_side
 from gprjax.inference.descent import Minimum
 from gprjax.inference.starts import DescentRound, Starts, minimise_from
 from gprjax.regression.fitting.objective import Hyperposterior
@@ -29,33 +31,41 @@ _MATRICES_PER_FIT = 8  # of rows x centres, that a descent holds at once
 
 
 class Request(NamedTuple):
-    """A descent from each start. With one evaluation, that gives the value and the gradient at the start itself."""
+    """A descent from each start. With one evaluation, that gives the value and the gradient at the start itself.
+
+    With `only_best`, every start is evaluated, and the lowest alone goes on.
+    """
 
     objective: Hyperposterior
     starts: np.ndarray
     evaluations: int = 1
     tolerance: float = 0.0
+    only_best: bool = False
 
 
 Result = TypeVar("Result")
 Requests = Generator[Request, Minimum, Result]
 
 
-def run(searches: Sequence[Requests[Result]]) -> list[Result | GprjaxError]:
-    """What each search returns, or the error that ended it."""
+def run(searches: Sequence[Requests[Result]], are_small: bool) -> list[Result | GprjaxError]:
+    """What each search returns, or the error that ended it. A search that is not small has all of a CPU to itself."""
     outcomes: dict[int, Result | GprjaxError] = {}
     answers: dict[int, Minimum | None] = dict.fromkeys(range(len(searches)))
     sizes: dict[Hashable, int] = {}
+
+    def advance(index: int) -> Request | None:
+        try:
+            return _advance(searches[index], answers[index])
+        except StopIteration as finished:
+            outcomes[index] = finished.value
+        except GprjaxError as error:
+            outcomes[index] = error
+
+    each = side_by_side if are_small and jax.default_backend() == "cpu" else map
     while answers:
         waiting: dict[Hashable, dict[int, Request]] = defaultdict(dict)
-        for index, answer in answers.items():
-            try:
-                request = _advance(searches[index], answer)
-            except StopIteration as finished:
-                outcomes[index] = finished.value
-            except GprjaxError as error:
-                outcomes[index] = error
-            else:
+        for index, request in zip(answers, each(advance, answers), strict=True):
+            if request is not None:
                 waiting[_shape(request.objective)][index] = request
         answers = {}
         for shape, group in waiting.items():
@@ -108,8 +118,11 @@ def _answer(requests: Sequence[Request], size: int) -> list[Minimum]:
 def _arguments(request: Request, first: int) -> tuple[Hyperposterior, np.ndarray, np.ndarray]:
     """Those of `_descend`, for as many of the starts from `first` on as one call takes."""
     starts = request.starts[first : first + _STARTS_PER_CALL]
-    rounds = np.array([DescentRound(len(starts), request.evaluations, request.tolerance)], float)
-    return request.objective, pad_rows(starts, _STARTS_PER_CALL, 0), rounds
+    descents = DescentRound(len(starts), request.evaluations, request.tolerance)
+    rounds = [descents, DescentRound(0)]
+    if request.only_best and len(starts) > 1:
+        rounds = [DescentRound(len(starts)), descents._replace(descents=1)]
+    return request.objective, pad_rows(starts, _STARTS_PER_CALL, 0), np.array(rounds, float)
 
 
 @compiled

@@ -26,7 +26,7 @@ class Candidates:
         self.objective, self.entries, self.rows = objective, entries, rows
         self.inputs = objective.template.X.shape[1]
         self.typical = objective.space.prior_mean
-        self.noise = entries.under("noise_variance")
+        self.noise = entries.under("noise_variance") | entries.under("gradients")
         self.periods = entries.under("", "period")
 
     def ladder(self) -> list[Levels]:

@@ -14,11 +14,14 @@ from jaxtyping import ArrayLike
 
 from gprjax.core.checks import as_columns, as_numpy, checked, one_each
 from gprjax.core.errors import GprjaxError, InputError, suggestion
-from gprjax.core.labels import Label, Labels
+from gprjax.core.labels import Label, Labels, frame_labels
 from gprjax.kernels import Kernel
+from gprjax.regression.categories import Categories, as_numbers, columns_of, find_categories, with_indicators
 from gprjax.regression.columns import (
+    Columns,
     ColumnScales,
     by_name,
+    chosen_columns,
     column_of,
     labels_of,
     logarithms,
@@ -31,6 +34,7 @@ from gprjax.regression.fitting import batches
 from gprjax.regression.fitting.explanations import FittedOutput, fit_output
 from gprjax.regression.fitting.objective import LogDensity
 from gprjax.regression.fitting.posing import FitOptions, Interval, TrainingRows
+from gprjax.regression.gradients import gradient_noise, gradient_table
 from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.means import Mean
 from gprjax.regression.sparse import inducing_points
@@ -39,9 +43,8 @@ from gprjax.regression.surrogate import Surrogate
 MOST_EXACT_ROWS = 5000
 AUTOMATIC_INDUCING = 256
 MOST_INPUTS = 1000
+_SMALL = 256  # rows; one fit of so few cannot keep a CPU's cores busy
 _LARGEST = 1e100  # beyond this or its inverse, squares and their derivatives leave double precision
-
-Columns = bool | int | str | Sequence[int | str]
 
 
 class _Job(NamedTuple):
@@ -50,6 +53,7 @@ class _Job(NamedTuple):
     searches: list[batches.Requests[FittedOutput]]
     scales: ColumnScales
     labels: Labels | None
+    is_small: bool
 
 
 def fit(
@@ -69,6 +73,10 @@ def fit(
     Options:
         noise_variance: known and not fitted. One value, one per row, or a table that broadcasts to y's shape.
         weights: one per row, to which its noise variance is in inverse proportion. Only their ratios matter.
+        categorical: the names or numbers of inputs whose values are levels without an order. Columns of text, and
+            those of pandas' categorical type, are taken as such unasked.
+        gradients: measured derivatives (points, inputs) or (points, outputs, inputs), with NaN where there is none.
+        gradient_noise_variance: that of the derivatives, known and not fitted. One value, or one per input.
         mean: by default that of y. "zero", a number, a function of X; or fitted: "constant", "linear", a module.
         log_inputs, log_outputs: True, or the names or numbers of the columns to model as logarithms, or False for
             none. By default the evidence decides, if the kernel is the default.
@@ -95,7 +103,7 @@ def fit_many(
     throw: bool = True,
     **options: Any,
 ) -> list[Any]:
-    """`fit` for each pair of tables. On an accelerator, those of about one length run in step.
+    """`fit` for each pair of tables. Small ones share a CPU's cores, or run in step on an accelerator.
 
     With `throw=False`, a fit that fails leaves its error in the list, and the others are unaffected.
     """
@@ -108,7 +116,8 @@ def fit_many(
             jobs.append(_prepare(X, y, kernel, inducing, **options))
         except GprjaxError as error:
             jobs.append(_failed(error, index, len(Xs), throw))
-    outcomes = iter(batches.run([search for job in jobs if isinstance(job, _Job) for search in job.searches]))
+    ready = [job for job in jobs if isinstance(job, _Job)]
+    outcomes = iter(batches.run([each for job in ready for each in job.searches], all(job.is_small for job in ready)))
     results = []
     for index, job in enumerate(jobs):
         result = _assembled(job, [next(outcomes) for _ in job.searches]) if isinstance(job, _Job) else job
@@ -150,6 +159,9 @@ def _prepare(
     *,
     noise_variance: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    categorical: Columns | None = None,
+    gradients: ArrayLike | None = None,
+    gradient_noise_variance: ArrayLike | None = None,
     mean: Mean | str | float | None = None,
     log_inputs: Columns | None = None,
     log_outputs: Columns | None = None,
@@ -165,24 +177,34 @@ def _prepare(
 ) -> _Job:
     """Check one table and its options, and set up the search for each of its outputs."""
     labels = labels or labels_of(X, y)
-    X, y = as_columns(as_numpy(X, "X"), "X"), as_numpy(y, "y")
+    columns, y = columns_of(X), as_numpy(y, "y")
     several, y = y.ndim == 2, as_columns(y, "y", "finite or NaN")
-    _require_sizes(X, y)
-    inputs, outputs = _column_labels(labels, X.shape[1], y.shape[1])
+    inputs, outputs = _column_labels(labels, len(columns), y.shape[1])
+    categories = find_categories(columns, chosen_columns(categorical, inputs, "categorical"), inputs)
+    X = as_columns(as_numpy(as_numbers(X, categories, inputs), "X"), "X")
+    _require_sizes(with_indicators(X[:1], categories).shape[1], len(X), len(y))
     _require_targets(y, outputs, skip_missing)
     if starts is not None and (not isinstance(starts, int | np.integer) or starts < 1):
         raise InputError(f"starts must be a whole number, at least 1, but is {starts!r}.")
 
-    scales = ColumnScales(
-        _chosen(log_inputs, inputs, "log_inputs"), _chosen(log_outputs, outputs, "log_outputs"), several
-    )
+    logs = _logarithmic_inputs(log_inputs, inputs, categories), chosen_columns(log_outputs, outputs, "log_outputs")
+    scales = ColumnScales(*logs, several, categories)
     named = labels or Labels((), ())
     noises = _known_noises(variances_by_name(noise_variance, named.outputs), y, scales)
+    slopes = _derivatives(gradients, X, y, scales, inputs)
     X, y = logarithms(X, scales.log_inputs, inputs), logarithms(y, scales.log_outputs, outputs)
     _require_magnitudes(X, inputs)
     _require_magnitudes(y, outputs)
+    X = with_indicators(X, categories)
 
-    inducing = _inducing(by_name(inducing, named.inputs), X, scales, inputs)
+    if gradients is not None and inducing is not None and inducing is not False:
+        raise InputError("A sparse model takes no gradients. Leave out `inducing`.")
+    if gradient_noise_variance is not None:
+        if gradients is None:
+            raise InputError("gradient_noise_variance is the noise of `gradients`. Give those too, or leave it out.")
+        given = gradient_noise(variances_by_name(gradient_noise_variance, named.inputs), len(inputs))
+        gradient_noise_variance = np.pad(given, (0, X.shape[1] - len(inputs)))
+    inducing = _inducing(by_name(inducing, named.inputs) if gradients is None else False, X, scales, inputs)
     if devices is not None and inducing is None:
         raise InputError("Only a sparse fit can share its rows among devices. Give `inducing`, or leave out `devices`.")
     if weights is not None and (noise_variance is not None or devices is not None):
@@ -190,26 +212,72 @@ def _prepare(
     shape = None if weights is None else _noise_shape(weights, len(X))
     uncertain = kernel is None if uncertain is None else uncertain
     searches = []
-    for targets, noise, log in zip(y.T, noises, scales.log_outputs, strict=True):
+    for targets, noise, log, derivatives in zip(y.T, noises, scales.log_outputs, slopes, strict=True):
         options = FitOptions(
             *(kernel, mean, inducing, fixed, bounds or {}, priors or {}, uncertain, starts, devices, keep_outliers),
             weigh_log_inputs=log_inputs is None,
             weigh_log_outputs=log_outputs is None,
             has_log_inputs=any(scales.log_inputs),
             has_log_output=log,
+            gradient_noise=gradient_noise_variance,
         )
-        searches.append(fit_output(options, TrainingRows(X, targets, noise, shape)))
-    return _Job(searches, scales, labels)
+        searches.append(fit_output(options, TrainingRows(X, targets, noise, shape, *derivatives)))
+    return _Job(searches, scales, labels, len(X) <= _SMALL and gradients is None and devices is None)
 
 
 _OPTIONS = tuple(inspect.signature(_prepare).parameters)[2:]  # all but X and y
 
 
-def _require_sizes(X: np.ndarray, y: np.ndarray) -> None:
-    if len(X) != len(y) or not len(X):
-        raise InputError(f"X has {len(X)} rows and y has {len(y)}. Give at least one row, with its targets.")
-    if X.shape[1] > MOST_INPUTS:
-        raise InputError(f"X has {X.shape[1]:,} columns, past the limit of {MOST_INPUTS:,}. Give it a row per point.")
+def _require_sizes(columns: int, rows: int, targets: int) -> None:
+    if rows != targets or not rows:
+        raise InputError(f"X has {rows} rows and y has {targets}. Give at least one row, with its targets.")
+    if columns > MOST_INPUTS:
+        raise InputError(
+            f"X has {columns:,} columns, past the limit of {MOST_INPUTS:,}. Give it a row per point. Each level of a "
+            "category counts as a column."
+        )
+
+
+def _logarithmic_inputs(chosen: Columns | None, inputs: tuple[Label, ...], categories: Categories) -> tuple[bool, ...]:
+    """A flag for each input. True means all that are not categorical."""
+    flags = list(chosen_columns(chosen, inputs, "log_inputs"))
+    for column, _ in categories:
+        if flags[column] and not isinstance(chosen, bool | np.bool_):
+            raise InputError(
+                f"{inputs[column].name} is categorical, so it has no logarithm. Take it out of log_inputs."
+            )
+        flags[column] = False
+    return tuple(flags)
+
+
+def _derivatives(
+    gradients: Any, X: np.ndarray, y: np.ndarray, scales: ColumnScales, inputs: tuple[Label, ...]
+) -> list[tuple[np.ndarray, ...]]:
+    """For each output, the `gradients` and `gradient_factors` of its `TrainingRows`, or nothing if it has none."""
+    if gradients is None:
+        return [()] * y.shape[1]
+    if y.shape[1] == 1 and hasattr(gradients, "columns") and (names := frame_labels(gradients)):
+        columns = [column_of(label.name, inputs, "gradients") for label in names]
+        if len(set(columns)) < len(columns):
+            raise InputError("gradients has two columns for one input. Leave one out.")
+        given, gradients = as_numpy(gradients, "gradients"), np.full((len(gradients), len(inputs)), np.nan)
+        gradients[:, columns] = given
+    tables = gradient_table(as_numpy(gradients, "gradients"), (*y.shape, len(inputs)) if scales.several else X.shape)
+    tables = tables.reshape(*y.shape, len(inputs))
+    for column, _ in scales.categories:
+        if not np.isnan(tables[..., column]).all():
+            raise InputError(f"{inputs[column].name} is categorical, so it has no derivative. Give NaN in its column.")
+    with np.errstate(divide="ignore"):  # an input of zero is refused when its logarithm is taken
+        factors = np.where(scales.log_outputs, y, 1)[:, :, None] / np.where(scales.log_inputs, X, 1)[:, None, :]
+    if np.isnan(factors[~np.isnan(tables)]).any():
+        raise InputError("A derivative of a logarithmic output needs that row's y. Give it, or leave out log_outputs.")
+    indicators = [(0, 0), (0, with_indicators(X[:1], scales.categories).shape[1] - len(inputs))]
+    return [
+        ()
+        if np.isnan(table).all()
+        else tuple(np.pad(part, indicators, constant_values=np.nan) for part in (table, own))
+        for table, own in zip(tables.swapaxes(0, 1), factors.swapaxes(0, 1), strict=True)
+    ]
 
 
 def _column_labels(labels: Labels | None, inputs: int, outputs: int) -> tuple[tuple[Label, ...], tuple[Label, ...]]:
@@ -250,17 +318,6 @@ def _require_targets(y: np.ndarray, outputs: tuple[Label, ...], skip_missing: bo
             )
 
 
-def _chosen(columns: Any, labels: tuple[Label, ...], option: str) -> tuple[bool, ...]:
-    """A flag for each column, from one flag for all, a flag for each, or the names or numbers of some."""
-    if columns is None or isinstance(columns, bool | np.bool_):
-        return (bool(columns),) * len(labels)
-    columns = [columns] if isinstance(columns, int | np.integer | str) else list(columns)
-    if len(columns) == len(labels) and all(isinstance(flag, bool | np.bool_) for flag in columns):
-        return tuple(map(bool, columns))
-    indices = [column_of(str(name) if isinstance(name, bool) else name, labels, option) for name in columns]
-    return tuple(index in indices for index in range(len(labels)))
-
-
 def _inducing(inducing: Any, X: np.ndarray, scales: ColumnScales, inputs: tuple[Label, ...]) -> int | np.ndarray | None:
     """The number of inducing points or their locations, or None for an exact fit."""
     if inducing is False or (inducing is None and len(X) <= MOST_EXACT_ROWS):
@@ -274,7 +331,8 @@ def _inducing(inducing: Any, X: np.ndarray, scales: ColumnScales, inputs: tuple[
         )
         return AUTOMATIC_INDUCING
     if np.ndim(inducing):
-        return logarithms(inducing_points(as_numpy(inducing, "inducing"), X.shape[1]), scales.log_inputs, inputs)
+        points = inducing_points(as_numpy(as_numbers(inducing, scales.categories, inputs), "inducing"), len(inputs))
+        return with_indicators(logarithms(points, scales.log_inputs, inputs), scales.categories)
     if not isinstance(inducing, int | np.integer) or inducing < 1:
         raise InputError(f"inducing must be a whole number of points, their locations, or False, but is {inducing!r}.")
     require_memory(min(int(inducing), len(X)), "Use fewer inducing points.")

@@ -36,6 +36,7 @@ from gprjax.kernels import (
 from gprjax.regression.fitting.spread import Spread
 from gprjax.regression.fitting.trend import Plane
 from gprjax.regression.means import ConstantMean, LinearMean, Mean, as_mean
+from gprjax.regression.unchecked import built
 
 NOISE_SHARE = 0.01  # of the targets' variance, typically
 _ROUGHNESS = np.array([0.5, 0.15])  # of the default kernel's two Matérn parts against its RBF, typically
@@ -72,7 +73,8 @@ class Guess(NamedTuple):
 
 def default_kernel(plane: Plane, inputs: Spread, target: Spread) -> Kernel:
     """Unknown smoothness with a length for each input, about an unknown plane."""
-    return Blend(1.0, np.ones(len(inputs.scale))) + plane.as_kernel(inputs, target)
+    blend = built(Blend, variance=np.ones(()), lengthscale=np.ones(len(inputs.scale)), roughness=np.ones(2))
+    return built(Sum, left=blend, right=plane.as_kernel(inputs, target))
 
 
 def choose_kernel(kernel: Kernel | str, inputs: Spread, centred: bool) -> Kernel:
@@ -109,8 +111,10 @@ def choose_mean(
     mean: Mean | str | float | None, X: np.ndarray, y: np.ndarray, inputs: Spread, target: Spread
 ) -> Mean | None:
     """The mean function, with starting values. By default it is the targets' mean."""
+    if mean is None:
+        return built(ConstantMean, value=np.asarray(target.centre))
     if not isinstance(mean, str):
-        return as_mean(target.centre if mean is None else mean, X)
+        return as_mean(mean, X)
     if mean == "linear":
         slope = np.linalg.lstsq((X - inputs.centre) / inputs.scale, y - target.centre, rcond=1e-8)[0]
         return LinearMean(target.centre, slope / inputs.scale, inputs.centre)
@@ -161,13 +165,21 @@ def _own(kernel: Kernel, X: np.ndarray, y: np.ndarray, variance: float, shorter:
 def choose_likelihood(known_noise: np.ndarray | None, variance: float) -> Likelihood:
     """The noise of targets with this variance, at its typical level. If the noise is known, none is left to fit."""
     if known_noise is None:
-        return ConstantNoise(np.zeros(()), np.sqrt([NOISE_SHARE * variance]))
+        return built(ConstantNoise, known=np.zeros(()), levels=np.sqrt([NOISE_SHARE * variance]))
     return ConstantNoise(known_noise, np.zeros(1))
 
 
 def noise_guess(likelihood: Likelihood) -> Guess:
     """For the variance of each source of noise."""
     return Guess(np.square(likelihood.levels))
+
+
+def gradient_noise_guess(gradients: np.ndarray, known: np.ndarray | None) -> Guess:
+    """For the noise variance of the derivatives along each input. It is zero for an input that has none."""
+    counts = np.sum(~np.isnan(gradients), axis=0)
+    mean_squares = np.nansum(gradients**2, axis=0) / np.maximum(counts, 1)
+    # Derivatives that are all zero state a condition, such as a symmetry, and so are exact too.
+    return Guess(NOISE_SHARE * mean_squares if known is None else known)
 
 
 def mean_guesses(mean: Mean | None, inputs: Spread, variance: float) -> dict[str, Guess]:

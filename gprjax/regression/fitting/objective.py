@@ -56,6 +56,9 @@ class Hyperposterior(eqx.Module):
         model = self._without_known_noise(point)
         amplitude = jnp.sum(model.mask * model.kernel.diagonal(model.X)) / jnp.sum(model.mask)
         floor = amplitude * (SPARSE_NOISE_FLOOR if model.is_sparse else NOISE_FLOOR)
+        if (gradients := getattr(model, "gradients", None)) is not None:
+            noise = gradients.noise + NOISE_FLOOR * gradients.prior_variance(model.kernel)
+            model = model.altered(gradients=dataclasses.replace(gradients, noise=noise))
         return model.altered(noise_variance=model.noise_variance + jnp.maximum(self.likelihood.known, floor))
 
     def doubt(self, point: Coordinates, directions: Float[Array, "directions parameters"], widening: Scalar) -> Doubt:

@@ -1,6 +1,5 @@
 """From one output's rows and the options of `fit` to the objective that the search minimises."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -9,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gprjax.core.blocks import pad_rows, padded_size
+from gprjax.core.blocks import pad_rows
 from gprjax.core.checks import on_device
 from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
@@ -25,12 +24,15 @@ from gprjax.regression.fitting.objective import Hyperposterior, LogDensity
 from gprjax.regression.fitting.spread import Spread
 from gprjax.regression.fitting.trend import Plane
 from gprjax.regression.fitting.weak_prior import WeakPrior
+from gprjax.regression.gradients import Gradients, require_smooth
+from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.means import Mean
 from gprjax.regression.noise import ShapedNoise
-from gprjax.regression.posterior import AbstractGP
+from gprjax.regression.posterior import AbstractGP, padded_length
 from gprjax.regression.sparse import SparseGP, scatter
+from gprjax.regression.unchecked import built, changed
 
-FITTED_FIELDS = ("kernel", "noise_variance", "mean", "inducing")
+FITTED_FIELDS = ("kernel", "noise_variance", "mean", "inducing", "gradients")
 
 # How far a level may go from its start where the user sets no bound. For a logarithm that is 13 decades, which keeps
 # the evidence finite. A real value with no bound at all may go further.
@@ -38,6 +40,7 @@ _REACH = 30.0
 _REAL_REACH = 1e4
 # Inducing points move in units of this many standard deviations, which gives them about the hyperparameters' curvature.
 _INDUCING_UNIT = 8.0
+_KEPT_ON_HOST = 2**12  # numbers; so small a table costs nothing to send with each call, and is batched on the host
 
 Interval = tuple[ArrayLike | None, ArrayLike | None]
 
@@ -59,7 +62,8 @@ class FitOptions(NamedTuple):
     weigh_log_outputs: bool
     has_log_inputs: bool  # whether the user chose some
     has_log_output: bool
-    lengths_alike: bool = False  # no option of `fit`, but one of the default's rival priors
+    gradient_noise: np.ndarray | None = None  # a known variance for each input
+    is_law: bool = False  # no option of `fit`, but whether the rows look like a power law on the scales in hand
 
     @property
     def has_values(self) -> bool:
@@ -78,10 +82,15 @@ class TrainingRows(NamedTuple):
     y: np.ndarray  # NaN where missing
     known_noise: np.ndarray | None  # a variance: one, or one per row
     noise_shape: np.ndarray | None = None  # each row's factor on the noise variance that is fitted
+    gradients: np.ndarray | None = None  # (rows, inputs) in the user's units, with NaN where not measured
+    gradient_factors: np.ndarray | None = None  # each of them over the GP's own derivative
 
     def take(self, rows: np.ndarray) -> "TrainingRows":
-        noises = (noise[rows] if noise is not None and noise.ndim else noise for noise in self[2:])
-        return TrainingRows(self.X[rows], self.y[rows], *noises)
+        return TrainingRows._make(part[rows] if part is not None and part.ndim else part for part in self)
+
+    def gradient_rows(self, noise: ArrayLike) -> Gradients:
+        """The measured derivatives as a GP holds them, with this noise variance for each input."""
+        return Gradients.of(self.X, self.gradients, noise, self.gradient_factors)
 
 
 class Entries:
@@ -111,9 +120,12 @@ class Entries:
         return np.concatenate(found)
 
 
-def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entries]:
-    """The objective, with its scales taken from these rows, none of which is missing. `with_rows` gives it its data."""
-    X, y, known_noise, _ = data
+def pose(options: FitOptions, data: TrainingRows, every: TrainingRows) -> tuple[Hyperposterior, Entries]:
+    """The objective for `every` row, with its scales taken from `data`, in which no target is missing.
+
+    `with_rows` gives it its rows.
+    """
+    X, y, known_noise = data.X, data.y, data.known_noise
     inputs, target = Spread.of(X), Spread.of(y)
     centred = options.mean is None or (isinstance(options.mean, str) and options.mean != "zero")
     mean = guesses.choose_mean(options.mean, X, y, inputs, target)
@@ -133,6 +145,11 @@ def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entri
         given = options.inducing
         fields["inducing"] = given if isinstance(given, np.ndarray) else scatter(X, given, inputs.scale)
         hints["inducing"] = Guess(fields["inducing"], unit=_INDUCING_UNIT * inputs.scale)
+    if every.gradients is not None:
+        require_smooth(kernel)
+        require_memory(len(every.X) + int(np.sum(~np.isnan(every.gradients))), "Give fewer rows or derivatives.")
+        hints["gradients.noise"] = guesses.gradient_noise_guess(every.gradients, options.gradient_noise)
+        fields["gradients"] = every.gradient_rows(hints["gradients.noise"].value)
     template = (GP if options.inducing is None else SparseGP).unsolved(X=X[:1], y=y[:1], measured=np.ones(1), **fields)
 
     entries = Entries(template, hints)
@@ -144,16 +161,17 @@ def pose(options: FitOptions, data: TrainingRows) -> tuple[Hyperposterior, Entri
     for name, interval in options.bounds.items():
         space = _bounded(space, entries.named(name), name, interval)
     priors = tuple((entries.named(name), _checked_prior(name, prior)) for name, prior in options.priors.items())
-    weak = None if plane is None else _weak_prior(entries, space, free, plane if centred else None, priors)
-    if weak is not None and options.lengths_alike:
-        weak = weak.tied(entries.under("kernel", "lengthscale"))
+    weak = (
+        None if plane is None else _weak_prior(entries, space, free, plane if centred else None, priors, options.is_law)
+    )
     positions = tuple(value.position for value in entries.values)
-    return Hyperposterior(template, likelihood, space, weak, free, given, priors, positions), entries
+    parts = {"template": template, "likelihood": likelihood, "space": space, "weak_prior": weak, "priors": priors}
+    return built(Hyperposterior, **parts, free=free, given=given, positions=positions, shards=1), entries
 
 
 def with_rows(objective: Hyperposterior, data: TrainingRows, multiple: int = 1) -> Hyperposterior:
     """The objective on these rows, padded to a size that other tables share and that `multiple` divides."""
-    size = -(-padded_size(len(data.X)) // multiple) * multiple
+    size = -(-padded_length(len(data.X)) // multiple) * multiple
     missing = np.isnan(data.y)
     X = pad_rows(data.X, size)
     y = pad_rows(np.where(missing, 0, data.y), size, 0)
@@ -163,11 +181,11 @@ def with_rows(objective: Hyperposterior, data: TrainingRows, multiple: int = 1) 
     is_fitted = data.known_noise is None and isinstance(likelihood, ConstantNoise)
     # An exact fit takes even a level shape, so that all of its views share one compiled search.
     if data.noise_shape is not None and is_fitted and (not objective.template.is_sparse or np.ptp(data.noise_shape)):
-        shaped = ShapedNoise(likelihood.known, likelihood.levels, pad_rows(data.noise_shape, size))
-        objective = dataclasses.replace(objective, likelihood=shaped)
+        shaped = built(ShapedNoise, **vars(likelihood), shape=pad_rows(data.noise_shape, size))
+        objective = changed(objective, likelihood=shaped)
     # Tables that need no padding are still copies, so no later change to the caller's arrays reaches the model.
-    X, y, measured = jax.device_put([X, y, measured])
-    return _with_tables(objective, X, y, measured, jax.device_put(pad_rows(known, size)) if known.ndim else known)
+    tables = [X, y, measured, pad_rows(known, size) if known.ndim else known]
+    return _with_tables(objective, *(jax.device_put(tables) if X.size > _KEPT_ON_HOST else tables))
 
 
 def on_devices(objective: Hyperposterior, devices: Sequence[jax.Device]) -> Hyperposterior:  # pyright: ignore[reportInvalidTypeForm]
@@ -175,14 +193,14 @@ def on_devices(objective: Hyperposterior, devices: Sequence[jax.Device]) -> Hype
     template, known = objective.template, objective.likelihood.known
     tables = split_rows([np.asarray(table) for table in (template.X, template.y, template.mask)], devices)
     known = split_rows([np.asarray(known)], devices)[0] if np.ndim(known) else known
-    return dataclasses.replace(_with_tables(objective, *tables, known), shards=len(devices))
+    return changed(_with_tables(objective, *tables, known), shards=len(devices))
 
 
 def _with_tables(objective: Hyperposterior, *tables: jax.typing.ArrayLike) -> Hyperposterior:
     X, y, measured, known = tables
     template = objective.template.altered(X=X, y=y, measured=measured)
-    likelihood = dataclasses.replace(objective.likelihood, known=known)
-    return dataclasses.replace(objective, template=template, likelihood=likelihood)
+    likelihood = changed(objective.likelihood, known=known)
+    return changed(objective, template=template, likelihood=likelihood)
 
 
 def _less_mean(X: np.ndarray, y: np.ndarray, mean: Mean | None) -> np.ndarray:
@@ -208,6 +226,7 @@ def _weak_prior(
     free: np.ndarray,
     plane: Plane | None,
     priors: Sequence[tuple[np.ndarray, LogDensity]],
+    is_law: bool,
 ) -> WeakPrior:
     """The default model's prior, on the entries that have none of the user's `priors`.
 
@@ -216,8 +235,8 @@ def _weak_prior(
     variance, noise = entries.under("kernel", "variance"), entries.under("noise_variance")
     typical = space.prior_mean + (variance | noise) * np.log(plane.unexplained if plane else 1)
     lengths = entries.under("kernel", "lengthscale")
-    groups = variance, lengths, entries.under("kernel", "roughness"), noise & free
-    beliefs = list(zip(groups, weak_prior.beliefs_for(lengths.sum()), strict=True))
+    groups = variance, lengths, entries.under("kernel", "roughness"), (noise | entries.under("gradients")) & free
+    beliefs = list(zip(groups, weak_prior.beliefs_for(lengths.sum(), is_law), strict=True))
     return WeakPrior.about(typical, beliefs + [(indices, weak_prior.NONE) for indices, _ in priors])
 
 
@@ -242,6 +261,7 @@ def _free_entries(options: FitOptions, entries: Entries, given: np.ndarray) -> n
     noise = entries.under("noise_variance")
     fitted_noise = noise & (given > 0)
     free = fitted_noise | ~noise
+    free[entries.under("gradients")] &= (given[entries.under("gradients")] > 0) & (options.gradient_noise is None)
     if not (callable(options.mean) or isinstance(options.mean, str)):
         free[entries.under("mean")] = False
     for name in [options.fixed] if isinstance(options.fixed, str) else options.fixed:

@@ -5,7 +5,7 @@ to expect one: few rows, several lengths, much taken for noise, or residuals tha
 generator of requests for descents, which `batches.run` answers.
 """
 
-import dataclasses
+import copy
 import logging
 from collections.abc import Callable
 
@@ -32,6 +32,7 @@ from gprjax.regression.fitting.posing import (
     with_rows,
 )
 from gprjax.regression.posterior import AbstractGP, widening_for
+from gprjax.regression.unchecked import changed
 
 SCOUTED_ROWS = 20_000  # a sparse fit of more rows searches on this many, and then polishes on all
 
@@ -59,23 +60,17 @@ Finish = Callable[[AbstractGP], AbstractGP]
 
 def find_peak(options: FitOptions, data: TrainingRows, finish: Finish) -> Requests[tuple[Minimum, AbstractGP]]:
     """The highest peak, and the GP there. `finish` takes that GP unsolved, and gives it back solved."""
-    some = some_rows(data, len(data.y) if options.inducing is None else SCOUTED_ROWS)
-    objective, entries = pose(options, some)
-    if len(some.y) == np.sum(~np.isnan(data.y)):
-        return (yield from PeakSearch(objective, entries, data, options, finish).complete(options.uncertain))
+    if options.inducing is None or np.sum(~np.isnan(data.y)) <= SCOUTED_ROWS:
+        return (yield from PeakSearch.on(options, data).complete(options.uncertain, finish))
 
     # So many rows leave no doubt about the hyperparameters that would show in a band.
-    found, _ = yield from PeakSearch(objective, entries, some, options).complete(uncertain=False)
+    some = some_rows(data, SCOUTED_ROWS)
+    objective, entries = pose(options, some, data)
+    found, _ = yield from PeakSearch(objective, entries, some, options).complete(False, lambda gp: gp.solved())
     logging.getLogger("gprjax").info("Searched on %s rows; now polishing on all", f"{SCOUTED_ROWS:,}")
-    search = PeakSearch(objective, entries, data, options, finish)
+    search = PeakSearch(objective, entries, data, options)
     found = yield from search.polish(found.point[None])
-    return found, (yield from search.model_at(found, uncertain=False))
-
-
-def rough_loss(options: FitOptions, data: TrainingRows) -> Requests[float]:
-    """The loss near the first peak, from a short search on rows of which none is missing. It is infinite on failure."""
-    loss = yield from PeakSearch(*pose(options, data), data, options).rough_loss()
-    return loss if np.isfinite(loss) else np.inf
+    return found, (yield from search.model_at(found, False, finish))
 
 
 def some_rows(data: TrainingRows, most: int) -> TrainingRows:
@@ -87,15 +82,8 @@ def some_rows(data: TrainingRows, most: int) -> TrainingRows:
 class PeakSearch:
     """The steps of a search on one table. Points are coordinates of the objective's space."""
 
-    def __init__(
-        self,
-        objective: Hyperposterior,
-        entries: Entries,
-        data: TrainingRows,
-        options: FitOptions,
-        finish: Finish = lambda gp: gp.solved(),
-    ) -> None:
-        self.entries, self.data, self.starts, self.finish = entries, data, options.starts, finish
+    def __init__(self, objective: Hyperposterior, entries: Entries, data: TrainingRows, options: FitOptions) -> None:
+        self.entries, self.data, self.starts = entries, data, options.starts
         self.rows = int(np.sum(~np.isnan(data.y)))
         devices = options.devices or ()
         self.on_one_device = with_rows(objective, data, max(len(devices), 1))
@@ -105,27 +93,40 @@ class PeakSearch:
         self.for_scouts, self.tolerance = self.objective, _TOLERANCE
         if self.sparse:
             # Inducing points are many and slow, so they wait until the other values are near.
-            self.for_scouts = dataclasses.replace(self.objective, free=objective.free & ~self.inducing)
+            self.for_scouts = changed(self.objective, free=objective.free & ~self.inducing)
             self.tolerance = _SPARSE_TOLERANCE * self.rows * len(objective.template.centres)
 
-    def complete(self, uncertain: bool) -> Requests[tuple[Minimum, AbstractGP]]:
+    @classmethod
+    def on(cls, options: FitOptions, data: TrainingRows) -> "PeakSearch":
+        """The search on all of these rows."""
+        return cls(*pose(options, some_rows(data, len(data.y)), data), data, options)
+
+    def with_lengths_alike(self) -> "PeakSearch":
+        """A new search for the default exact model, under the prior that ties its lengths together."""
+        rival, prior = copy.copy(self), self.objective.weak_prior
+        tied = changed(self.objective, weak_prior=prior and prior.tied(self.entries.under("kernel", "lengthscale")))
+        rival.objective, rival.for_scouts, rival.on_one_device = tied, tied, tied
+        return rival
+
+    def complete(self, uncertain: bool, finish: Finish) -> Requests[tuple[Minimum, AbstractGP]]:
         """The highest peak that is found, and the GP there."""
         found = yield from self.first_peak()
         thorough = self.starts is not None or self._may_be_fooled(found)
         if thorough:
             found = yield from self.look_again(found)
-        model = yield from self.model_at(found, uncertain)
+        model = yield from self.model_at(found, uncertain, finish)
         if not thorough and self._leaves_a_pattern(model):
             other = yield from self.look_again(found)
             if other is not found:
-                return other, (yield from self.model_at(other, uncertain))
+                return other, (yield from self.model_at(other, uncertain, finish))
         return found, model
 
     def first_peak(self) -> Requests[Minimum]:
         """Descend from the best of a ladder of lengths, and of the user's own values."""
-        points = yield from self._screen(self.candidates.ladder() + self.candidates.given(), keep=1)
+        # Going on from where `rough_loss` ended would make the last digits depend on whether there were rivals.
+        points = self._coordinates(self.candidates.ladder() + self.candidates.given())
         if self.sparse:
-            points = (yield from self._scout(points, evaluations=30, tolerance=1e-3 * self.rows)).point[None]
+            points = (yield from self._scout(points, 30, tolerance=1e-3 * self.rows, only_best=True)).point[None]
         found = yield from self.polish(points)
         free = self.objective.free
         noiseless = not free[self.candidates.noise].any() or self._noise_share(found) < _NO_NOISE
@@ -136,9 +137,9 @@ class PeakSearch:
         return found
 
     def rough_loss(self) -> Requests[float]:
-        """The loss after a short descent, which is enough to compare two ways of posing a table."""
-        points = yield from self._screen(self.candidates.ladder(), keep=1)
-        return float((yield from self._scout(points, evaluations=60, tolerance=3e-2)).value)
+        """The loss after a short descent, which is enough to compare two ways of posing a table, or infinity."""
+        found = yield from self._scout(self._coordinates(self.candidates.ladder()), 60, tolerance=3e-2, only_best=True)
+        return float(found.value) if np.isfinite(found.value) else np.inf
 
     def look_again(self, found: Minimum) -> Requests[Minimum]:
         """`found`, or a higher peak from the best few of each family of further starts."""
@@ -157,11 +158,11 @@ class PeakSearch:
         return _better(found, (yield from self.polish(scout.point[None])))
 
     def polish(self, points: np.ndarray | Array) -> Requests[Minimum]:
-        """The best of descents to convergence from these points."""
-        ends = yield Request(self.objective, np.asarray(points), _EVALUATIONS, self.tolerance)
+        """A descent to convergence from the lowest of these points."""
+        ends = yield Request(self.objective, np.asarray(points), _EVALUATIONS, self.tolerance, only_best=True)
         return lowest(ends)
 
-    def model_at(self, found: Minimum, uncertain: bool) -> Requests[AbstractGP]:
+    def model_at(self, found: Minimum, uncertain: bool, finish: Finish) -> Requests[AbstractGP]:
         """The solved GP at a peak. If `uncertain`, it carries the doubt about its hyperparameters."""
         _require_convergence(found)
         doubted = np.flatnonzero(self.objective.free & ~self.inducing)
@@ -170,7 +171,7 @@ class PeakSearch:
             directions = yield from self._laplace(found, doubted)
             doubt = directions, widening_for(len(doubted), self.rows)
         fields = _fitted_fields(self.on_one_device, found.point, doubt)
-        return self.finish(self.on_one_device.template.altered(**fields))
+        return finish(self.on_one_device.template.altered(**fields))
 
     def _laplace(self, found: Minimum, doubted: np.ndarray) -> Requests[np.ndarray]:
         """The axes of Laplace's posterior over the `doubted` entries, as rows that are one standard deviation long."""
@@ -185,9 +186,11 @@ class PeakSearch:
         ends = yield Request(self.for_scouts, self._coordinates(candidates))
         return np.asarray(ends.point)[np.argsort(ends.value, kind="stable")[:keep]]
 
-    def _scout(self, points: np.ndarray, evaluations: int, tolerance: float) -> Requests[Minimum]:
+    def _scout(
+        self, points: np.ndarray, evaluations: int, tolerance: float, only_best: bool = False
+    ) -> Requests[Minimum]:
         """The best of short descents from these points."""
-        ends = yield Request(self.for_scouts, points, evaluations, max(tolerance, self.tolerance))
+        ends = yield Request(self.for_scouts, points, evaluations, max(tolerance, self.tolerance), only_best)
         return lowest(ends)
 
     def _coordinates(self, candidates: list[Levels]) -> np.ndarray:
@@ -195,7 +198,7 @@ class PeakSearch:
 
     def _noise_share(self, found: Minimum) -> float:
         """The fitted noise, as a share of the targets' variance. Noise that is not fitted has its typical share."""
-        fitted = self.candidates.noise & self.objective.free
+        fitted = self.entries.under("noise_variance") & self.objective.free
         excess = self.objective.space.levels_at(np.asarray(found.point)) - self.candidates.typical
         return guesses.NOISE_SHARE * (np.exp(excess[fitted]).sum() if fitted.any() else 1.0)
 
@@ -209,7 +212,7 @@ class PeakSearch:
         if self.sparse and self.data.X.shape[1] > 1:
             return False
         measured = np.flatnonzero(~np.isnan(self.data.y))
-        return guesses.has_pattern(self.data.X[measured], np.asarray(_misfit(model))[measured])
+        return guesses.has_pattern(self.data.X[measured], _misfit(model)[measured])
 
 
 def _better(found: Minimum, other: Minimum) -> Minimum:
@@ -237,7 +240,13 @@ def _fitted_fields(
     return fields | {"doubt": None if doubt is None else objective.doubt(point, *doubt)}
 
 
-@compiled_query
-def _misfit(model: AbstractGP) -> Float[Array, " points"]:
+def _misfit(model: AbstractGP) -> np.ndarray:
     """The targets less the posterior mean. An exact GP's weights give that with no kernel to evaluate."""
-    return model.y - model.mean_at(model.X) if model.is_sparse else model.solution.weights * model.noise_variance
+    if model.is_sparse:
+        return np.asarray(_sparse_misfit(model))
+    return np.asarray(model.solution.weights)[: len(model.y)] * np.asarray(model.noise_variance)
+
+
+@compiled_query
+def _sparse_misfit(model: AbstractGP) -> Float[Array, " points"]:
+    return model.y - model.mean_at(model.X)

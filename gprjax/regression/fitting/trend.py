@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from gprjax.kernels import Trend
 from gprjax.regression.fitting.spread import Spread
+from gprjax.regression.unchecked import built
 
 _LEAST_UNEXPLAINED = 1e-10  # as a share of the variance; an exact plane still needs a scale for its priors
 _LEAST_SLOPES = 0.05  # the share of the variance that the slopes may have even if the data show none
@@ -46,7 +47,8 @@ class Plane(NamedTuple):
     def as_kernel(self, inputs: Spread, target: Spread) -> Trend:
         """An unknown plane, whose slopes together may explain about as much as this one's do."""
         share_per_slope = max(1 - self.unexplained, _LEAST_SLOPES) / len(self.slopes)
-        return Trend(target.scale**2, inputs.centre, inputs.scale / np.sqrt(share_per_slope))  # pyright: ignore[reportArgumentType]
+        scale = inputs.scale / np.sqrt(share_per_slope)
+        return built(Trend, variance=np.asarray(target.scale**2), origin=inputs.centre, scale=scale)
 
 
 def reach(X: np.ndarray) -> Float[np.ndarray, "2 inputs"]:

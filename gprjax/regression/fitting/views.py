@@ -43,7 +43,12 @@ class View(NamedTuple):
         exponent = (X - X[0]) @ self.noise_slopes
         shape = np.exp(exponent - exponent.max())
         shape = shape / shape.mean() * (1 if data.noise_shape is None else data.noise_shape)
-        return TrainingRows(X, np.log(data.y) if self.log_output else data.y, data.known_noise, shape)
+        factors = data.gradient_factors
+        if factors is not None:
+            factors = factors * (data.y[:, None] if self.log_output else 1)
+            factors = factors / np.where(self.knees > 0, np.maximum(data.X, self.knees), 1)
+        y = np.log(data.y) if self.log_output else data.y
+        return data._replace(X=X, y=y, noise_shape=shape, gradient_factors=factors)
 
     def score(self, data: TrainingRows, loss: float) -> float:
         """The log posterior of this view in the units of the data, from the loss of its fit."""

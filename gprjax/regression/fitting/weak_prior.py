@@ -28,16 +28,19 @@ class Belief(NamedTuple):
 NONE = Belief(1.0, np.inf, np.inf)
 # For the kernel's variance, its lengths, its roughness and the noise. In many inputs, noise is more easily taken for
 # signal, so the second set holds the lengths more firmly and expects more noise.
-_IN_FEW_INPUTS = Belief(2.0, 3.0, 3.5), Belief(2.0, 1.3, 2.3, 0.5), Belief(1.0, 3.0, 3.0), Belief(5.0, 2.5, 2.0, 1.0)
+_IN_FEW_INPUTS = Belief(12.0, 3.0, 3.5), Belief(3.2, 1.3, 2.3, 0.5), Belief(1.0, 3.0, 3.0), Belief(5.0, 2.5, 2.0, 1.0)
 _IN_MANY_INPUTS = Belief(1.0, 3.0, 2.5), Belief(1.5, 0.9, 1.3, 0.3), Belief(1.0, 3.0, 3.0), Belief(30.0, 1.2, 1.5, 1.4)
+# For the variance about a power law. Many laws are exact, and the wide upper side leaves room for one that is not.
+_ABOUT_A_LAW = Belief(0.1, 3.0, 5.0)
 _FEW_INPUTS, _MANY_INPUTS = 3, 6
 _TIE = 16.0  # the precision with which tied logarithms keep to their mean
 
 
-def beliefs_for(inputs: int) -> list[Belief]:
+def beliefs_for(inputs: int, is_law: bool) -> list[Belief]:
     """About the variance, the lengths, the roughness and the noise, going evenly from few inputs to many."""
     share = np.clip((inputs - _FEW_INPUTS) / (_MANY_INPUTS - _FEW_INPUTS), 0, 1)
-    return [Belief(*row) for row in (1 - share) * np.array(_IN_FEW_INPUTS) + share * np.array(_IN_MANY_INPUTS)]
+    beliefs = [Belief(*row) for row in (1 - share) * np.array(_IN_FEW_INPUTS) + share * np.array(_IN_MANY_INPUTS)]
+    return [_ABOUT_A_LAW, *beliefs[1:]] if is_law else beliefs
 
 
 class WeakPrior(NamedTuple):

@@ -74,6 +74,15 @@ def test_text_under_which_the_same_inputs_differ_stops_the_run(inputs):
     with pytest.raises(InputError, match='--where "resin=Capto Q"'):
         runs_of(table := read_table(inputs / "tables/two_resins.csv"))
     assert len(runs_of(table, ignore=["resin"]).X) == 14
+    assert set(runs_of(table, categorical=["resin"]).X[:, 0]) == set(table.texts(0))
+
+
+def test_text_that_matters_in_a_random_design_stops_the_run_and_other_text_does_not():
+    (a, b), resin = np.random.default_rng(1).uniform(size=(2, 45)), np.resize(["Q", "S", "phenyl"], 45)
+    table = {"a": a, "resin": resin, "b": b, "y": 1 + np.sin(3 * a) + b}
+    assert runs_of(read_table(pd.DataFrame(table))).X.shape == (45, 2)
+    with pytest.raises(InputError, match='--categorical "resin"'):
+        runs_of(read_table(pd.DataFrame(table | {"y": table["y"] + (resin == "S")})))
 
 
 def test_published_tables_keep_all_their_inputs(shared):

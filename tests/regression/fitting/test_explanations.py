@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import qmc
 
 import gprjax
 from gprjax import InputError, fit
@@ -70,6 +71,14 @@ def test_a_gross_error_of_the_wrong_sign_does_not_hide_a_power_law():
     y[4] = -20
     model = fit(X, y)
     assert model.outliers == [(4, 0)] and model.log_outputs == (True,) and model.y[4] == -20
+
+
+def test_a_gross_error_that_short_lengths_could_explain_is_found():
+    inputs, named = qmc.Halton(2, seed=0).random(20), []
+    y = np.sin(4 * inputs[:, 0]) * np.cos(3 * inputs[:, 1]) + inputs[:, 1]
+    for row in range(0, 20, 2):
+        named.append(fit(inputs, y + 5 * y.std() * (np.arange(20) == row)).outliers == [(row, 0)])
+    assert sum(named) >= 9 and not fit(inputs, y).outliers
 
 
 def test_clean_tables_keep_their_rows_and_one_noise():

@@ -1,5 +1,7 @@
 """Most tables here have one input and 49 to 64 rows, so that they share compiled code."""
 
+from contextlib import contextmanager
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,6 +12,7 @@ from scipy import stats
 
 import gprjax
 from gprjax import ConvergenceError, InputError, LogNormal, fit, fit_many
+from gprjax.core import solved
 from gprjax.inference.likelihoods import Likelihood
 from gprjax.kernels import RBF, Periodic
 from gprjax.regression.fitting import batches, guesses, search
@@ -131,22 +134,41 @@ def test_a_single_row():
     assert np.all(mean == 5) and 0 < std[0] < std[1] < np.inf
 
 
-def test_new_values_and_similar_lengths_compile_nothing(model):
+@contextmanager
+def compiling_nothing():
     compiled = []
-    model.predict(GRID)
-    model.leave_one_out()
 
     def listen(event, *_, **__):
         compiled.extend([event] * ("compile" in event))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        other = fit(3 * X[:53], Y[:53] ** 2).condition([0.5], [1.0])
-        other.predict(GRID[:57])
-        other.leave_one_out()
+        yield
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert not compiled
+
+
+def test_new_values_and_similar_lengths_compile_nothing(model):
+    model.predict(GRID)
+    model.leave_one_out()
+    with compiling_nothing():
+        other = fit(3 * X[:53], Y[:53] ** 2).condition([0.5], [1.0])
+        other.predict(GRID[:57])
+        other.leave_one_out()
+
+
+def test_a_growing_table_compiles_nothing_whatever_the_default_chooses(quick_compiles):
+    gprjax.suggest(fit(X[::4], Y[::4] + 9 * (np.arange(15) == 7)))
+    with compiling_nothing():
+        law, spoilt = fit(1 + X[::3], (1 + X[::3]) ** -3), fit(X[::2], Y[::2] + 9 * (np.arange(30) == 7))
+        varying = fit(X, np.sin(6 * X) + 0.01 * np.exp(4 * X) * NOISE)
+        for each in (law, spoilt, varying):
+            gprjax.suggest(each)
+    assert law.log_outputs == (True,) and spoilt.outliers and np.ndim(varying.noise_variance)
+    # The standard form's solve must be accepted as the model's own.
+    gp = law.gps[0]
+    assert jax.jit(solved._checksum)((solved.without_records(gp.altered()), gp.solution)) == gp.kept.checksum
 
 
 def test_conditioning_keeps_hyperparameters_and_learns_the_point(model):
