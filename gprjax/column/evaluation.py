@@ -8,7 +8,7 @@ program has its own shapes anyway.
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -80,12 +80,20 @@ def evaluate(
     `padded_to` gives each unit a larger grid of the same schemes. All grids that fit in these share one compiled
     program, and give the same results as without padding.
     """
-    if is_eager():
-        with on_suitable_device(_points(process, padded_to) * process.feed.components):
-            results = _eager_results(process, times, bool(profiles), padded_to)
-    else:
+    if not is_eager():
         results = _results(*_arguments(process, times, bool(profiles), padded_to, None))
-    return Solution(times=on_device(times), feed=process.feed, names=process.names, binds=process.binds, **results)
+        return Solution(**_described(process, times), **results)
+
+    leaves = jax.tree.leaves(process)
+    can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
+    if times is process.times and padded_to is None and not can_change:
+        return _own_run(process, bool(profiles), tuple(map(id, leaves))).solution()
+    return _EagerRun(process, times, bool(profiles), padded_to).solution()
+
+
+def _described(process: Process, times: Times) -> dict[str, PyTree]:
+    """The fields of a `Solution` that are known before the run."""
+    return {"times": on_device(times), "feed": process.feed, "names": process.names, "binds": process.binds}
 
 
 def data_range(process: Process) -> Float[Array, "2 components"] | None:
@@ -101,11 +109,6 @@ def data_range(process: Process) -> Float[Array, "2 components"] | None:
     c = xp.asarray(data.c)[:, : process.feed.components]
     lowest = xp.where(np.array(isotherm.nbound) > 0, -np.inf, c.min(axis=0))
     return xp.stack([lowest, c.max(axis=0)])
-
-
-def _points(process: Process, padded_to: Sequence[Grid | None] | None) -> int:
-    assert process.solver is not None
-    return count_points(padded_to or process.solver.grids)
 
 
 def _shared_size(count: int, sizes: tuple[int, ...]) -> int:
@@ -142,49 +145,42 @@ def _arguments(
     return prepare(setup), Flattened.of(schedule), times
 
 
-def _eager_arguments(
-    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None
-) -> tuple[tuple[Flattened, Flattened, Times], Table | None]:
-    """`_arguments`, with a table in place of the isotherm where that pays, and the table."""
-    assert process.solver is not None
-    table = None
-    if is_worth_a_table(process, _points(process, padded_to)):
-        table = table_for(process, float(process.solver.tolerance))
-    return _arguments(process, times, profiles, padded_to, table), table
+class _EagerRun:
+    """A run outside any transformation, whose cost follows the real number of times. It is ready to be made again."""
+
+    def __init__(self, process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None) -> None:
+        assert process.solver is not None
+        points = count_points(padded_to or process.solver.grids)
+        self.size, self.described = points * process.feed.components, _described(process, times)
+        self.arguments_for = partial(_arguments, process, times, profiles, padded_to)
+        with on_suitable_device(self.size):
+            is_tabulated = is_worth_a_table(process, points)
+            self.table = table_for(process, float(process.solver.tolerance)) if is_tabulated else None
+            self.arguments = self.arguments_for(self.table)
+        self.schedule, self.times = self.arguments[1].restore(), self.arguments[2][: len(times)]
+
+    def solution(self) -> Solution:
+        with on_suitable_device(self.size):
+            totals, steps = _evaluate(*self.arguments)
+            if self.table is not None and np.abs(np.asarray(totals["reached"])).max() > float(self.table.reach):
+                totals, steps = _evaluate(*self.arguments_for(None))
+            steps, scale, status = jax.tree.map(np.asarray, (steps, totals["scale"], totals["status"]))
+            with np.errstate(all="ignore"):  # a failed run leaves empty slots
+                read = _at_times(steps, scale, status, self.schedule, self.times)
+            read["outlet"], read["profiles"] = jax.device_put((read["outlet"], read["profiles"]))
+        # Equinox's constructor would take a tenth of a small run's time, and there is nothing for it to check.
+        solution = object.__new__(Solution)
+        vars(solution).update(self.described, **totals, **read)
+        return solution
 
 
 @lru_cache(maxsize=4)
-def _own_arguments(
-    process: Process, profiles: bool, _leaves: tuple[int, ...]
-) -> tuple[tuple[Flattened, Flattened, Times], Table | None]:
-    """`_eager_arguments` at a process's own times, kept because making them takes as long as a small run.
+def _own_run(process: Process, profiles: bool, _leaves: tuple[int, ...]) -> _EagerRun:
+    """The run at a process's own times, kept because preparing it takes as long as a small run.
 
     A process is frozen, but a user's dict of parameters inside it is not, so its leaves' identities are in the key.
     """
-    return _eager_arguments(process, process.times, profiles, None)
-
-
-def _eager_results(
-    process: Process, times: Times, profiles: bool, padded_to: Sequence[Grid | None] | None
-) -> dict[str, PyTree]:
-    """`_results` outside any transformation, at a cost that follows the real number of times."""
-    leaves = jax.tree.leaves(process)
-    can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
-    if times is process.times and padded_to is None and not can_change:
-        arguments, table = _own_arguments(process, profiles, tuple(map(id, leaves)))
-    else:
-        arguments, table = _eager_arguments(process, times, profiles, padded_to)
-    totals, steps = _evaluate(*arguments)
-    if table is not None and np.abs(np.asarray(totals["reached"])).max() > float(table.reach):
-        totals, steps = _evaluate(*_arguments(process, times, profiles, padded_to, None))
-
-    _, schedule, padded_times = arguments
-    on_host = jax.tree.map(np.asarray, (steps, totals["scale"], totals["status"]))
-    with np.errstate(all="ignore"):  # a failed run leaves empty slots
-        read = _at_times(*on_host, schedule.restore(), padded_times[: len(times)])
-    read["outlet"] = jax.device_put(read["outlet"])
-    read["profiles"] = jax.tree.map(jax.device_put, read["profiles"])
-    return totals | read
+    return _EagerRun(process, process.times, profiles, None)
 
 
 @compiled

@@ -13,6 +13,8 @@ import jax
 _OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 # XLA hands larger sums to a library, one call at a time. A loop that holds such a call is not compiled as one function.
 _SMALL_STEPS_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# Such a loop has hundreds of tiny kernels. From JAX 0.12 these compile them a sixth sooner, and they run no slower.
+_QUICK_OPTIONS = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
 # Every JAX from the oldest that gprjax allows up to this one is known to accept them.
 _LAST_KNOWN_JAX = (0, 12)
 # Before JAX 0.12, XLA compiles only tiny loops as one function, and a column then takes up to four times as long.
@@ -29,7 +31,12 @@ def on_cpu() -> bool:
 @cache
 def compiler_options(small_steps: bool = False) -> dict[str, int | str]:
     """The options for gprjax's own programs, less any that this JAX does not know or that XLA_FLAGS already sets."""
-    options = _OPTIONS | _SMALL_STEPS_OPTIONS if small_steps else _OPTIONS
+    options: dict[str, int | str] = dict(_OPTIONS)
+    if small_steps:
+        options |= _SMALL_STEPS_OPTIONS
+        # A GPU's compiler would heed these too, so they are for machines without one.
+        if jax.__version_info__ >= _WHOLE_LOOPS_SINCE and jax.default_backend() == "cpu":
+            options |= _QUICK_OPTIONS
     flags = os.environ.get("XLA_FLAGS", "")
     wanted = {name: value for name, value in options.items() if name not in flags}
     if jax.__version_info__[:2] <= _LAST_KNOWN_JAX:

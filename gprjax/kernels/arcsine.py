@@ -32,10 +32,11 @@ def _polynomial(x: Float[Array, "..."]) -> Float[Array, "..."]:
     # Beyond 1/2, asin(x) = pi/2 - 2 asin(sqrt((1 - x) / 2)).
     square = jnp.where(small, x * x, jnp.maximum(0.5 - 0.5 * size, 0))
     root = jnp.where(small, size, jnp.sqrt(square))
-    series = _COEFFICIENTS[0]  # Horner's rule
-    for coefficient in _COEFFICIENTS[1:]:
-        series = series * square + coefficient
-    angle = root + root * square * series
+    # Horner's rule on the odd and the even powers apart, since a processor works on both chains at once.
+    fourth, (odd, even) = square * square, _COEFFICIENTS[:2]
+    for next_odd, next_even in zip(_COEFFICIENTS[2::2], _COEFFICIENTS[3::2], strict=True):
+        odd, even = odd * fourth + next_odd, even * fourth + next_even
+    angle = root + root * square * (odd * square + even)
     angle = jnp.where(small, angle, jnp.pi / 2 - 2 * angle)
     return jnp.where(x < 0, -angle, angle)
 
@@ -51,4 +52,6 @@ def _arcsine_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
     (x,), (change,) = primals, tangents
     # The slope is 1 / sqrt(1 - x**2). The factored form keeps its digits near 1, and the floor keeps it finite there.
     squared_cosine = jnp.maximum((1 - x) * (1 + x), jnp.finfo(x.dtype).eps)
-    return arcsine(x), change * lax.rsqrt(squared_cosine)
+    # Without AVX-512, XLA's reciprocal root takes three times as long as a division and a root.
+    slope = lax.platform_dependent(squared_cosine, cpu=lambda square: jnp.sqrt(1 / square), default=lax.rsqrt)
+    return arcsine(x), change * slope

@@ -30,7 +30,7 @@ Levels = tuple[int, ...]
 STRIDE = 3
 _LOOSEST_TOLERANCE = 3e-3  # beyond this, rejected steps cost more than longer ones save
 # What a step spends on one component at one point, on one of an isotherm's terms, and on one product in a matrix.
-_SECONDS_PER_VALUE, _SECONDS_PER_TERM, _SECONDS_PER_PRODUCT = 2.5e-7, 1.5e-8, 3e-10
+_SECONDS_PER_VALUE, _SECONDS_PER_TERM, _SECONDS_PER_PRODUCT = 2.5e-7, 1.5e-8, 5e-10
 _BULK_PRODUCTS = 100  # for each point along the column, with one component
 
 

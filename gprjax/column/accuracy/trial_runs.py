@@ -22,6 +22,7 @@ _TRIAL_STEPS = 50_000
 _RUNAWAY_FACTOR, _RUNAWAY_MARGIN = 4, 2_000
 _HEADROOM = 5  # the solver that is chosen allows at least this many times the attempts that it took
 _COMPILE_SECONDS = 3.0  # for one more program, on the scale of `SchemeFamily.seconds_per_attempt`
+_CHANCE_OF_FINER = 0.5  # about half of all searches go beyond the grid that they start from
 _USUAL_ATTEMPTS = 200  # expected of a run before any has been made
 _FIRST_STEP_LIMIT = 5_000  # for a run that starts before the one that it will be compared with has ended
 
@@ -140,8 +141,8 @@ class TrialRuns:
         fitting = [sizes for sizes in sorted(compiled) if all(map(int.__le__, own, sizes))]
         if fitting and waste(smallest := min(fitting, key=waste)) <= _COMPILE_SECONDS:
             return smallest
-        choices = shared, (*shared[:1], *own[1:])
-        return next((sizes for sizes in choices if self.expected * waste(sizes) <= _COMPILE_SECONDS), own)
+        choices, saving = (shared, (*shared[:1], *own[1:])), _CHANCE_OF_FINER * _COMPILE_SECONDS
+        return next((sizes for sizes in choices if self.expected * waste(sizes) <= saving), own)
 
     def _ends_in_time(self, programs: Sequence[Levels]) -> bool:
         # A finer grid also takes more steps, hence the factor of two.

@@ -146,6 +146,10 @@ class Bed(eqx.Module):
         nbound = self.law.nbound
         return np.repeat(np.eye(len(nbound)), nbound, axis=1)[..., None]
 
+    def by_component(self, values: Float[Array, "*batch states axial"]) -> Float[Array, "*batch components axial"]:
+        """The sum over each component's states."""
+        return values if set(self.law.nbound) == {1} else apply(self.owners, values)
+
     @property
     def kinetic(self) -> Float[np.ndarray, " states"]:
         """One for a kinetic state, and zero for one at rapid equilibrium."""
@@ -167,7 +171,7 @@ class Bed(eqx.Module):
             cp = self.particle.pores[None, :, None] * cp
         if q is None:
             return Phases(c, cp)
-        bound = apply(self.owners, q)
+        bound = self.by_component(q)
         q = q * self.kinetic[None, :, None]
         if self.particle is None or cp is None:
             return Phases(c + self.ratio * bound[0], None, q)
@@ -251,7 +255,7 @@ class Bed(eqx.Module):
         cp = cp + self.sphere.surface[:, None, None] * uptake[None]
         if particle.surface_diffusion is not None and y.q is not None and q is not None:
             along_solid = particle.surface_diffusion[None, :, None] * self._laplacian(y.q)
-            cp = cp + particle.solid * apply(self.owners, along_solid)
+            cp = cp + particle.solid * self.by_component(along_solid)
             q = q + self.kinetic[None, :, None] * along_solid
         return Phases(c - self.ratio * uptake, cp, q)
 
@@ -261,7 +265,7 @@ class Bed(eqx.Module):
         flux = self.particle.film[:, None] * cp[-1]
         if self.particle.bypass is None or q is None:
             return flux
-        return flux - apply(self.owners, self.particle.bypass[:, None] * (q[-1] - q[-2]))
+        return flux - self.by_component(self.particle.bypass[:, None] * (q[-1] - q[-2]))
 
     def _laplacian(self, values: Float[Array, "radial n axial"]) -> Float[Array, "radial n axial"]:
         return -jnp.sum(self.sphere.diffusion[:, :, None, None] * values[None], axis=1)

@@ -47,7 +47,7 @@ def factorise(bed: Bed, jacobian: BedJacobian, shift: Float[Array, ""]) -> BedFa
     if jacobian.slopes.by_c is not None:
         inverted = inverse(_loading_block(bed, jacobian.slopes, shift))
         loadings = _Loadings(inverted, product(inverted, jacobian.slopes.by_c))
-        held = -product(bed.owners, loadings.slope)
+        held = -bed.by_component(loadings.slope.swapaxes(1, 2)).swapaxes(1, 2)
 
     if bed.particle is not None:
         storage, local, diffusion = _particle_blocks(bed, bed.particle, jacobian.slopes, shift, held)
@@ -72,7 +72,7 @@ def solve(bed: Bed, factors: BedFactors, b: Phases) -> Phases:
     own_q = bound = None  # the loadings if the liquid were empty, and the amounts that they store
     if loadings is not None and b.q is not None:
         own_q = apply(loadings.inverse, b.q)
-        bound = factors.shift * apply(bed.owners, own_q)
+        bound = factors.shift * bed.by_component(own_q)
 
     if particle is None or particles is None or b.cp is None:
         liquid = Phases(_solve_bulk(factors.bulk, b.c if bound is None else b.c - bed.ratio * bound[0]))
@@ -144,11 +144,11 @@ def _factorise_shells(bed: Bed, local: Float[Array, "radial n n axial"], diffusi
 def _factorise_dense(bed: Bed, local: Float[Array, "radial n n axial"], diffusion: Array) -> Tridiagonal:
     """A polynomial couples all its nodes, so a particle is a single block."""
     radial, size, _, points = local.shape
-    # The axes are a row's node and unknown, a column's node and unknown, and the axial point.
-    own = np.eye(radial)[:, None, :, None, None] * local[:, :, None]
-    between = bed.sphere.diffusion[:, None, :, None, None] * diffusion[None, :, None]
+    # The axes are a column's node and unknown, a row's node and unknown, and the axial point.
+    own = np.eye(radial)[:, None, :, None, None] * local.swapaxes(1, 2)[:, :, None]
+    between = bed.sphere.diffusion.T[:, None, :, None, None] * diffusion.swapaxes(0, 1)[None, :, None]
     whole = jnp.reshape(own + between, (1, radial * size, radial * size, points))
-    return Tridiagonal.of_one_block(whole)
+    return Tridiagonal(inverse(whole), None, None)
 
 
 def _solve_particles(factors: Tridiagonal, b: Float[Array, "radial n axial"]) -> Float[Array, "radial n axial"]:
@@ -168,13 +168,13 @@ def _solve_with_particles(
 def _factorise_bulk(local: Float[Array, "components components axial"], transport: Array) -> Tridiagonal:
     """`local` couples the components at a point, and `transport` the points of a component."""
     components, blocks, size, _ = transport.shape
-    # The axes are the block, a row's component and point, and a column's component and point.
-    own = local.reshape(components, components, blocks, size).transpose(2, 0, 3, 1)
-    own = own[..., None] * np.eye(size)[None, None, :, None, :]
-    moved = -transport.swapaxes(0, 1)[:, :, :, None] * np.eye(components)[None, :, None, :, None]
+    # The axes are the block, a column's component and point, and a row's component and point.
+    own = local.reshape(components, components, blocks, size).transpose(2, 1, 0, 3)
+    own = own[:, :, None] * np.eye(size)[None, None, :, None, :]
+    moved = -transport.transpose(1, 3, 0, 2)[:, None] * np.eye(components)[None, :, None, :, None]
     shape = blocks, components * size, components * size, 1
-    lower, middle, upper = (part.reshape(shape) for part in jnp.split(moved, 3, axis=-1))
-    return Tridiagonal.factorise(lower, middle + own.reshape(shape), upper)
+    lower, middle, upper = (part.reshape(shape) for part in jnp.split(moved, 3, axis=2))
+    return Tridiagonal.from_transposed(lower, middle + own.reshape(shape), upper)
 
 
 def _solve_bulk(bulk: Tridiagonal, b: Bulk) -> Bulk:

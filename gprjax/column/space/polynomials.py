@@ -5,11 +5,17 @@ from jaxtyping import Float
 
 
 def gauss(points: int, a: float = 0.0, b: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes of Gauss's rule for the weight (1 - x)^a x^b, and weights that sum to one."""
-    from scipy.special import roots_jacobi
+    """Nodes of Gauss's rule for the weight (1 - x)^a x^b, and weights that sum to one.
 
-    nodes, weights = roots_jacobi(points, a, b)[:2]
-    return (nodes + 1) / 2, weights / weights.sum()
+    They come from the recurrence of Jacobi's polynomials (Golub and Welsch, 1969), since importing SciPy's would delay
+    a first run by a quarter of a second.
+    """
+    k = np.arange(1, points)
+    s = 2 * k + a + b
+    diagonal = np.append((b - a) / (a + b + 2), (b**2 - a**2) / (s * (s + 2)))
+    below = 2 / s * np.sqrt(k * (k + a) * (k + b) * (k + a + b) / (s**2 - 1))
+    nodes, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(below, -1))
+    return (nodes + 1) / 2, vectors[0] ** 2
 
 
 def _gaps(nodes: np.ndarray) -> np.ndarray:

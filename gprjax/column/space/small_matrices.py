@@ -45,18 +45,23 @@ def _is_one_large(matrix: Matrices) -> bool:
     return matrix.shape[-1] == 1 and min(matrix.shape[-3:-1]) >= _LARGE_ROWS
 
 
+def _computed_once(vector: Vectors, uses: int) -> Vectors:
+    """XLA would otherwise fuse the work that leads up to a vector into a product, and repeat it for every row."""
+    return lax.optimization_barrier(vector) if uses > 1 else vector
+
+
 def apply(matrix: Matrices, vector: Vectors) -> Vectors:
     """The product of a matrix and a vector at each point."""
     if _is_one_large(matrix):
         return jnp.matmul(matrix[..., 0], vector)
-    return jnp.sum(_times(matrix, vector[..., None, :, :]), axis=-2)
+    return jnp.sum(_times(matrix, _computed_once(vector, matrix.shape[-3])[..., None, :, :]), axis=-2)
 
 
 def _apply_transposed(matrix: Matrices, vector: Vectors) -> Vectors:
     """`apply` for a matrix that is kept transposed. Even at a single point, this vectorises along the result."""
     if _is_one_large(matrix):
         return jnp.einsum("...ji,...jp->...ip", matrix[..., 0], vector)
-    return jnp.sum(_times(matrix, vector[..., :, None, :]), axis=-3)
+    return jnp.sum(_times(matrix, _computed_once(vector, matrix.shape[-2])[..., :, None, :]), axis=-3)
 
 
 def _transposed(matrix: Array) -> Array:
@@ -111,14 +116,15 @@ class Tridiagonal(NamedTuple):
     upper: Float[Array, "blocks n n points"] | None
 
     @classmethod
-    def of_one_block(cls, block: Float[Array, "1 n n points"]) -> "Tridiagonal":
-        return cls(inverse(_transposed(block)), None, None)
-
-    @classmethod
     def factorise(cls, lower: Array, middle: Array, upper: Array) -> "Tridiagonal":
         """Block row i is `lower[i] x[i - 1] + middle[i] x[i] + upper[i] x[i + 1]`."""
+        return cls.from_transposed(_transposed(lower), _transposed(middle), _transposed(upper))
+
+    @classmethod
+    def from_transposed(cls, lower: Array, middle: Array, upper: Array) -> "Tridiagonal":
+        """`factorise` for blocks that were built transposed, which saves a copy of each."""
         if len(middle) == 1:
-            return cls.of_one_block(middle)
+            return cls(inverse(middle), None, None)
 
         def eliminate(upper_before: Array, row: tuple[Array, Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
             left, own, right = row
@@ -126,7 +132,7 @@ class Tridiagonal(NamedTuple):
             scaled_right = product(right, pivot)
             return scaled_right, (pivot, product(left, pivot), scaled_right)
 
-        rows = _transposed(lower), _transposed(middle), _transposed(upper)
+        rows = lower, middle, upper
         _, factors = lax.scan(eliminate, jnp.zeros_like(middle[0]), rows, unroll=unrolled(len(middle)))
         return cls(*factors)
 

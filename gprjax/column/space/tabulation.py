@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 from gprjax.binding.base import AbstractIsotherm, Inputs, Loadings
 from gprjax.binding.kinetics import Binding
 from gprjax.column.model.process import Process
+from gprjax.core.checks import on_device
 from gprjax.core.pointwise import compiled_query
 
 _FEWEST_POINTS = 512  # of a grid; on a smaller one, making the table takes a noticeable share of the run
@@ -85,7 +86,7 @@ def table_for(process: Process, tolerance: float) -> Table | None:
     if not np.all(error <= _SHARE_OF_TOLERANCE * tolerance * (np.abs(middle) + _NEGLIGIBLE_LOADING * largest)):
         return None
     cubics = np.stack([start, first, 3 * rise - 2 * first - last, first + last - 2 * rise])
-    return Table(*jax.device_put((reach, cubics)), process.isotherm.nbound)
+    return Table(on_device(reach), on_device(cubics), process.isotherm.nbound)
 
 
 @compiled_query

@@ -89,7 +89,7 @@ def _squared_norms(bed: Bed, factors: BedFactors, scale: Scale, values: Phases, 
         size = (of_owner + jnp.abs(values.q).max(axis=(0, 2)))[None, :, None]
         # A steep isotherm turns a miss in the rate law into a tiny correction of c, so the miss itself counts too.
         miss = errors.q + apply(factors.loadings.slope, errors.at_solid)
-        in_particles = in_particles + apply(bed.owners, (errors.q**2 + miss**2) / size**2)
+        in_particles = in_particles + bed.by_component((errors.q**2 + miss**2) / size**2)
         if not bed.kinetic.all():
             # No shorter step mends an equilibrium that was missed, if only at one point.
             norms.append(jnp.max((1 - bed.kinetic)[None, :, None] * (miss / size) ** 2))
