@@ -88,8 +88,7 @@ def exact(rows):
     yield row(f"100 draws at 500 points, n = {rows}", best(lambda: model.sample(0, new[:500], 100)), draws)
 
     if rows <= 500:
-        model, times = gprjax.fit(X, y), {name: time for name, (time, _) in fits.items()}
-        yield row(f"default fit, n = {rows}", timed_fit(lambda: gprjax.fit(X, y), 4)[0], times)
+        model = gprjax.fit(X, y)
         yield row(
             f"default's {POINTS:,} means and variances, n = {rows}", best(lambda: model.predict(new)), predictions
         )

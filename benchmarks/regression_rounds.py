@@ -1,6 +1,6 @@
 """What a user waits for in a loop of `fit` and `suggest`, and in `fit_many`, on synthetic tables.
 
-Each loop is a whole process with an empty cache, timed from its start. Its first round compiles, and no other should.
+Each loop is a whole process with an empty cache, timed from its start. Nearly all compiling is in its first round.
 """
 
 import json
