@@ -153,7 +153,8 @@ def as_numbers(X: Any, categories: Categories, labels: Sequence[Label]) -> Any:
     """Points as given, or one point, with a number for each level. Any other fault is left for the caller to find."""
     if not categories or is_traced(X):
         return X
-    cells = np.array(_cells(X))
+    cells = _cells(X)
+    cells = cells.astype(float if cells.dtype.kind in "biuf" else object)
     is_table = cells.shape[-1:] == (len(labels),) or (len(labels) == 1 and cells.ndim < 2)
     if is_table:
         rows = cells.reshape(-1, len(labels))
@@ -186,9 +187,7 @@ def _cells(X: Any) -> np.ndarray:
         raise InputError("X must be concrete here: call this outside jit, vmap and grad.") from None
     except ValueError:
         raise InputError("X must be a rectangular array, with the same number of inputs in each row.") from None
-    return (
-        np.asarray(X, object) if cells.dtype.kind in "OUST" else cells.astype(np.result_type(cells, float), copy=False)
-    )
+    return np.asarray(X, object) if cells.dtype.kind in "OUST" else cells
 
 
 def _as_level(cell: Any, levels: tuple[Level, ...] = ()) -> Level:
