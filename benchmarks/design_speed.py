@@ -78,22 +78,17 @@ def gradient_rows():
         build = case.builder(case.fitted(data_set))
         return once(lambda: gprjax.design(build, case.bounds, **case.limits | options))
 
-    first, _ = designed(0)
-    times = [designed(data_set)[0] for data_set in (1, 2, 3)]
-    yield Row(
-        "gradient, three values, 64 draws", max(times), note=f"slowest of three data sets; first call {first:.0f} s"
-    )
-    designed(1, **TIGHT)  # compiles the finer grid
-    yield Row("the same at a purity of 0.998 and a recovery of 0.95", designed(2, **TIGHT)[0], note="both limits bind")
+    designed(0)
+    slowest = max(designed(data_set)[0] for data_set in (1, 2, 3))
+    yield Row("gradient, three values and 64 draws", slowest, note="the slowest of three data sets")
     for draws in (64, 256):
-        options = {"draws": draws, "checks": 4 * draws}
-        if draws > 64:
-            designed(1, **options)  # compiles the pooling of so many runs
         tracemalloc.start()
-        seconds, _ = designed(1, **options)
+        seconds, _ = designed(1, draws=draws, checks=4 * draws)
         note = f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB of arrays; {own_peak_memory():.1f} GB in all so far"
         tracemalloc.stop()
-        yield Row(f"gradient, {draws} draws and {4 * draws} for the check", seconds, note=note)
+        yield Row(f"{draws} draws and {4 * draws} for the check, with memory traced", seconds, note=note)
+    designed(1, **TIGHT)  # compiles the finer grid
+    yield Row("64 draws at a purity of 0.998 and a recovery of 0.95", designed(2, **TIGHT)[0], note="both limits bind")
 
 
 def rows():
