@@ -24,19 +24,19 @@ def true_outlet(process):
     return np.asarray(gprjax.simulate(on_grid(process, _TRUE_GRID)).outlet)
 
 
-def cadet_mass_action():
+def cadet_mass_action(beads):
     """The five runs and the unseen one, in mol/m³, and their outlets from the real CADET."""
     law = gprjax.StericMassAction(20.0, 1.0, 6.0, 110.0, 600.0, reference_c=200.0, reference_q=600.0, kinetic=False)
     runs = [*gradients.TRAINING, gradients.UNSEEN]
-    processes = [gradients.gradient(law, *run, unit=MOLAR_MASS) for run in runs]
+    processes = [gradients.gradient(law, *run, unit=MOLAR_MASS, beads=beads) for run in runs]
     return processes, [run_cadet(on_grid(process, _TRUE_GRID)) for process in processes]
 
 
-def one_protein(name):
+def one_protein(name, beads=True):
     if name == "mass action":
-        return cadet_mass_action()
+        return cadet_mass_action(beads)
     binding = gradients.true_binding(proteins.LAWS[name](np.random.default_rng(0)))
-    options = {"salts": SALTS[name]} if name in SALTS else {}
+    options = {"beads": beads} | ({"salts": SALTS[name]} if name in SALTS else {})
     processes = [gradients.gradient(binding, *run, **options) for run in [*gradients.TRAINING, gradients.UNSEEN]]
     return processes, list(map(true_outlet, processes))
 
@@ -72,7 +72,7 @@ def five_gradients(name):
 def monomer_and_aggregate():
     binding = gradients.true_binding(proteins.with_aggregate(np.random.default_rng(0)))
     *processes, unseen = (
-        gradients.gradient(binding, *run, shares=SHARES) for run in [*WITH_AGGREGATE, gradients.UNSEEN]
+        gradients.gradient(binding, *run, shares=SHARES, beads=True) for run in [*WITH_AGGREGATE, gradients.UNSEEN]
     )
     close = [np.linspace(0, process.times[-1], 10 * len(process.times) - 9) for process in [*processes, unseen]]
     *outlets, outlet = (

@@ -20,7 +20,8 @@ from gprjax.inference.space import POSITIVE, REAL, Space
 _log = logging.getLogger("gprjax")
 
 _LOOSE = 0.005  # nats per measured value: on a rough grid, a step that shrinks the residuals by 0.5% is the last
-_LOOSER = 5 * _LOOSE  # for the integrals, which need only make the peaks overlap
+_FOR_A_GUESS = 0.05  # the same for a formula whose misfit the GPs will take up
+_LOOSER = 5  # times either, for the integrals, which need only make the peaks overlap
 _STEPS_ON_INTEGRALS = 10
 _STEPS_ON_SIGNALS = 20
 _LEAST_INTEGRAL = 1e-3  # of a signal's area; it keeps the weights finite when the integrals agree
@@ -45,15 +46,19 @@ _MODEST_STEP = 0.1  # in levels, for the other values to make up for a shift
 _WORTH_LEAVING = 0.9, 5.0  # the misfit must fall to this share, and then by this many nats
 
 
-def approach(fit: FitState, space: Space) -> None:
-    """Improve the fit on its rough grids, from the start and, while it stays far from the data, from scans."""
-    _fit_roughly(fit, space, locate_peaks=fit.unexplained(fit.best) > _PEAKS_APART)
+def approach(fit: FitState, space: Space, is_first_guess: bool = False) -> None:
+    """Improve the fit on its rough grids, from the start and, while it stays far from the data, from scans.
+
+    A model that `is_first_guess` for a more flexible one is not fitted as closely.
+    """
+    loose = _FOR_A_GUESS if is_first_guess else _LOOSE
+    _fit_roughly(fit, space, loose, locate_peaks=fit.unexplained(fit.best) > _PEAKS_APART)
     for attempt in range(1, _SCANS + 1):
         if fit.unexplained(fit.best) < _NEAR:
             return
         before = fit.best
         fit.restart_at(_scan(fit, space, attempt))
-        _fit_roughly(fit, space, locate_peaks=True)
+        _fit_roughly(fit, space, loose, locate_peaks=True)
         if fit.error(before) < fit.error(fit.best):
             fit.restart_at(before)
 
@@ -68,11 +73,11 @@ def leave_plateaus(fit: FitState, space: Space) -> None:
         improve(fit, space, "rough grid", _LOOSE * len(fit.observations))
 
 
-def _fit_roughly(fit: FitState, space: Space, locate_peaks: bool) -> None:
+def _fit_roughly(fit: FitState, space: Space, loose: float, locate_peaks: bool) -> None:
     count = len(fit.observations)
     if locate_peaks:
-        improve(fit, space, "locating the peaks", _LOOSER * count, _STEPS_ON_INTEGRALS, rows=_by_integrals)
-    improve(fit, space, "rough grid", _LOOSE * count, _STEPS_ON_SIGNALS)
+        improve(fit, space, "locating the peaks", _LOOSER * loose * count, _STEPS_ON_INTEGRALS, rows=_by_integrals)
+    improve(fit, space, "rough grid", loose * count, _STEPS_ON_SIGNALS)
 
 
 def _by_integrals(fit: FitState) -> Weigh:

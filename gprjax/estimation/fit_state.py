@@ -85,14 +85,14 @@ class FitState:
         self.unknowns = unknowns
         self.max_iterations = max_iterations
         self.iterations = 0
+        self.tangents = tangents
         self.observations = Observations(experiments)
         self._callback = callback
         self._simulator = Simulator(experiments, unknowns, tangents)
         self._kept: _KeptJacobian | None = None
         self.grids = GridChoice(experiments, self._simulator, accuracy, finest)
 
-        self._least_error = accuracy or finest
-        solver_errors = np.full(len(experiments), self._least_error)
+        solver_errors = np.full(len(experiments), accuracy or finest)
         independent = np.ones(len(self.observations.signals))
         signals = self.observations.signals
         likelihoods = [FRACTION_NOISE if each.is_fractions and not each.std_given else EVEN_NOISE for each in signals]
@@ -108,15 +108,17 @@ class FitState:
         return Trial(levels, self.observations.flatten(simulated.signals), simulated)
 
     def simulate(self, levels: Levels) -> Trial:
-        """Run all experiments on the fine grids."""
-        return self.as_trial(levels, self._simulator.outputs(levels, self.grids.fine))
+        """Run all experiments."""
+        return self.as_trial(levels, self.grids.simulate(levels))
 
     def jacobian(self, basis: Basis) -> Slopes:
         """The model's derivatives at the best levels, along each column of `basis`, from the rough grids."""
         levels, solvers, kept = self.best.levels, self.grids.rough, self._kept
         if kept and kept.solvers is solvers and kept.levels is levels and np.array_equal(kept.basis, basis):
             return kept.jacobian
-        jacobian = self.observations.flatten(self._simulator.slopes(levels, solvers, basis))
+        jacobian = self.observations.flatten(
+            self._simulator.slopes(levels, solvers, basis, self.grids.corrections).signals
+        )
         if np.isfinite(jacobian).all():
             self._kept = _KeptJacobian(levels, basis, solvers, jacobian)
             return jacobian
@@ -178,17 +180,26 @@ class FitState:
 
     @property
     def grids_suffice(self) -> bool:
-        """Whether the fine grids were checked near the best values, for noise as small as the residuals are now."""
+        """Whether the model was corrected near the best values, for noise as small as the residuals are now."""
         return self.grids.suffices(self.best.simulated, self.weighting.bearable_errors(self.best.model))
 
-    def check_grids(self) -> None:
-        """Choose fine grids whose error is small beside the noise. Where none is within reach, the intervals widen."""
+    def check_grids(self, roughly: bool = False) -> None:
+        """Correct the model by grids whose error is small beside the noise. If none is in reach, the intervals widen.
+
+        A search that is still far from its end checks `roughly`, which only shows that its grids do not mislead it.
+        """
         best = self.best
-        simulated, check = self.grids.refine(best.levels, best.simulated, self.weighting.bearable_errors(best.model))
+        bearable = None if roughly else self.weighting.bearable_errors(best.model)
+        simulated, check = self.grids.refine(best.levels, best.simulated, bearable)
         self.best = self.as_trial(best.levels, simulated)
-        solver_errors = np.where(check.reached > check.asked, check.reached, self._least_error)
-        self.weighting = replace(self.weighting, solver_errors=solver_errors)
+        if not roughly:
+            self.weighting = replace(self.weighting, solver_errors=check.reached)
 
     def drop_rough_grids(self) -> bool:
         """The remedy for derivatives that mislead: take them from the fine grids. False if that was done already."""
-        return self.grids.drop_rough()
+        if not self.grids.drop_rough():
+            return False
+        self.best = self.simulate(self.best.levels)
+        if not np.isfinite(self.best.model).all():
+            raise ConvergenceError("No one grid serves all the experiments here. Try other starts, or set bounds.")
+        return True

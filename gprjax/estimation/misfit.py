@@ -17,30 +17,46 @@ from jaxtyping import Float
 from gprjax.estimation.observations import Observations, PerValue
 from gprjax.inference.laplace import Gaussian
 
-_BEYOND_CHANCE = 3.0  # standard deviations of the correlation between neighbours, under white noise
+_BEYOND_CHANCE = 2.0  # standard deviations of the correlation between neighbours, under white noise
 _BEYOND_DRIFT = 4.0  # times the smooth variance where the fit is least sensitive
 _QUIET_SHARE = 1 / 3  # of the values, which are taken for the baseline
+# A fit follows whatever is slower than its own degrees of freedom, so its misfit is smooth over only a part of the
+# stretch of values that each of those takes up.
+_SMOOTH_SHARE = 1 / 6
 
 
 def widening(observations: Observations, residuals: PerValue, bands: PerValue, weights: PerValue) -> float:
     """The factor, 1 or more, by which `bands` fall short of the model's error in the signal that it follows worst."""
-    neighbours = defaultdict(list)  # a signal is judged over all the experiments that have it
+    parts = defaultdict(list)  # a signal is judged over all the experiments that have it
     for signal in observations.signals:
-        neighbours[signal.is_fractions, signal.column] += range(signal.part.start, signal.part.stop - 1)
+        parts[signal.is_fractions, signal.column].append(signal.part)
     scaled, variances = weights * residuals, (weights * bands) ** 2
+    return max(_shortfall([scaled[part] for part in own], [variances[part] for part in own]) for own in parts.values())
 
-    factor = 1.0
-    for rows in map(np.array, neighbours.values()):
-        if not (len(rows) and variances[rows].sum() > 0):
-            continue
-        sensitivity = variances[rows] / variances[rows].sum()
-        products = scaled[rows] * scaled[rows + 1]  # in which white noise cancels
-        smooth = sensitivity @ products
-        by_chance = np.linalg.norm(sensitivity) * (sensitivity @ scaled[rows] ** 2)
-        drift = max(products[sensitivity <= np.quantile(sensitivity, _QUIET_SHARE)].mean(), 0)
-        if smooth > max(_BEYOND_CHANCE * by_chance, _BEYOND_DRIFT * drift):
-            factor = max(factor, float(np.sqrt((smooth - drift) / (sensitivity @ variances[rows]))))
-    return factor
+
+def _shortfall(residuals: list[PerValue], variances: list[PerValue]) -> float:
+    """`widening` for one signal's residuals in each run, and the fit's variances there, in units of the noise."""
+    scaled, variance = (np.concatenate([own[:-1] for own in runs]) for runs in (residuals, variances))
+    freedom = variance.sum()
+    if not freedom > 0:
+        return 1.0
+    sensitivity = variance / freedom
+    reach = max(int(_SMOOTH_SHARE / (sensitivity @ sensitivity) / max(freedom, 1)), 1)
+    products = scaled * np.concatenate([_following(own, reach) for own in residuals])  # in which white noise cancels
+    smooth, size, of_fit = sensitivity @ products, sensitivity @ scaled**2, sensitivity @ variance
+    by_chance = np.linalg.norm(sensitivity) * size / np.sqrt(reach)
+    drift = max(products[sensitivity <= np.quantile(sensitivity, _QUIET_SHARE)].mean(), 0)
+    absorbed = of_fit * min(size, 1)  # the smooth part of the noise, which went into the fit and hides as much misfit
+    if smooth + absorbed > _BEYOND_CHANCE * by_chance and smooth > _BEYOND_DRIFT * drift:
+        return float(np.sqrt(1 + (smooth + absorbed - drift) / of_fit))
+    return 1.0
+
+
+def _following(values: PerValue, count: int) -> PerValue:
+    """For each value but the last, the mean of the next `count`, or of as many as there are."""
+    sums, here = np.cumsum(values), np.arange(len(values) - 1)
+    ends = np.minimum(here + count, len(values) - 1)
+    return (sums[ends] - sums[here]) / (ends - here)
 
 
 def tempered(posterior: Gaussian, prior_std: Float[np.ndarray, " unknowns"], factor: float) -> Gaussian:

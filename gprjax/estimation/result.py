@@ -10,14 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gprjax.binding import AbstractIsotherm, Binding, ShapedIsotherm
-from gprjax.column import Process, refine
+from gprjax.column import Process, Solver
+from gprjax.column.accuracy.outlet_error import outlet_error
 from gprjax.column.accuracy.quick_solvers import rough_solver
+from gprjax.column.accuracy.refinement import converged
 from gprjax.column.drawn import DrawnValues, drawn_values, with_drawn
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError, InputError, suggestion
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.grids import ROUGH
-from gprjax.estimation.simulator import TANGENTS, Simulator
+from gprjax.estimation.grids import ROUGH, TOO_ROUGH, with_tolerance_of
+from gprjax.estimation.simulator import Simulator
 from gprjax.estimation.status import EstimateStatus
 from gprjax.estimation.unknowns import Unknowns, with_values
 from gprjax.inference.laplace import Gaussian, Mixture
@@ -72,7 +74,8 @@ class JointPosterior(NamedTuple):
     experiments: list[Experiment]
     unknowns: Unknowns
     levels: Mixture
-    finest: float  # the accuracy that the fit could ask of a grid
+    rough: list[Solver]  # on which the fit took its derivatives
+    tangents: int | None  # as for `Simulator`
     coefficients: int = 0
     draw: DrawLevels | None = None
 
@@ -102,20 +105,29 @@ class JointPosterior(NamedTuple):
         for name in changes:
             if any(path.startswith(f"process.{name}.") for path in paths):
                 raise InputError(f"Part of the {name} was estimated, so it cannot be replaced here. Use simulate.")
-        process = self.experiments[number].process.replace(**changes)
-        unknowns = self.unknowns.only([number], paths)
-        (likeliest,) = unknowns.rebuild([Experiment.unmeasured(process)], self.levels.members[0].mean)
-        refined = refine(likeliest.process, max(self.finest, _PREDICTION_ACCURACY))  # which moves times to show a peak
-        assert refined.solver is not None
-        process, solvers = process.replace(times=refined.times), [refined.solver]
-        rough = [rough_solver(refined, ROUGH)]  # for the derivatives, which cost most and need little accuracy
-        simulator = Simulator([Experiment.unmeasured(process)], unknowns, TANGENTS)
+        fitted = self.experiments[number]
+        unknowns = self.unknowns.only([number], self.unknowns.paths(number))
+        first = self.levels.members[0].mean
+        process = fitted.process.replace(**changes)
+        (likeliest,) = self.unknowns.only([number], paths).rebuild([Experiment.unmeasured(process)], first)
+        solver, exact = converged(likeliest.process, accuracy=_PREDICTION_ACCURACY)  # which moves times to show a peak
+        process = process.replace(times=exact.times)
+
+        # The members differ little, so a rough grid tells how. With the fit's own detector, it is compiled already.
+        unmeasured = np.zeros((len(exact.times), len(fitted.signals)))
+        run = fitted.replace(process=process, times=exact.times, measured=unmeasured, std=None, fractions=None)
+        simulator = Simulator([run], unknowns, self.tangents)
+        rough = self.rough[number]
+        if outlet_error(simulator.outputs(first, [rough]).outlets[0], exact.outlet, exact.scale) > TOO_ROUGH:
+            rough = rough_solver(likeliest.process.replace(times=exact.times), ROUGH)
+        working = [with_tolerance_of(solver, rough)]
+        correction = np.asarray(exact.outlet) - simulator.outputs(first, working).outlets[0]
 
         outlets = []
         for member in self.levels.members:
-            outlet = simulator.outputs(member.mean, solvers).outlets[0].ravel()
+            outlet = simulator.outputs(member.mean, working, [correction]).outlets[0].ravel()
             if np.isfinite(member.root).all():
-                root = simulator.slopes(member.mean, rough, member.root)[0].reshape(len(outlet), -1)
+                root = simulator.slopes(member.mean, [rough], member.root).outlets[0].reshape(len(outlet), -1)
             else:
                 root = np.full((len(outlet), 1), np.nan)
             outlets.append(Gaussian(outlet, root))

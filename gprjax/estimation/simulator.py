@@ -2,7 +2,7 @@
 
 Compiling costs far more than simulating, so the experiments are made as alike as they can be: all get the same number
 of output times, and lose their names and measured values. Those that then differ in values alone form a group. A group
-is stacked into one batch, which is spread over the devices.
+is stacked into one batch, which is spread over the cores or the devices.
 
 Derivatives are taken in forward mode, since a fit has few unknowns and many measured values.
 """
@@ -10,6 +10,7 @@ Derivatives are taken in forward mode, since a fit has few unknowns and many mea
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -23,12 +24,14 @@ from gprjax.column.evaluation import evaluate
 from gprjax.core.blocks import padded_size
 from gprjax.core.checks import array_module, is_traced, on_device
 from gprjax.core.devices import batch_map
+from gprjax.core.threads import side_by_side
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.fractions import Sampling
 from gprjax.estimation.unknowns import Levels, Unknowns, with_values
 from gprjax.inference.space import Numbers
 
 _Result = TypeVar("_Result")
+Corrections = Sequence[Float[np.ndarray, "times components"]]
 
 TANGENTS = 8  # directions in one sweep where their number varies, so that the same compiled code serves
 _MOST_TANGENTS = 24  # directions in one sweep otherwise; more no longer fit the processor's cache
@@ -44,6 +47,7 @@ class Simulated(NamedTuple, Generic[Numbers]):
 class Simulator:
     """Runs experiments at any levels of their unknowns, each on the solver that it is given.
 
+    `corrections`, if any are given, are added to each outlet before the detector sees it.
     `tangents` fixes the number of directions in a sweep of derivatives. By default it suits the number asked for.
     """
 
@@ -55,11 +59,13 @@ class Simulator:
         ]
         length = padded_size(max(len(each.times) for each in self._samplings))
         self._padded: list[Experiment] = []
+        self._sources: list[np.ndarray] = []  # which of each experiment's times the padded ones are
         self._own_rows: list[np.ndarray] = []  # where each experiment's times are among the padded ones
         for experiment, (times, *_) in zip(experiments, self._samplings, strict=True):
             # Repeats are spread evenly, so that they do not tilt the error that `refine` measures.
             source = np.arange(length) * len(times) // length
             self._padded.append(_blank(experiment, times[source]))
+            self._sources.append(source)
             self._own_rows.append(np.searchsorted(source, np.arange(len(times))))
 
         groups: dict[Hashable, int] = {}
@@ -84,27 +90,28 @@ class Simulator:
                 common[i] = finest
         return common
 
-    def outputs(self, levels: Numbers, solvers: Sequence[Solver]) -> Simulated[Numbers]:
+    def outputs(
+        self, levels: Numbers, solvers: Sequence[Solver], corrections: Corrections | None = None
+    ) -> Simulated[Numbers]:
         """The outlets and the signals. It also works under `jit` and `grad`."""
         flats = self._unknowns.flat_values(levels)
         batches = self._batches(solvers)
-        # All batches are started before any is waited for.
-        results = [self._launch(members, solvers, flats, None) for members in batches]
+        results = [self._launch(members, solvers, flats, corrections, None) for members in batches]
         if not is_traced(levels):
             results = jax.device_get(results)
-        outlets, signals = {}, {}
-        for members, tables in zip(batches, results, strict=True):
-            for i, padded in zip(members, tables, strict=True):
-                table, count = padded[self._own_rows[i]], len(self._padded[i].signals)
-                outlets[i] = table[:, count:]
-                signals[i] = self._samplings[i].gather(table, count)
-        in_order = range(len(solvers))
-        return Simulated([outlets[i] for i in in_order], [signals[i] for i in in_order])
+        tables = {}
+        for members, result in zip(batches, results, strict=True):
+            tables |= {i: padded[self._own_rows[i]] for i, padded in zip(members, result, strict=True)}
+        return self._parted([tables[i] for i in range(len(solvers))])
 
     def slopes(
-        self, levels: Levels, solvers: Sequence[Solver], basis: Float[np.ndarray, "unknowns directions"]
-    ) -> list[Float[np.ndarray, "times signals directions"]]:
-        """The derivatives of each experiment's signals along the columns of `basis`.
+        self,
+        levels: Levels,
+        solvers: Sequence[Solver],
+        basis: Float[np.ndarray, "unknowns directions"],
+        corrections: Corrections | None = None,
+    ) -> Simulated[np.ndarray]:
+        """The derivatives of the `outputs` along the columns of `basis`, which become their last axis.
 
         An experiment sweeps only the directions that touch it, so a value per experiment costs one direction in all.
         """
@@ -124,12 +131,17 @@ class Simulator:
             tangents = np.zeros((len(members), sweeps * width, len(flats[members[0]])))
             for row, i in enumerate(members):
                 tangents[row, : len(touching[i])] = directions[i][:, touching[i]].T
-            parts = [self._launch(members, solvers, flats, sweep) for sweep in np.split(tangents, sweeps, axis=1)]
-            swept = np.concatenate(jax.device_get(parts), axis=-1)
+            sweep = partial(self._launch, members, solvers, flats, corrections)
+            swept = np.concatenate(jax.device_get(side_by_side(sweep, np.split(tangents, sweeps, axis=1))), axis=-1)
             for row, i in enumerate(members):
                 tables[i][..., touching[i]] = swept[row, self._own_rows[i], :, : len(touching[i])]
-        rows = zip(self._samplings, tables, self._padded, strict=True)
-        return [sampling.gather(table, len(experiment.signals)) for sampling, table, experiment in rows]
+        return self._parted(tables)
+
+    def _parted(self, tables: list[Numbers]) -> Simulated[Numbers]:
+        """From each experiment's table of its signals beside its outlet."""
+        counts = [len(experiment.signals) for experiment in self._padded]
+        outlets = [table[:, count:] for table, count in zip(tables, counts, strict=True)]
+        return Simulated(outlets, list(map(Sampling.gather, self._samplings, tables, counts)))
 
     def _split_groups(self, keys: Sequence[Hashable]) -> list[tuple[int, ...]]:
         """The numbers of the experiments that have both the same group and the same key."""
@@ -147,6 +159,7 @@ class Simulator:
         members: tuple[int, ...],
         solvers: Sequence[Solver],
         flats: list[Numbers],
+        corrections: Corrections | None,
         tangents: Float[np.ndarray, "members directions elements"] | None,
     ) -> PyTree[Array]:
         """Start one batch, for its signals and outlets or, given `tangents`, for their derivatives."""
@@ -155,7 +168,10 @@ class Simulator:
             self._stacks[members] = jax.tree.map(lambda *leaves: on_device(np.stack(leaves)), *arrays), rests[0]
         stacked, rest = self._stacks[members]
         own_flats = [flats[i] for i in members]
-        batch = stacked, array_module(own_flats).stack(own_flats), tangents
+        added = np.zeros((*stacked.times.shape, self._padded[members[0]].process.feed.components))
+        if corrections is not None:
+            added = np.stack([corrections[i][self._sources[i]] for i in members])
+        batch = stacked, array_module(own_flats).stack(own_flats), added, tangents
         return map_members(_run_member, batch, rest, self._unknowns.paths(members[0]), solvers[members[0]])
 
 
@@ -168,14 +184,14 @@ def map_members(function: Callable[..., _Result], batch: PyTree, *shared: PyTree
 
 
 def _run_member(
-    member: tuple[Experiment, Array, Array | None], rest: Experiment, paths: tuple[str, ...], solver: Solver
+    member: tuple[Experiment, Array, Array, Array | None], rest: Experiment, paths: tuple[str, ...], solver: Solver
 ) -> Array:
     """One experiment's signals beside its outlet, or their derivatives along each of its tangents."""
-    arrays, flat, tangents = member
+    arrays, flat, correction, tangents = member
 
     def run(flat: Array) -> Array:
         experiment = with_values(eqx.combine(arrays, rest), paths, flat)
-        outlet = evaluate(experiment.process.replace(solver=solver), experiment.times).outlet
+        outlet = evaluate(experiment.process.replace(solver=solver), experiment.times).outlet + correction
         return jnp.hstack([experiment.detect(outlet), outlet])
 
     def signals_along(tangent: Array) -> Array:

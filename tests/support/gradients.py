@@ -15,6 +15,8 @@ from gprjax.column import RateLaw
 
 FLOW = 1e-6 / 60
 COLUMN = {"length": 0.05, "diameter": 0.005, "porosity": 0.7, "dispersion": 8e-7}
+# The same bed with beads of 50 micrometres, which resist mass transfer. Without that, a load moves as a near shock.
+BEADS = {"porosity": 0.4, "particle_porosity": 0.5, "particle_radius": 25e-6, "film_diffusion": 5e-6}
 VOLUME_TIME = np.pi / 4 * COLUMN["diameter"] ** 2 * COLUMN["length"] / FLOW  # seconds for one column volume
 FEED = 5.0  # g/L
 NOISE, FRACTION_NOISE = 0.003, 0.03  # of the peak; of the value
@@ -37,14 +39,14 @@ class AtEquilibrium(RateLaw):
         return (q - partition * proteins) / (1 + partition)
 
 
-def gradient(binding, length, load, salts=(70.0, 500.0), shares=(1.0,), times=301, unit=1.0):
+def gradient(binding, length, load, salts=(70.0, 500.0), shares=(1.0,), times=301, unit=1.0, beads=False):
     """Load, wash for two column volumes, run the gradient, and hold its end for three. A protein's `unit` is in g/L."""
     first, last = (np.append(salt, np.zeros(len(shares))) for salt in salts)
     loading = np.append(salts[0], FEED * np.array(shares) / unit)
     steps = [(load / FEED, loading), (2, first), (length, first, last), (3, last)]
     feed = gprjax.Feed.steps([(volumes * VOLUME_TIME, *ends) for volumes, *ends in steps], FLOW)
     names = ["salt", "protein"] if len(shares) == 1 else ["salt", "monomer", "aggregate"]
-    column = gprjax.Column(**COLUMN, binding=binding, initial_c=first)
+    column = gprjax.Column(**COLUMN | (BEADS if beads else {}), binding=binding, initial_c=first)
     return gprjax.Process(column, feed, np.linspace(0, feed.switch_times[-1], times), components=names)
 
 

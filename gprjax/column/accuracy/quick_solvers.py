@@ -8,8 +8,9 @@ import time
 from contextlib import suppress
 
 from gprjax.column.accuracy.refinement import TIME_LIMIT, converged, refine
-from gprjax.column.accuracy.resolutions import STRIDE, SchemeFamily
+from gprjax.column.accuracy.resolutions import STRIDE, SchemeFamily, shared_grid
 from gprjax.column.accuracy.trial_runs import TrialRuns
+from gprjax.column.evaluation import evaluate
 from gprjax.column.model.process import Process
 from gprjax.column.model.solver import Solver
 from gprjax.column.solution import Solution
@@ -37,14 +38,20 @@ def rough_solver(process: Process, accuracy: float) -> Solver:
 
 
 def fine_solver(process: Process, accuracy: float) -> tuple[Solver, Solution]:
-    """A solver within `accuracy`, and a converged run. The usual grid passes if one finer in every way agrees."""
+    """A solver within `accuracy`, and its run. The usual grid passes if one finer in every way agrees."""
     runs = _polynomial_runs(process, accuracy)
     usual = runs.family.first
     finer = runs.family.moved(usual, STRIDE - 1, *range(len(usual)))
     with suppress(TimeoutError):
         if runs.run(usual).ok and runs.distance(usual, finer) < _FINE_SHARE * accuracy:
-            return runs.solver(usual), runs.run(finer)
+            return runs.solver(usual), runs.run(usual)
     return converged(process, process.times, accuracy)
+
+
+def shared_run(process: Process) -> Solution:
+    """A run on the process's own solver, by one of the programs that searches compile."""
+    assert process.solver is not None
+    return evaluate(process, process.times, padded_to=tuple(map(shared_grid, process.solver.grids)))
 
 
 def _polynomial_runs(process: Process, accuracy: float) -> TrialRuns:

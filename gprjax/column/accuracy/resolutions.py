@@ -6,7 +6,7 @@ ladder of sizes from coarse to fine, and a choice of one rung on every ladder is
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,18 @@ ELEMENTS = Ladder(Galerkin, _doubling(1, 1024), 8, (16, 64, 256, 1024))
 CELLS = Ladder(FiniteVolumes, _doubling(8, 8192), 128, (256, 1024, 4096, 8192))
 NODES = Ladder(Radau, (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 24, 28, 32), 6, (9, 14, 21, 32))
 SHELLS = Ladder(_graded_shells, _doubling(2, 512), 32, (32, 64, 128, 256, 512))
+
+
+def shared_grid(grid: Grid | None) -> Grid | None:
+    """The smallest of the compiled sizes that holds a grid from these ladders."""
+
+    def shared(scheme: Any, *ladders: Ladder) -> Any:
+        candidates = (ladder.scheme(size) for ladder in ladders for size in ladder.shared)
+        return next(each for each in candidates if type(each) is type(scheme) and each.points >= scheme.points)
+
+    if grid is None:
+        return None
+    return Grid(shared(grid.axial, ELEMENTS, CELLS), grid.radial and shared(grid.radial, NODES, SHELLS))
 
 
 class SchemeFamily:

@@ -112,7 +112,7 @@ def estimate_isotherm(
     choice = VariantChoice(fit, problem)
 
     def search() -> Ending:
-        approach(fit, _formula_space(unknowns.space, form))
+        approach(fit, _formula_space(unknowns.space, form), is_first_guess=True)
         return choice.run()
 
     ending = run_search(fit, search)
@@ -217,6 +217,6 @@ def _result(choice: VariantChoice, ending: Ending, highest: PerComponent, labels
     reported = fit.best
     if not np.array_equal(levels, reported.levels):  # what is reported is the fit of the isotherm that is returned
         as_they_are = Simulator(fitted, fit.unknowns.only(range(len(fitted)), ()))
-        reported = fit.as_trial(levels, as_they_are.outputs(levels, fit.grids.fine))
+        reported = fit.as_trial(levels, as_they_are.outputs(levels, fit.grids.working, fit.grids.corrections))
     draw = None if last is None else partial(drawn_along_curves, last.linearisation.points, problem.coefficients)
     return conclude(fit, ending, reported, fitted, uncertainty, problem.coefficients, draw)

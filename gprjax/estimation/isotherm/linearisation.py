@@ -8,7 +8,7 @@ Curves are compared at anchors, which are concentrations like those inside the c
 singular vectors of the curve's derivatives there, with each coefficient scaled by the width of its prior.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from scipy.linalg import block_diag
 
 from gprjax.estimation.fit_state import FitState
-from gprjax.estimation.isotherm.form import Concentrations, CurvePoints, curves
+from gprjax.estimation.isotherm.form import ByBlock, Concentrations, CurvePoints, curves
 from gprjax.estimation.isotherm.problem import IsothermProblem
 from gprjax.estimation.observations import PerValue, Slopes
 from gprjax.estimation.processes import feed_points
@@ -62,6 +62,7 @@ class Linearisation(NamedTuple):
     weights: PerValue
     residuals: PerValue
     batch_weights: Float[np.ndarray, "blocks batch"]
+    differentiated: PerValue  # the model where the derivatives were taken
 
     @classmethod
     def of(cls, fit: FitState, problem: IsothermProblem) -> "Linearisation":
@@ -75,10 +76,13 @@ class Linearisation(NamedTuple):
         changes = _leading_changes(slopes, at_anchors, problem.spread, form.changes)
         others = np.eye(len(levels) - problem.coefficients)
         jacobian = fit.jacobian(np.asarray(block_diag(changes.basis, others)))
-        batch_weights = form.batch_weights(values[:, at_anchors:])
-        return cls(
-            problem, levels, points, values, changes, jacobian, fit.weights, fit.residuals(fit.best), batch_weights
-        )
+        present = _present(fit, problem, values)
+        return cls(problem, points=points, changes=changes, jacobian=jacobian, differentiated=fit.best.model, **present)
+
+    def moved_to(self, fit: FitState) -> "Linearisation":
+        """At the best values of a fit, with the same derivatives. Those by the curve change slowly."""
+        values = np.asarray(curves(fit.best.levels[: self.problem.coefficients], self.points)[0])
+        return self._replace(**_present(fit, self.problem, values))
 
     @property
     def weighted(self) -> Slopes:
@@ -130,6 +134,18 @@ class Linearisation(NamedTuple):
     def _damped_shares(self) -> Move:
         of_curve = np.arange(self.jacobian.shape[1]) < len(self.changes.sizes)
         return np.where(of_curve, 1, _OTHERS_DAMPED)
+
+
+def _present(fit: FitState, problem: IsothermProblem, values: ByBlock) -> dict[str, Any]:
+    """The fields of a `Linearisation` that need no derivatives, from the `values` of the curves at the best levels."""
+    at_anchors = values.shape[1] - problem.form.batch_loadings.shape[1]
+    return {
+        "levels": fit.best.levels,
+        "curves": values,
+        "weights": fit.weights,
+        "residuals": fit.residuals(fit.best),
+        "batch_weights": problem.form.batch_weights(values[:, at_anchors:]),
+    }
 
 
 def _leading_changes(

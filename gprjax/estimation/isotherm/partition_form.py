@@ -22,7 +22,7 @@ from gprjax.binding.physical.partition.variants import PartitionVariant, frame_f
 from gprjax.binding.physical.table import stack
 from gprjax.core.labels import Label, Labels
 from gprjax.estimation.experiment import Experiment
-from gprjax.estimation.grids import COARSEST
+from gprjax.estimation.grids import ACCURACIES
 from gprjax.estimation.isotherm.batch_data import BatchData
 from gprjax.estimation.isotherm.first_guess import Range, liquid_and_solid
 from gprjax.estimation.isotherm.form import (
@@ -90,7 +90,7 @@ class PartitionForm(Form):
     """Every component that binds has one state, and the others are conditions."""
 
     blocks = 1
-    finest = COARSEST  # a protein loads behind a front so sharp that more would take far finer grids
+    finest = ACCURACIES[1]  # a protein loads behind a front so sharp that more would take far finer grids
 
     def __init__(self, experiments: list[Experiment], limits: Range, batch: BatchData, nbound: tuple[int, ...]) -> None:
         self.nbound, self.batch = nbound, batch

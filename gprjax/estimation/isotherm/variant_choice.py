@@ -3,6 +3,7 @@
 Each round linearises the outlets, fits the variants that are still in the running to that linearisation, and simulates
 the best. It is a damped Gauss-Newton step in the curve rather than in the coefficients, so one step can change the
 variant. If the simulation is much worse than the linearisation predicted, the step is damped more and taken again.
+The derivatives cost most of a round, so they are kept for as long as the outlets stay near where they were taken.
 """
 
 import logging
@@ -38,6 +39,9 @@ _LAST_SHIFT = 10.0  # nats
 _LAST_SURPRISE = 0.3  # nats
 _LAST_PENALTY = 0.15  # nats
 _STEADY_WEIGHTS = 0.05  # the largest relative change of a weight
+
+_DERIVATIVES_HOLD = 5e-3  # the RMS change of each signal over its height, up to which derivatives are kept
+_HARMLESS_CORRECTION = 0.5  # nats; a correction of the grids that moves the outlets less needs no further round
 
 _DRIFT_THAT_MATTERS = 1.3  # times the residuals' variance; a smaller change of the noise would not change the choice
 
@@ -129,19 +133,17 @@ class VariantChoice:
         fit = self.fit
         damping = 0.0
         rounds = quiet_rounds = 0
+        if fit.grids.check is None:
+            fit.check_grids(roughly=True)
         while True:
-            # Checking grids is slow, so it waits while long steps are still changing the outlets.
-            undamped_nearby = not damping and fit.grids.is_checked_for(fit.best.simulated)
-            if (rounds == 0 or quiet_rounds or undamped_nearby) and not fit.grids_suffice:
-                fit.check_grids()
-                quiet_rounds = 0
-
             fresh = rounds in fresh_rounds
             found = self._find_step(list(self.problem.priors) if fresh else self._running(quiet_rounds), fresh, damping)
             if found is None:
-                if self.last is not None and fit.has_reached_noise:
+                if not fit.grids_suffice:
+                    fit.check_grids()
+                elif self.last is not None and fit.has_reached_noise:
                     return CONVERGED
-                if not fit.drop_rough_grids():
+                elif not fit.drop_rough_grids():
                     return STALLED
                 continue
             self.last, step, damping = found
@@ -150,8 +152,14 @@ class VariantChoice:
             rounds += 1
             quiet = abs(step.predicted_gain - step.surprise) < _SLACK or step.shift < _QUIET_SHIFT
             quiet_rounds = quiet_rounds + 1 if quiet else 0
-            if fit.grids_suffice and (quiet_rounds >= _QUIET_ROUNDS or self._has_arrived(self.last, step)):
-                return CONVERGED
+            if quiet_rounds >= _QUIET_ROUNDS or self._has_arrived(self.last, step):
+                if fit.grids_suffice:
+                    return CONVERGED
+                # Checking grids is slow, so it has waited until now.
+                fit.check_grids()
+                if self.last.linearisation.misfit(fit.best.model - step.trial.model) < _HARMLESS_CORRECTION:
+                    return CONVERGED
+                quiet_rounds = min(quiet_rounds, _QUIET_ROUNDS - 1)
 
     def _running(self, quiet_rounds: int) -> list[str]:
         """The variants that were close enough to the best in the last round to be fitted again."""
@@ -162,14 +170,27 @@ class VariantChoice:
 
     def _find_step(self, names: list[str], fresh: bool, damping: float) -> tuple[Round, CurveStep, float] | None:
         """A round whose leader simulates about as predicted, its step, and the next damping. None if there is none."""
-        linearisation = Linearisation.of(self.fit, self.problem)
+        if self.last is not None and self._derivatives_hold(self.last.linearisation):
+            found = self._step_from(self.last.linearisation.moved_to(self.fit), names, fresh, damping, tries=1)
+            if found is not None:
+                return found
+        return self._step_from(Linearisation.of(self.fit, self.problem), names, fresh, damping, _MOST_REJECTIONS)
+
+    def _derivatives_hold(self, linearisation: Linearisation) -> bool:
+        observations = self.fit.observations
+        change = (self.fit.best.model - linearisation.differentiated) / observations.peaks
+        return bool(np.sqrt(observations.means(change**2).max()) < _DERIVATIVES_HOLD)
+
+    def _step_from(
+        self, linearisation: Linearisation, names: list[str], fresh: bool, damping: float, tries: int
+    ) -> tuple[Round, CurveStep, float] | None:
         earlier = {} if self.last is None else self.last.fits
         fits = {name: each._replace(log_evidence=-np.inf) for name, each in earlier.items()}
         fits |= self.fit_variants(linearisation, damping, names, fresh)
         leader = max(names, key=lambda name: fits[name].score)
         _log.debug("Log posteriors: %s", {name: round(each.score, 1) for name, each in fits.items()})
 
-        for _ in range(_MOST_REJECTIONS):
+        for _ in range(tries):
             step = self.try_out(linearisation, fits[leader])
             _log.debug(
                 "%s: gain %.3g, surprise %.3g, damping %.3g", leader, step.predicted_gain, step.surprise, damping

@@ -39,7 +39,7 @@ _TRUSTED, _FADING = 1.2, 0.8
 _LEAST_SALT = 0.02  # of the lowest that was measured: the logarithm bends there, so that it is finite at zero
 _UNDERSHOOT = 0.01  # the most that a negative concentration, which a solver may step to, takes off theta
 _WEAKEST = 40.0  # -log(q / c), beyond which nothing binds anyway
-_MOST_ACTIVITY = 1.25  # below 1.3, no activity can make a loading fall as its concentration rises
+_MOST_ACTIVITY = 0.9  # below 0.93, no activity can make a loading fall as its concentration rises
 _LEAST_VACANT = 1e-9  # 1 - theta
 _FULLEST = 1e4  # -log(1 - theta)
 
@@ -148,7 +148,7 @@ class PartitionLaw(NamedTuple):
     def _balance(self, c: ByState, conditions: Conditions, total: ByState, ratio: Any) -> tuple["_Balance", ByState]:
         """What decides theta, and the capacity."""
         a, n, capacity = self._surface(conditions)
-        levelling = c * jax.lax.rsqrt(1 + c**2 / 4)  # c over the data, and never more than 2
+        levelling = c * jnp.sqrt(jax.lax.rsqrt(1 + (c / 2) ** 4))  # c over the data, and never more than 2
         a = a + _MOST_ACTIVITY * jnp.tanh(self.parts.activity / _MOST_ACTIVITY) * levelling
         resistance = jnp.broadcast_to(ratio + 1 / self.frame.steepest[:, None], total.shape)
         return _Balance(total / capacity, resistance, a, n, self.powers, jnp.exp(self.parts.best_sites)), capacity
