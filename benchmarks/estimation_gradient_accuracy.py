@@ -24,11 +24,16 @@ def true_outlet(process):
     return np.asarray(gprjax.simulate(on_grid(process, _TRUE_GRID)).outlet)
 
 
+def mass_action(partition=20.0, charge=6.0, shielding=110.0):
+    """In mol/m³. `partition` is the dilute q / c at 200 mM."""
+    references = {"reference_c": 200.0, "reference_q": 600.0}
+    return gprjax.StericMassAction(partition, 1.0, charge, shielding, 600.0, **references, kinetic=False)
+
+
 def cadet_mass_action(beads):
     """The five runs and the unseen one, in mol/m³, and their outlets from the real CADET."""
-    law = gprjax.StericMassAction(20.0, 1.0, 6.0, 110.0, 600.0, reference_c=200.0, reference_q=600.0, kinetic=False)
     runs = [*gradients.TRAINING, gradients.UNSEEN]
-    processes = [gradients.gradient(law, *run, unit=MOLAR_MASS, beads=beads) for run in runs]
+    processes = [gradients.gradient(mass_action(), *run, unit=MOLAR_MASS, beads=beads) for run in runs]
     return processes, [run_cadet(on_grid(process, _TRUE_GRID)) for process in processes]
 
 

@@ -174,6 +174,10 @@ class FitState:
         """From now on count each signal as the independent values that it is worth under this noise."""
         self.weighting = self.weighting.allowing_for(noise, self.best.model)
 
+    def share_misfit(self) -> None:
+        """Until the noise is held, count the model's misfit as the same in all runs."""
+        self.weighting = replace(self.weighting, shares_misfit=True)
+
     def hold_noise(self, noise: LearnedNoise) -> None:
         """From now on take the weights from this noise, whatever the residuals do."""
         self.weighting = replace(self.weighting, held=noise.equivalent)

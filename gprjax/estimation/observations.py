@@ -120,12 +120,16 @@ class Observations:
             parts.append(integrals / (area or 1.0))
         return np.concatenate(parts)
 
+    def white_variances(self, residuals: PerValue) -> PerSignal:
+        """Of each signal's noise, from the steps between neighbours. NaN for a signal that is too sparse to tell."""
+        parts = [residuals[signal.part] for signal in self.signals]
+        return np.array([np.mean(np.diff(own) ** 2) / 2 if len(own) > _DENSE else np.nan for own in parts])
+
     def unexplained(self, residuals: PerValue) -> PerSignal:
         """The share of each signal's variation that a model misses, beyond the noise from one value to the next."""
         shares = []
-        for signal in self.signals:
+        for signal, noise in zip(self.signals, np.nan_to_num(self.white_variances(residuals)), strict=True):
             measured, misfit = self.values[signal.part], residuals[signal.part]
-            noise = np.mean(np.diff(misfit) ** 2) / 2 if len(measured) > _DENSE else 0
             variation = max(
                 np.var(measured), _LEVEL_AS_VARIATION * np.mean(measured**2), _LEAST_MEAN_HEIGHT * signal.peak**2
             )

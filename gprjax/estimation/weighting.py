@@ -64,6 +64,9 @@ class Weighting:
     Each signal's likelihood sees the values over their unit, and only the shape of its variance matters.
     `solver_errors` bound the error of each experiment's outlet, as a share of its peak. `dependence` is the number of
     each signal's values that are worth one independent value. `held` variances, if any, replace those of the residuals.
+
+    A search that starts far from the data `shares_misfit` among the runs. It would otherwise take the misfit of its
+    hardest run for that run's noise, and give it up in favour of the others.
     """
 
     observations: Observations
@@ -71,6 +74,7 @@ class Weighting:
     solver_errors: Float[np.ndarray, " experiments"]
     dependence: PerSignal
     held: PerSignal | None = None
+    shares_misfit: bool = False
 
     def unit(self, model: PerValue) -> PerValue:
         """The unit in which the noise of all of a signal's values has the same variance."""
@@ -109,8 +113,23 @@ class Weighting:
 
     def weights(self, model: PerValue) -> PerValue:
         """The factors that turn residuals into what a fit may treat as white noise of unit variance."""
-        variances = self.variances(model) * self.dependence if self.held is None else self.held
+        variances = self.held
+        if variances is None:
+            variances = (
+                self._with_shared_misfit(model) if self.shares_misfit else self.variances(model) * self.dependence
+            )
         return 1 / (self.unit(model) * self.observations.spread(np.sqrt(variances)))
+
+    def _with_shared_misfit(self, model: PerValue) -> PerSignal:
+        """Each signal's white noise, plus the mean misfit of that detector over all runs, as a share of the peak."""
+        observations, unit, variances = self.observations, self.unit(model), self.variances(model)
+        white = np.fmin(observations.white_variances((observations.values - model) / unit), variances)
+        white = np.maximum(white, self._least_variances(unit))
+        squared_heights = observations.means(observations.peaks / unit) ** 2
+        kinds = [(signal.is_fractions, signal.column) for signal in observations.signals]
+        alike = np.array([[own == other for other in kinds] for own in set(kinds)])
+        misfits = alike @ ((variances - white) / squared_heights) / alike.sum(axis=1)
+        return white + misfits @ alike * squared_heights
 
     def bearable_errors(self, model: PerValue) -> Float[np.ndarray, " experiments"]:
         """For each experiment, an error of the solver that is small even if the residuals are white and average out."""

@@ -112,6 +112,7 @@ def estimate_isotherm(
     choice = VariantChoice(fit, problem)
 
     def search() -> Ending:
+        fit.share_misfit()
         approach(fit, _formula_space(unknowns.space, form), is_first_guess=True)
         return choice.run()
 

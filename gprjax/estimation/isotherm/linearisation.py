@@ -65,15 +65,18 @@ class Linearisation(NamedTuple):
     differentiated: PerValue  # the model where the derivatives were taken
 
     @classmethod
-    def of(cls, fit: FitState, problem: IsothermProblem) -> "Linearisation":
-        """At the best values of a fit."""
+    def of(cls, fit: FitState, problem: IsothermProblem, spread: Levels | None) -> "Linearisation":
+        """At the best values of a fit. `spread` is the prior's, if the evidence has set its scales already."""
         levels = fit.best.levels
         form = problem.form
         points = jax.device_put(form.points(anchors(fit, problem)))
         values, slopes = jax.device_get(curves(levels[: problem.coefficients], points))
 
         at_anchors = values.shape[1] - form.batch_loadings.shape[1]
-        changes = _leading_changes(slopes, at_anchors, problem.spread, form.changes)
+        widest = problem.spread
+        if spread is not None:
+            widest = np.maximum(widest, spread[: widest.size].reshape(widest.shape))
+        changes = _leading_changes(slopes, at_anchors, widest, form.changes)
         others = np.eye(len(levels) - problem.coefficients)
         jacobian = fit.jacobian(np.asarray(block_diag(changes.basis, others)))
         present = _present(fit, problem, values)

@@ -121,11 +121,11 @@ class PartitionForm(Form):
             ]
         else:
             chosen = [each for each in known if each.is_mass_action and each.salt == salt]
-        formula, with_gps = sorted(chosen, key=lambda each: each.has_gps)
+        formula, with_gps, *_ = chosen
 
         self.formula, self.open_variant = formula.name, with_gps.name
         self.reading = formula.reading(len(names))
-        self.variants = {each.name: FormVariant(self._prior(each), each.log_odds, []) for each in (formula, with_gps)}
+        self.variants = {each.name: FormVariant(self._prior(each), each.log_odds, []) for each in chosen}
         self.first = self._first(planes(self.reading))
 
     def _frame(self, experiments: list[Experiment], limits: Range) -> PartitionFrame:

@@ -47,7 +47,8 @@ def joint_uncertainty(choice: VariantChoice, last: Round) -> tuple[FitUncertaint
     of_levels, of_moves, prior_stds = [], [], []
     for name, (_, variant) in members.items():
         move, by_levels = linearisation.move_to(variant.levels)
-        prior_stds.append(np.where(variant.spread > 0, variant.spread, choice.problem.priors[name].std))
+        # The evidence all but removes a GP that it has no need of, but it cannot show that none is there.
+        prior_stds.append(np.maximum(variant.spread, choice.problem.priors[name].std))
         assumed = _laplace(linearisation, variant, by_levels, prior_stds[-1])
         posterior = assumed.with_scatter(by_levels.T @ excess @ by_levels)
         of_levels.append(posterior)

@@ -174,7 +174,9 @@ class VariantChoice:
             found = self._step_from(self.last.linearisation.moved_to(self.fit), names, fresh, damping, tries=1)
             if found is not None:
                 return found
-        return self._step_from(Linearisation.of(self.fit, self.problem), names, fresh, damping, _MOST_REJECTIONS)
+        spread = None if self.last is None else self.last.fits[self.last.leader].spread
+        linearisation = Linearisation.of(self.fit, self.problem, spread)
+        return self._step_from(linearisation, names, fresh, damping, _MOST_REJECTIONS)
 
     def _derivatives_hold(self, linearisation: Linearisation) -> bool:
         observations = self.fit.observations

@@ -5,7 +5,9 @@
 
 `a` is a plane in the conditions, or in the logarithm of a salt, plus quadratic terms and a GP. The crowding is
 -log(1 - theta) times the running mean of exp(g), with g a GP on theta, plus a logarithm for a surface whose best
-sites fill first. The activity is the logarithm of the protein's activity coefficient in solution (Mollerup).
+sites fill first. Molecules may also repel each other by a screened potential, which falls exponentially with their
+spacing (Oberholzer and Lenhoff, Langmuir 15, 1999). That spacing goes with about theta to the power -1/2.
+The activity is the logarithm of the protein's activity coefficient in solution (Mollerup).
 
 With only the plane and -log(1 - theta), this is Langmuir's law if n is 1, and steric mass action (Brooks and Cramer) if
 n is the slope of -a against log salt. With the rest it follows colloidal repulsion and hydrophobic interaction too.
@@ -40,6 +42,7 @@ _LEAST_SALT = 0.02  # of the lowest that was measured: the logarithm bends there
 _UNDERSHOOT = 0.01  # the most that a negative concentration, which a solver may step to, takes off theta
 _WEAKEST = 40.0  # -log(q / c), beyond which nothing binds anyway
 _MOST_ACTIVITY = 0.9  # below 0.93, no activity can make a loading fall as its concentration rises
+_EMPTY = 1e-9  # of the largest loading, where no repulsion is left
 _LEAST_VACANT = 1e-9  # 1 - theta
 _FULLEST = 1e4  # -log(1 - theta)
 
@@ -55,7 +58,7 @@ _RUNNING_MEAN = _running_mean_matrix()
 
 
 class PartitionCoefficients(NamedTuple):
-    """All unconstrained. All but the last two have a first axis of states."""
+    """All unconstrained. All but the last three have a first axis of states."""
 
     plane: Any  # of a: a constant, then a slope for each condition
     curvature: Any  # of a: for each pair of conditions
@@ -66,6 +69,7 @@ class PartitionCoefficients(NamedTuple):
     activity: Any  # its slope against the concentration
     bend: Any  # g
     best_sites: Any  # logarithms of their weight in the crowding, and of the theta at which they are full
+    repulsion: Any  # logarithms of its strength, screening and power at the largest loading: constants and slopes
 
 
 class PartitionFrame(eqx.Module):
@@ -86,7 +90,7 @@ class PartitionFrame(eqx.Module):
     def shapes(self) -> PartitionCoefficients:
         states, (knots, count) = self.largest_c.shape[-1], self.knots.shape[-2:]
         sizes = 1 + count, count * (count + 1) // 2, count, knots, 1 + 2 * count, 1 + count, 1
-        return PartitionCoefficients._make([*((states, size) for size in sizes), (KNOTS,), (2,)])
+        return PartitionCoefficients._make([*((states, size) for size in sizes), (KNOTS,), (2,), (3, 1 + count)])
 
 
 class Reading(NamedTuple):
@@ -147,18 +151,19 @@ class PartitionLaw(NamedTuple):
 
     def _balance(self, c: ByState, conditions: Conditions, total: ByState, ratio: Any) -> tuple["_Balance", ByState]:
         """What decides theta, and the capacity."""
-        a, n, capacity = self._surface(conditions)
+        a, n, capacity, repulsion = self._surface(conditions)
         levelling = c * jnp.sqrt(jax.lax.rsqrt(1 + (c / 2) ** 4))  # c over the data, and never more than 2
         a = a + _MOST_ACTIVITY * jnp.tanh(self.parts.activity / _MOST_ACTIVITY) * levelling
         resistance = jnp.broadcast_to(ratio + 1 / self.frame.steepest[:, None], total.shape)
-        return _Balance(total / capacity, resistance, a, n, self.powers, jnp.exp(self.parts.best_sites)), capacity
+        crowding = self.powers, jnp.exp(self.parts.best_sites), repulsion
+        return _Balance(total / capacity, resistance, a, n, *crowding), capacity
 
     def capacity(self, conditions: Conditions) -> ByState:
         """The loading of each component alone at an infinite concentration."""
         return self._surface(conditions)[2]
 
-    def _surface(self, conditions: Conditions) -> tuple[ByState, ByState, ByState]:
-        """a, n and the capacity."""
+    def _surface(self, conditions: Conditions) -> tuple[ByState, ByState, ByState, "_Repulsion"]:
+        """a, n, the capacity and the repulsion."""
         parts = self.parts
         level, half = coded(conditions, self.frame, self.reading)
         bounded = soft_between(level, -_TRUSTED, _TRUSTED, _FADING)
@@ -169,13 +174,27 @@ class PartitionLaw(NamedTuple):
         if len(level):
             a = a + self.weights @ self.frame.kernel.matrix(self.frame.knots, bounded.T)
             a = a - n * jnp.sum(self.reading.counter_ion[:, None] * half * level, axis=0, keepdims=True)
-        return a, n, capacity
+        strength, screening, power = _combine(parts.repulsion, [1.0, *bounded])
+        return a, n, capacity, _Repulsion(strength, jnp.exp(screening), jnp.exp(power), jnp.sum(1 / capacity, axis=0))
 
 
 def _combine(weights: Float[Array, "states features"], features: list[Any]) -> ByState:
     """A weighted sum, written out so that it fuses with the work around it."""
     terms = [weights[:, i, None] * jnp.reshape(feature, (1, -1)) for i, feature in enumerate(features)]
     return sum(terms[1:], terms[0])
+
+
+class _Repulsion(NamedTuple):
+    """The part of the crowding that the spacing of the molecules decides, at each point."""
+
+    log_strength: Float[Array, " points"]
+    screening: Float[Array, " points"]
+    power: Float[Array, " points"]
+    reference: Float[Array, " points"]  # the theta at which the spacing counts as 1
+
+    def at(self, theta: Float[Array, " points"]) -> Float[Array, " points"]:
+        spacing = jnp.exp(self.power * jnp.log(self.reference / jnp.maximum(theta, _EMPTY * self.reference)))
+        return jnp.exp(self.log_strength - self.screening * (spacing - 1) / self.power)
 
 
 class _Balance(NamedTuple):
@@ -187,6 +206,7 @@ class _Balance(NamedTuple):
     n: ByState
     powers: Array
     best_sites: Array
+    repulsion: _Repulsion
 
     def shares(self, fullness: Float[Array, " points"]) -> ByState:
         """Each state's part of theta, at this fullness."""
@@ -196,6 +216,7 @@ class _Balance(NamedTuple):
         """The total over q, at this fullness."""
         theta = -jnp.expm1(-fullness)
         crowding = fullness * jnp.polyval(self.powers[::-1], theta, unroll=KNOTS)
+        crowding = crowding + self.repulsion.at(theta)
         crowding = crowding + self.best_sites[0] * jnp.arcsinh(theta / self.best_sites[1])
         return self.resistance + jnp.exp(jnp.minimum(self.n * crowding[None, :] - self.a, _WEAKEST))
 

@@ -28,6 +28,7 @@ _SALT_RANGE = 1.25  # the least ratio of a salt's highest level to its lowest
 _NEVER_SALTS = {"ph", "t", "temp", "temperature"}
 _UNSEEN_STEEPNESS = 300.0  # times the largest q / c that the data can show
 _OFFSET = 0.25  # of the first level above zero: the buffer's own salt
+_NONE = 1e-17  # stands for zero where a logarithm is needed
 _STARTING_THETAS = (0.5, 0.9)  # at the fullest row
 
 
@@ -40,6 +41,7 @@ class PartitionVariant(NamedTuple):
     is_mass_action: bool = False
     has_gps: bool = False
     log_odds: float = 0.0
+    repels: bool = False
 
     def reading(self, conditions: int) -> Reading:
         is_salt = np.array([i == self.salt for i in range(conditions)], float)
@@ -57,6 +59,9 @@ def variants(frame: PartitionFrame, conditions: Sequence[Label]) -> list[Partiti
         found += [
             PartitionVariant(f"mass action in {name}", salt, is_mass_action=True, log_odds=-1.0),
             PartitionVariant(f"bent mass action in {name}", salt, is_mass_action=True, has_gps=True),
+            PartitionVariant(
+                f"repulsion in {name}", salt, is_mass_action=True, has_gps=True, log_odds=-1.0, repels=True
+            ),
             PartitionVariant(f"partition in log {name}", salt, has_gps=True),
         ]
     return found
@@ -107,6 +112,7 @@ def prior(variant: PartitionVariant, frame: PartitionFrame) -> CoefficientPrior:
         exponent=np.append(typical_exponent, np.zeros(2 * count)),
         capacity=np.append(0.3, np.zeros(count)),
         best_sites=_best_sites(variant),
+        repulsion=_repulsion(variant, count),
     )
     std, group = (_spread_with_gps if variant.has_gps else _spread_of_formula)(variant, count)
     return CoefficientPrior(*(flatten(parts, frame.shapes) for parts in (mean, std, group)))
@@ -147,7 +153,8 @@ def _spread_with_gps(variant: PartitionVariant, count: int) -> tuple[PartitionCo
         capacity=np.append(1.0, np.where(tied, 0.1, 0.2)),
         activity=0.2,
         bend=0.5,
-        best_sites=np.array([1.5, 1.0]),
+        best_sites=np.array([1.5, 1.0]) * (not variant.repels),
+        repulsion=np.column_stack([[1.5, 0.7, 0.4], np.outer([0.7, 0.4, 0.2], np.ones(count))]) * variant.repels,
     )
     drift = np.append(0, _DRIFT * tied)
     group = _ZEROS._replace(
@@ -163,7 +170,12 @@ def _spread_with_gps(variant: PartitionVariant, count: int) -> tuple[PartitionCo
 
 def _best_sites(variant: PartitionVariant) -> np.ndarray:
     """The prior's mean: a few strong sites that hardly show, or none at all."""
-    return np.log([0.015 if variant.has_gps else 1e-17, 0.03])
+    return np.log([0.015 if variant.has_gps and not variant.repels else _NONE, 0.03])
+
+
+def _repulsion(variant: PartitionVariant, count: int) -> np.ndarray:
+    """The prior's mean: a repulsion that is about as strong as steric crowding on a full resin, or none."""
+    return np.pad(np.log([[0.5 if variant.repels else _NONE], [2.0], [0.5]]), [(0, 0), (0, count)])
 
 
 def starts(
@@ -185,6 +197,7 @@ def starts(
             exponent=np.pad(np.log(np.clip(fits[:, -1:], 0.3, 30)), [(0, 0), (0, 2 * count)]),
             capacity=np.append(np.log(capacity), np.zeros(count)),
             best_sites=_best_sites(variant),
+            repulsion=_repulsion(variant, count),
         )
         found.append(flatten(parts, frame.shapes))
     return found
