@@ -39,18 +39,24 @@ def cases():
     yield "general rate, nearly rectangular, load and wash", capture_step(LangmuirBinding(2.0, 1e-3, 100.0))
 
 
-def cadet_trial(process, reference, elements, degree, nodes, tolerance, modified_newton=1):
-    """CADET's error and time for one setting."""
+def cadet_run(process, peak, elements, degree, nodes, tolerance, modified_newton=1):
+    """CADET's outlet and time for one setting. A run that fails gives NaN, and takes for ever."""
     tree = process_tree(on_grid(process, Grid(Galerkin(elements, degree), Radau(nodes))))
     tree["return"] = {**tree["return"], "unit_002": {}}
-    peak = float(np.abs(reference[:, process.binds]).max())  # not a salt's
-    settings = {"RELTOL": tolerance, "ABSTOL": tolerance * peak / 10, "USE_MODIFIED_NEWTON": modified_newton}
+    settings = {"RELTOL": tolerance, "ABSTOL": tolerance * float(peak) / 10, "USE_MODIFIED_NEWTON": modified_newton}
     tree["solver"]["time_integrator"] |= {**settings, "INIT_STEP_SIZE": 1e-4}
+    shape = len(process.times), process.feed.components
     try:
         outlet, seconds = run_tree(tree, timeout=15)
     except (RuntimeError, subprocess.TimeoutExpired):
-        return np.inf, np.inf
-    return error(outlet.reshape(reference.shape), reference), seconds
+        return np.full(shape, np.nan), np.inf
+    return outlet.reshape(shape), seconds
+
+
+def cadet_trial(process, reference, *setting):
+    """CADET's error and time for one setting."""
+    outlet, seconds = cadet_run(process, np.abs(reference[:, process.binds]).max(), *setting)  # not a salt's peak
+    return np.nan_to_num(error(outlet, reference), nan=np.inf), seconds
 
 
 def reference_outlet(process):

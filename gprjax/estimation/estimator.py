@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gprjax.core.progress import progress
 from gprjax.estimation.approach import approach, leave_plateaus
 from gprjax.estimation.conclusion import FitUncertainty, conclude, deliver, run_search, unless_it_fails
 from gprjax.estimation.experiment import Experiment, checked_experiments
@@ -30,6 +31,7 @@ _SETTLED_WEIGHTS = 0.1  # the largest relative change of a weight in a pass
 _PASSES_FOR_WEIGHTS = 9  # after these, weights that still change are alternating, and any of them will do
 
 
+@progress("Estimating")
 def estimate(
     experiments: Experiment | Sequence[Experiment],
     free: FreeValues,

@@ -4,7 +4,6 @@ The algorithms that improve a fit decide where to go. `FitState` simulates for t
 alone changes the state. Whenever a search is interrupted, the state is therefore whole, and a result can be made of it.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from jaxtyping import Float
 
 from gprjax.column import Solver
 from gprjax.core.errors import ConvergenceError, InputError
+from gprjax.core.progress import report
 from gprjax.estimation.experiment import Experiment
 from gprjax.estimation.grids import FINEST, GridChoice
 from gprjax.estimation.observations import Observations, PerValue, Slopes
@@ -21,8 +21,6 @@ from gprjax.estimation.simulator import Simulated, Simulator
 from gprjax.estimation.unknowns import Levels, Unknowns
 from gprjax.estimation.weighting import EVEN_NOISE, FRACTION_NOISE, LearnedNoise, Weighting
 from gprjax.inference.likelihoods import Likelihood
-
-_log = logging.getLogger("gprjax")
 
 Basis = Float[np.ndarray, "unknowns directions"]
 
@@ -101,7 +99,7 @@ class FitState:
             likelihoods = [likelihood] * len(signals)
         self.weighting = Weighting(self.observations, likelihoods, solver_errors, independent)
 
-        _log.info("Choosing grids and compiling, for %d measured values", len(self.observations))
+        report(f"Choosing grids and compiling, for {len(self.observations)} measured values")
         self.best = self.as_trial(unknowns.space.start, self.grids.start(unknowns.space.start))
 
     def as_trial(self, levels: Levels, simulated: Simulated[np.ndarray]) -> Trial:
@@ -152,7 +150,7 @@ class FitState:
         self.best = trial
         self.iterations += 1
         error = self.error(trial)
-        _log.info("Step %d (%s): residual %.4g of the signal's height", self.iterations, stage, error)
+        report(f"Step {self.iterations} ({stage}): residual {error:.4g} of the signal's height")
         if self._callback:
             values = dict(zip(self.unknowns.names, self.unknowns.space.values(trial.levels).tolist(), strict=True))
             self._callback(Progress(self.iterations, stage, error, values))

@@ -16,6 +16,7 @@ from gprjax.binding import Binding, ShapedIsotherm
 from gprjax.binding.measurements import checked_labels
 from gprjax.core.errors import InputError, suggestion
 from gprjax.core.labels import Label, Labels
+from gprjax.core.progress import progress
 from gprjax.estimation.approach import approach
 from gprjax.estimation.conclusion import FitUncertainty, conclude, deliver, run_search, unless_it_fails
 from gprjax.estimation.experiment import Experiment, checked_experiments, with_solvers
@@ -50,6 +51,7 @@ _MASS_ACTION = "mass-action"  # as `fit_isotherm` calls it
 _KKIN = "process.column.binding.kkin"
 
 
+@progress("Estimating")
 def estimate_isotherm(
     experiments: Experiment | Sequence[Experiment],
     free: FreeValues = (),
