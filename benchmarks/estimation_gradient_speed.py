@@ -1,8 +1,8 @@
 """One protein's binding from five synthetic gradients, against CADET with SciPy's least squares.
 
 The data are CADET's own steric mass action, so the peer has the true formula, and fits its three values from a fair
-guess. gprjax has neither. CADET runs on the fastest setting of a sweep that reaches the accuracy that gprjax checked, and
-only its own figure for each simulation counts. It is stopped once its loss is within 0.1% of gprjax's.
+guess. gprjax has neither. CADET runs on the fastest setting of a sweep that reaches the accuracy that gprjax checked,
+and only its own figure for each simulation counts. It is stopped once its loss is within 0.1% of gprjax's.
 """
 
 import contextlib

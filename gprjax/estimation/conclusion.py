@@ -35,9 +35,11 @@ class FitUncertainty(NamedTuple):
     noise: LearnedNoise | None
     widening: float = 1.0
 
-    def allowing_for_misfit(self, fit: FitState, prior_stds: list[Levels]) -> "FitUncertainty":
+    def allowing_for_misfit(
+        self, fit: FitState, prior_stds: list[Levels], may_be_exact: bool = True
+    ) -> "FitUncertainty":
         """Widened until the bands hold the model's own error. `prior_stds` has one for each member of the posterior."""
-        factor = widening(fit.observations, fit.residuals(fit.best), self.bands, fit.weights)
+        factor = widening(fit.observations, fit.residuals(fit.best), self.bands, fit.weights, may_be_exact)
         members = [tempered(*pair, factor) for pair in zip(self.posterior.members, prior_stds, strict=True)]
         return FitUncertainty(self.posterior._replace(members=members), factor * self.bands, self.noise, factor)
 
@@ -129,6 +131,7 @@ def conclude(
             uncertainty.posterior,
             fit.grids.rough,
             fit.tangents,
+            fit.padded_times,
             first_shown,
             draw,
         ),

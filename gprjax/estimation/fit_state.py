@@ -87,6 +87,7 @@ class FitState:
         self.observations = Observations(experiments)
         self._callback = callback
         self._simulator = Simulator(experiments, unknowns, tangents)
+        self.padded_times = self._simulator.times
         self._kept: _KeptJacobian | None = None
         self.grids = GridChoice(experiments, self._simulator, accuracy, finest)
 

@@ -13,6 +13,7 @@ from collections import defaultdict
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import erfcx
 
 from gprjax.estimation.observations import Observations, PerValue
 from gprjax.inference.laplace import Gaussian
@@ -25,16 +26,25 @@ _QUIET_SHARE = 1 / 3  # of the values, which are taken for the baseline
 _SMOOTH_SHARE = 1 / 6
 
 
-def widening(observations: Observations, residuals: PerValue, bands: PerValue, weights: PerValue) -> float:
-    """The factor, 1 or more, by which `bands` fall short of the model's error in the signal that it follows worst."""
+def widening(
+    observations: Observations, residuals: PerValue, bands: PerValue, weights: PerValue, may_be_exact: bool = True
+) -> float:
+    """The factor, 1 or more, by which `bands` fall short of the model's error in the signal that it follows worst.
+
+    A formula `may_be_exact`, and is taken to be unless the residuals say otherwise. A curve that only approximates the
+    true law has some error even where the noise hides it.
+    """
     parts = defaultdict(list)  # a signal is judged over all the experiments that have it
     for signal in observations.signals:
         parts[signal.is_fractions, signal.column].append(signal.part)
     scaled, variances = weights * residuals, (weights * bands) ** 2
-    return max(_shortfall([scaled[part] for part in own], [variances[part] for part in own]) for own in parts.values())
+    return max(
+        _shortfall([scaled[part] for part in own], [variances[part] for part in own], may_be_exact or is_fractions)
+        for (is_fractions, _), own in parts.items()
+    )
 
 
-def _shortfall(residuals: list[PerValue], variances: list[PerValue]) -> float:
+def _shortfall(residuals: list[PerValue], variances: list[PerValue], may_be_exact: bool) -> float:
     """`widening` for one signal's residuals in each run, and the fit's variances there, in units of the noise."""
     scaled, variance = (np.concatenate([own[:-1] for own in runs]) for runs in (residuals, variances))
     freedom = variance.sum()
@@ -47,9 +57,14 @@ def _shortfall(residuals: list[PerValue], variances: list[PerValue]) -> float:
     by_chance = np.linalg.norm(sensitivity) * size / np.sqrt(reach)
     drift = max(products[sensitivity <= np.quantile(sensitivity, _QUIET_SHARE)].mean(), 0)
     absorbed = of_fit * min(size, 1)  # the smooth part of the noise, which went into the fit and hides as much misfit
-    if smooth + absorbed > _BEYOND_CHANCE * by_chance and smooth > _BEYOND_DRIFT * drift:
-        return float(np.sqrt(1 + (smooth + absorbed - drift) / of_fit))
-    return 1.0
+    error = smooth + absorbed - drift
+    if not (smooth + absorbed > _BEYOND_CHANCE * by_chance and smooth > _BEYOND_DRIFT * drift):
+        if may_be_exact or not by_chance > 0:
+            return 1.0
+        # The mean of what the estimate allows, given that a variance is not negative: that of a truncated normal.
+        seen = min(error / by_chance, _BEYOND_CHANCE)
+        error = by_chance * (seen + np.sqrt(2 / np.pi) / erfcx(-seen / np.sqrt(2)))
+    return float(np.sqrt(1 + error / of_fit))
 
 
 def _following(values: PerValue, count: int) -> PerValue:

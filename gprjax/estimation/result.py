@@ -75,7 +75,8 @@ class JointPosterior(NamedTuple):
     unknowns: Unknowns
     levels: Mixture
     rough: list[Solver]  # on which the fit took its derivatives
-    tangents: int | None  # as for `Simulator`
+    tangents: int | None  # this and `least_times` make a `Simulator` share the fit's compiled code
+    least_times: int
     coefficients: int = 0
     draw: DrawLevels | None = None
 
@@ -116,7 +117,7 @@ class JointPosterior(NamedTuple):
         # The members differ little, so a rough grid tells how. With the fit's own detector, it is compiled already.
         unmeasured = np.zeros((len(exact.times), len(fitted.signals)))
         run = fitted.replace(process=process, times=exact.times, measured=unmeasured, std=None, fractions=None)
-        simulator = Simulator([run], unknowns, self.tangents)
+        simulator = Simulator([run], unknowns, self.tangents, self.least_times)
         rough = self.rough[number]
         if outlet_error(simulator.outputs(first, [rough]).outlets[0], exact.outlet, exact.scale) > TOO_ROUGH:
             rough = rough_solver(likeliest.process.replace(times=exact.times), ROUGH)
@@ -158,7 +159,7 @@ class Estimate:
     those. `correlation` follows the order of `parameters`. `status` and `message` say why the search stopped.
     `grid_error` bounds the solver's error as a share of the peak; it is NaN if the search ended before that check.
     `fitted_fractions` and `fraction_bands` are None for an experiment without fractions. `widening` is the factor by
-    which the intervals and bands were widened, because the residuals show that the model's form is off.
+    which the intervals and bands were widened, to allow for the model's own error.
     """
 
     parameters: dict[str, Parameter]
@@ -252,9 +253,7 @@ class Estimate:
         if not np.isnan(self.grid_error):
             lines.append(f"Grid checked: the solver's error is within {self.grid_error:g} of the peak.")
         if self.widening > 1:
-            lines.append(
-                f"The model cannot follow the data closely, so error bars are {self.widening:.2g} times as wide."
-            )
+            lines.append(f"Error bars are {self.widening:.2g} times as wide, to allow for the model's own error.")
         width = max(map(len, self.parameters), default=0)
         lines += [f"  {name:<{width}}  {_describe(parameter)}" for name, parameter in self.parameters.items()]
         if self.undetermined and np.isfinite(self.correlation).all():

@@ -49,15 +49,18 @@ class Simulator:
 
     `corrections`, if any are given, are added to each outlet before the detector sees it.
     `tangents` fixes the number of directions in a sweep of derivatives. By default it suits the number asked for.
+    All experiments are run at the same number of `times`, which is no less than `least_times`.
     """
 
-    def __init__(self, experiments: Sequence[Experiment], unknowns: Unknowns, tangents: int | None = None) -> None:
+    def __init__(
+        self, experiments: Sequence[Experiment], unknowns: Unknowns, tangents: int | None = None, least_times: int = 1
+    ) -> None:
         self._unknowns = unknowns
         self._tangents = tangents
         self._samplings = [
             Sampling.of(np.asarray(each.times), each.fractions, each.process.feed) for each in experiments
         ]
-        length = padded_size(max(len(each.times) for each in self._samplings))
+        self.times = length = max(padded_size(max(len(each.times) for each in self._samplings)), least_times)
         self._padded: list[Experiment] = []
         self._sources: list[np.ndarray] = []  # which of each experiment's times the padded ones are
         self._own_rows: list[np.ndarray] = []  # where each experiment's times are among the padded ones

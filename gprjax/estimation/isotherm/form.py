@@ -45,11 +45,15 @@ def curves(coefficients: Float[Array | np.ndarray, " all"], points: CurvePoints)
 
 
 class FormVariant(NamedTuple):
-    """A prior over all coefficients, its log probability before the data, and where fits of it may begin."""
+    """A prior over all coefficients, its log probability before the data, and where fits of it may begin.
+
+    A variant that `approximates` wins where the true law is none of the formulas, and is then seldom exact itself.
+    """
 
     prior: CoefficientPrior
     log_odds: float
     starts: list[Coefficients]
+    approximates: bool = False
 
 
 class Form(ABC):

@@ -125,7 +125,7 @@ class PartitionForm(Form):
 
         self.formula, self.open_variant = formula.name, with_gps.name
         self.reading = formula.reading(len(names))
-        self.variants = {each.name: FormVariant(self._prior(each), each.log_odds, []) for each in chosen}
+        self.variants = {each.name: FormVariant(self._prior(each), each.log_odds, [], each.has_gps) for each in chosen}
         self.first = self._first(planes(self.reading))
 
     def _frame(self, experiments: list[Experiment], limits: Range) -> PartitionFrame:

@@ -57,9 +57,9 @@ def joint_uncertainty(choice: VariantChoice, last: Round) -> tuple[FitUncertaint
     weights = np.array([weight for weight, _ in members.values()])
     weights /= weights.sum()
     bands = np.linalg.norm(linearisation.jacobian @ Mixture(weights, of_moves).collapsed().root, axis=1)
-    return FitUncertainty(Mixture(weights, of_levels), bands, noise).allowing_for_misfit(
-        choice.fit, prior_stds
-    ), ranking
+    uncertainty = FitUncertainty(Mixture(weights, of_levels), bands, noise)
+    may_be_exact = not choice.problem.form.variants[next(iter(members))].approximates
+    return uncertainty.allowing_for_misfit(choice.fit, prior_stds, may_be_exact), ranking
 
 
 def _members(choice: VariantChoice, last: Round) -> tuple[dict[str, tuple[float, VariantFit]], VariantRanking]:
