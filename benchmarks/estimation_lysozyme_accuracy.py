@@ -1,7 +1,7 @@
 """Measured gradients of lysozyme on a cation exchanger, each predicted from the others.
 
-Tracers first give the tubing, the mixer, the porosities and the dispersion. The protein's film coefficient is fitted
-together with its binding, both for the GP and for steric mass action.
+Tracers first give the tubing, the mixer, the porosities and the dispersion. The protein's film coefficient and the
+detector's gain are fitted together with its binding, both for the GP and for steric mass action.
 """
 
 import json
@@ -15,6 +15,7 @@ from gprjax import Experiment, Free
 FOLDER = SHARED / "chromatograms" / "lysozyme"
 ROWS = 500  # that are kept of each run, evenly spaced
 FILM = "film_diffusion[1]"
+SMALL_FILM = 1e-4  # m/s, for acetone and the salt: so fast that the dispersion holds all their spreading
 
 
 def measured(name):
@@ -39,14 +40,12 @@ def system(facts):
     bed = {"length": size["length_m"], "diameter": size["diameter_m"]}
     empty = gprjax.Column(**bed, porosity=0.35, dispersion=3e-7)
     packed = fitted("columnDextran1", "dextran", empty, upstream, ["column.porosity", "column.dispersion"]).column
-    bed |= {"porosity": packed.porosity, "dispersion": packed.dispersion, "particle_radius": size["particle_radius_m"]}
-    porous = gprjax.Column(**bed, particle_porosity=0.7, film_diffusion=1e-5)
-    free = ["particle_porosity", Free("film_diffusion", upper=1e-3)]
-    porous = fitted("columnAcetone1", "acetone", porous, upstream, free).column
-    return upstream, bed | {
-        "particle_porosity": porous.particle_porosity,
-        "film_diffusion": [porous.film_diffusion, 2e-6],
-    }
+    # Dextran tails, which says little of the bed. So it gives the porosity alone, and acetone gives the dispersion.
+    bed |= {"porosity": packed.porosity, "particle_radius": size["particle_radius_m"]}
+    porous = gprjax.Column(**bed, dispersion=1e-7, particle_porosity=0.7, film_diffusion=SMALL_FILM)
+    porous = fitted("columnAcetone1", "acetone", porous, upstream, ["particle_porosity", "column.dispersion"]).column
+    transport = {"particle_porosity": porous.particle_porosity, "dispersion": porous.dispersion}
+    return upstream, bed | transport | {"film_diffusion": [SMALL_FILM, 2e-6]}
 
 
 def gradient_runs(facts, upstream, bed):
@@ -74,7 +73,7 @@ def gradient_runs(facts, upstream, bed):
 
 def error(result, run):
     """RMS, over the measured peak (%)."""
-    outlet = result.predict(feed=run.process.feed, times=run.times).outlet[:, 1]
+    outlet = result.predict(feed=run.process.feed, times=run.times).outlet[:, 1] * result["gain"].value
     signal = np.asarray(run.measured)[:, 0]
     return 100 * np.sqrt(np.mean((outlet - signal) ** 2)) / signal.max()
 
@@ -84,7 +83,7 @@ def rows():
     runs = gradient_runs(facts, *system(facts))
     for name, unseen in runs.items():
         others = [run for run in runs.values() if run is not unseen]
-        ours = gprjax.estimate_isotherm(others, FILM)
-        formula = gprjax.estimate(others, ["ka", "charge", Free("shielding", upper=1000), FILM], throw=False)
+        ours = gprjax.estimate_isotherm(others, [FILM, "gain"])
+        formula = gprjax.estimate(others, ["ka", "charge", Free("shielding", upper=1000), FILM, "gain"], throw=False)
         note = f"error bars widened {ours.widening:.2g} times; mass action {formula.status}"
         yield Row(f"without {name}: RMS error", error(ours, unseen), "mass action", error(formula, unseen), "%", note)

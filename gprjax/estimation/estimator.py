@@ -28,7 +28,7 @@ _TOLERANCE = 0.01  # nats, which is a move of a seventh of a standard deviation
 # it is half of what the noise itself moves the misfit by.
 _HARMLESS_PER_UNKNOWN = 0.25
 _SETTLED_WEIGHTS = 0.1  # the largest relative change of a weight in a pass
-_PASSES_FOR_WEIGHTS = 9  # after these, weights that still change are alternating, and any of them will do
+_PASSES_FOR_WEIGHTS = 4  # after these, weights that still change are alternating, and any of them will do
 
 
 @progress("Estimating")

@@ -174,7 +174,7 @@ class FitState:
         self.weighting = self.weighting.allowing_for(noise, self.best.model)
 
     def share_misfit(self) -> None:
-        """Until the noise is held, count the model's misfit as the same in all runs."""
+        """From now on count the model's misfit as the same in all runs."""
         self.weighting = replace(self.weighting, shares_misfit=True)
 
     def hold_noise(self, noise: LearnedNoise) -> None:

@@ -119,7 +119,7 @@ class Simulator:
         An experiment sweeps only the directions that touch it, so a value per experiment costs one direction in all.
         """
         flats = self._unknowns.flat_values(levels)
-        directions = self._unknowns.flat_directions(levels, basis)
+        directions = self._unknowns.flat_directions(np.nan_to_num(levels), basis)  # NaN would seem to touch all
         touching = [np.flatnonzero(own.any(axis=0)) for own in directions]
         tables = [
             np.zeros((len(rows), len(experiment.signals) + experiment.process.feed.components, basis.shape[1]))

@@ -65,7 +65,7 @@ class Weighting:
     `solver_errors` bound the error of each experiment's outlet, as a share of its peak. `dependence` is the number of
     each signal's values that are worth one independent value. `held` variances, if any, replace those of the residuals.
 
-    A search that starts far from the data `shares_misfit` among the runs. It would otherwise take the misfit of its
+    A flexible model `shares_misfit` among the runs. Its search would otherwise take the misfit of the
     hardest run for that run's noise, and give it up in favour of the others.
     """
 
@@ -113,16 +113,14 @@ class Weighting:
 
     def weights(self, model: PerValue) -> PerValue:
         """The factors that turn residuals into what a fit may treat as white noise of unit variance."""
-        variances = self.held
-        if variances is None:
-            variances = (
-                self._with_shared_misfit(model) if self.shares_misfit else self.variances(model) * self.dependence
-            )
+        variances = self.variances(model) * self.dependence if self.held is None else self.held
+        if self.shares_misfit:
+            variances = self._with_shared_misfit(variances, model)
         return 1 / (self.unit(model) * self.observations.spread(np.sqrt(variances)))
 
-    def _with_shared_misfit(self, model: PerValue) -> PerSignal:
+    def _with_shared_misfit(self, variances: PerSignal, model: PerValue) -> PerSignal:
         """Each signal's white noise, plus the mean misfit of that detector over all runs, as a share of the peak."""
-        observations, unit, variances = self.observations, self.unit(model), self.variances(model)
+        observations, unit = self.observations, self.unit(model)
         white = np.fmin(observations.white_variances((observations.values - model) / unit), variances)
         white = np.maximum(white, self._least_variances(unit))
         squared_heights = observations.means(observations.peaks / unit) ** 2

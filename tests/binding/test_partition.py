@@ -90,7 +90,7 @@ def test_any_coefficients_keep_the_shape(pair):
     isotherm, random = pair[2], np.random.default_rng(0)
     for _ in range(4):
         wild = np.asarray(isotherm.coefficients) + 0.5 * random.normal(size=isotherm.coefficients.shape)
-        wild[:, -2:] = random.normal(-2, 1, 2)  # so that the best sites take part
+        wild[:, -11:] = random.normal(-0.5, 0.5, 11)  # so that the best sites and the repulsion take part
         shaken = eqx.tree_at(lambda each: each.coefficients, isotherm, wild)
         assert check_shape(shaken, tolerance=1e-9).ok
     odd = np.array([-1e6, -1.0, -1e-4, 0.0, 1e-12, 1e6])

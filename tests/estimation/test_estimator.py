@@ -142,7 +142,7 @@ def several():
 
 def test_experiments_of_different_lengths_share_one_program_and_agree_across_devices(compilations):
     result = several()
-    assert compilations().count("jit(_map)") == 2
+    assert compilations().count("jit(_map_chunk)") == 2
     np.testing.assert_allclose(list(result.values.values()), [VOLUME, 1, 2, 3, 4, 5], rtol=0.03)
     code = f"from {__name__} import *; assert jax.device_count() == 3; print(*several().values.values())"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}

@@ -101,6 +101,16 @@ def test_smooth_residuals_on_a_peak_widen_the_bands_to_their_size_but_a_drift_do
     assert widening(observations, 0.02 * drift(random, len(TIMES), 0.8), bands, weights) == 1
 
 
+def test_an_error_that_the_noise_hides_is_allowed_for_only_in_a_model_that_cannot_be_exact():
+    peak = np.exp(-((TIMES - 100) ** 2) / 800)
+    observations, weights, bands = Observations([tank(peak)]), np.full(len(TIMES), 500.0), 0.0005 * peak
+    noises = 0.002 * np.random.default_rng(0).normal(size=(40, len(TIMES)))
+    as_exact, as_inexact = (
+        np.median([widening(observations, noise, bands, weights, flag) for noise in noises]) for flag in (True, False)
+    )
+    assert as_exact == 1 < as_inexact < 2
+
+
 def test_tempering_is_the_posterior_under_larger_noise():
     slopes, prior_std = np.random.default_rng(0).normal(size=(2, 4)), np.array([1.0, 0.0, 3.0, 20.0])
     wide = tempered(Gaussian.from_slopes(np.zeros(4), slopes, prior_std), prior_std, 3.0)

@@ -48,7 +48,8 @@ def test_a_law_that_is_not_mass_action_predicts_an_unseen_gradient(runs, result)
     error = np.abs(predicted.outlet - outlet)[:, 1]
     assert error.max() < 0.01 * outlet[:, 1].max()
     assert np.mean(error < 3 * predicted.std[:, 1] + 1e-4 * outlet[:, 1].max()) > 0.9
-    assert "bent mass action in salt 100%" in result.summary()
+    evidence = result.isotherm.evidence
+    assert evidence.probability[0, evidence.variants.index("mass action in salt")] < 0.01
 
 
 def test_joint_draws_spread_as_the_linearised_prediction_does(runs, result):

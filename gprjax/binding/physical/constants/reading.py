@@ -27,6 +27,7 @@ from gprjax.binding.physical.constants.report import Constants, Interval
 from gprjax.core.labels import Labels
 
 _REACH = 3.0  # the data reach a slope or a capacity if they come within this factor of it
+_TIGHTEST = 10.0  # times the initial slope; at a low salt, q / c grows beyond what any measurement could show
 _LEAST_BAND = 2e-3  # of the loading: a formula that comes this close is good, however exact the data are
 # The site form is rounded towards the origin, where a power law has no finite slope. That moves its lowest point by up
 # to this share, and higher ones by less.
@@ -70,6 +71,7 @@ def _state_constants(
     charge, fit, rows = _charge(curves, points), None, points.curves_by_salt
     if charge is not None and salt is not None:
         level, slope = probes.x[points.dilute, salt], curves.mean[points.dilute] / c[points.dilute]
+        rows = rows[curves.mean[rows] < _TIGHTEST * slope * c[rows]]
         reference = f"{level:.4g} / {names.inputs[salt].name}"
         law = steric_mass_action(probes.x[rows, salt] / level, reference, slope, charge.value)
         fit = _simplest([law], curves.at(rows), c[rows])
