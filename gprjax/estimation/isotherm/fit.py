@@ -126,21 +126,16 @@ def _form(
     experiments: list[Experiment], limits: Range, batch: BatchData, nbound: tuple[int, ...], kernel: str | None
 ) -> tuple[Form, list[str]]:
     """The form, and the variants among which the evidence may choose: the one that is named, or all."""
-    if kernel in RISING_VARIANTS:
-        return SiteForm(experiments, limits, batch, nbound), [kernel]
-    if kernel not in (None, _MASS_ACTION):
-        known = [*RISING_VARIANTS, _MASS_ACTION]
-        raise InputError(f'There is no kernel "{kernel}" for this fit. {suggestion(str(kernel), known)}')
-    shares_a_surface = max(nbound) == 1 and has_varying_condition(limits, batch, nbound)
-    form = (PartitionForm if shares_a_surface else SiteForm)(experiments, limits, batch, nbound)
-    if kernel is None:
-        return form, list(form.variants)
-    if not (isinstance(form, PartitionForm) and form.reading.counter_ion.any()):
-        raise InputError(
-            "Mass action needs a salt that varies and elutes the proteins, as a component with nbound 0. Give one, or "
-            "leave out the kernel."
-        )
-    return form, [form.formula]
+    if kernel is not None and kernel not in RISING_VARIANTS:
+        raise InputError(f'There is no kernel "{kernel}" for this fit. {suggestion(str(kernel), RISING_VARIANTS)}')
+    if kernel in (None, _MASS_ACTION) and max(nbound) == 1 and has_varying_condition(limits, batch, nbound):
+        form = PartitionForm(experiments, limits, batch, nbound)
+        if kernel is None:
+            return form, list(form.variants)
+        if form.reading.counter_ion.any():
+            return form, [form.formula]
+    form = SiteForm(experiments, limits, batch, nbound)
+    return form, list(form.variants) if kernel is None else [kernel]
 
 
 def _labels(experiment: Experiment, table: BatchTable | None, nbound: tuple[int, ...]) -> Labels | None:

@@ -52,6 +52,12 @@ def test_a_law_that_is_not_mass_action_predicts_an_unseen_gradient(runs, result)
     assert evidence.probability[0, evidence.variants.index("mass action in salt")] < 0.01
 
 
+def test_mass_action_by_name_is_the_formula_alone_and_admits_its_misfit(runs):
+    formula = gprjax.estimate_isotherm(runs[0][:-1], nbound=[0, 1], kernel="mass-action")
+    assert formula.isotherm.evidence.variants == ("mass action in salt",)
+    assert formula.widening > 3
+
+
 def test_joint_draws_spread_as_the_linearised_prediction_does(runs, result):
     unseen = runs[0][-1]
     process = result.processes[0].replace(feed=unseen.process.feed, times=unseen.times)
