@@ -1,9 +1,9 @@
-"""CADET's fastest setting for each run and error in `column_speed`. It takes about five minutes."""
+"""CADET's fastest setting for each run and error in `column_speed`."""
 
 import itertools
 
 import gprjax
-from benchmarks.column_speed import TARGETS, cadet_trial, cases, reference_outlet
+from benchmarks.column_speed import TARGETS, cadet_trial, cases, is_the_front, reference_outlet
 from benchmarks.harness import Row
 
 ELEMENTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
@@ -43,6 +43,8 @@ def refined_nodes(process):
 
 def rows():
     for name, process in cases():
+        if is_the_front(process):  # nearly every trial would run out of time
+            continue
         reference = reference_outlet(process)
         for target in TARGETS:
             seconds, setting = best_cadet(gprjax.refine(process, target), reference, target)

@@ -3,15 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jax
 import pytest
 
 import gprjax
 from gprjax.core.cache import trim
-
-on_one_cpu = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or jax.device_count() > 1, reason="traces are kept only for one CPU device"
-)
 
 
 @pytest.fixture
@@ -21,6 +16,7 @@ def python(tmp_path):
     def run(*arguments, **variables):
         inherited = {name: value for name, value in os.environ.items() if "CACHE" not in name}
         own = {"GPRJAX_CACHE_DIR": "new/cache", "PYTHONPATH": str(Path(gprjax.__file__).parents[1])}
+        own |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}  # traces are kept only for one CPU device
         command, environment = [sys.executable, *arguments], inherited | own | variables
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -46,7 +42,6 @@ def files(folder, pattern="*"):
     return {path for path in folder.rglob(pattern) if path.is_file()}
 
 
-@on_one_cpu
 def test_a_damaged_cache_is_silently_mended(predict, tmp_path):
     predict()
     entries = files(tmp_path / "new")
@@ -57,7 +52,6 @@ def test_a_damaged_cache_is_silently_mended(predict, tmp_path):
     assert not any(path.exists() and path.read_bytes() == b"damaged" for path in entries)
 
 
-@on_one_cpu
 def test_traces_are_reused_and_never_confused(python):
     def loading(nbound, slope):
         program = f"import gprjax; print(gprjax.LinearIsotherm({slope}, {nbound})([1.0, 10.0])[0])"

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import gprjax
+from gprjax.core.compiler import on_cpu
+from gprjax.core.devices import default_devices, on_suitable_device
 from tests.core.washout import washout_volume
 
 
@@ -55,3 +57,12 @@ def test_blocks_need_not_divide_a_batch(block):
 def test_a_ragged_batch_is_refused():
     with pytest.raises(gprjax.InputError, match="same first axis"):
         gprjax.batch_map(sum, (np.ones(3), np.ones(4)))
+
+
+def test_beside_a_gpu_only_small_jobs_move_to_the_cpu(monkeypatch):
+    cpu = jax.devices("cpu")[0]
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    with on_suitable_device(100):
+        assert on_cpu() and default_devices() == [cpu]
+    with on_suitable_device(10**6):
+        assert not on_cpu()

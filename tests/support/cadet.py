@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -36,7 +37,15 @@ def find_cadet(version):
 def run_file(path, *more, version=None, timeout=120):
     """Run the real CADET on a file: by default the version whose layout the file has."""
     program = find_cadet(version or file_version(Group.read(path)) or 6)
-    done = subprocess.run([program, *map(str, (path, *more))], capture_output=True, text=True, timeout=timeout)
+    command, pipes = [program, *map(str, (path, *more))], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # The program may be a script that starts CADET, which would outlive it. So the whole group is ended.
+    with subprocess.Popen(command, **pipes, text=True, start_new_session=True) as running:
+        try:
+            said = running.communicate(timeout=timeout)
+        except BaseException:
+            os.killpg(running.pid, signal.SIGKILL) if hasattr(os, "killpg") else running.kill()
+            raise
+    done = subprocess.CompletedProcess(command, running.returncode, *said)
     if done.returncode:
         raise RuntimeError(f"CADET failed: {(done.stdout + done.stderr)[-500:]}")
     return done
