@@ -204,7 +204,7 @@ def assess(acquisition: Acquisition, positions: np.ndarray) -> Assessment:
     flattened, starts = Flattened.of(acquisition), range(0, len(positions), _ASSESSED_AT_ONCE)
     blocks = [pad_rows(positions[start : start + _ASSESSED_AT_ONCE], _ASSESSED_AT_ONCE) for start in starts]
     parts = jax.device_get([_assess(flattened, block) for block in blocks])
-    return Assessment(*(np.concatenate(part)[: len(positions)] for part in zip(*parts, strict=True)))
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(positions)], *parts)
 
 
 def assess_points(acquisition: Acquisition, points: np.ndarray) -> Assessment:

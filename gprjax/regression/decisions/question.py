@@ -162,7 +162,7 @@ def _columns_in(model: Regressor, objective: Regressor) -> list[int]:
 
 def _standardised(model: Regressor, output: int, objective: Regressor, region: Region) -> StandardisedOutput:
     """An output of `model` on the inputs of `objective`."""
-    columns, scales = np.array(_columns_in(model, objective)), model.scales
+    columns, scales = _columns_in(model, objective), model.scales
     sources, marks = Indicators.of(len(columns), scales.categories)
     own = {category.column: category for category in scales.categories}
     known = {category.column: category for category in objective.scales.categories}
@@ -176,8 +176,8 @@ def _standardised(model: Regressor, output: int, objective: Regressor, region: R
             marks[sources == column] = [renumbered.get(mark, np.inf) for mark in marks[sources == column]]
     gp = settle(model.gps[output])
     targets = np.asarray(gp.y) if gp.measured is None else np.asarray(gp.y)[np.asarray(gp.measured) > 0]
-    log = np.array(scales.log_inputs)[sources]
-    return StandardisedOutput(gp.in_standard_form(), Indicators(columns[sources], marks), log, Spread.of(targets))
+    indicators, log = Indicators(np.array(columns)[sources], marks), np.array(scales.log_inputs)[sources]
+    return StandardisedOutput(gp.in_standard_form(), indicators, log, Spread.of(targets))
 
 
 def region_of(model: Regressor, bounds: Bounds, default: np.ndarray | None = None) -> Region:

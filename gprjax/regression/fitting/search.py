@@ -139,7 +139,7 @@ class PeakSearch:
     def rough_loss(self) -> Requests[float]:
         """The loss after a short descent, which is enough to compare two ways of posing a table, or infinity."""
         found = yield from self._scout(self._coordinates(self.candidates.ladder()), 60, tolerance=3e-2, only_best=True)
-        return float(found.value) if np.isfinite(found.value) else np.inf
+        return float(found.value) if np.isfinite(float(found.value)) else np.inf
 
     def look_again(self, found: Minimum) -> Requests[Minimum]:
         """`found`, or a higher peak from the best few of each family of further starts."""
