@@ -5,6 +5,7 @@ wherever they can, since JAX would compile a small program for each operation an
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -111,7 +112,7 @@ def on_device(value: Any) -> Array:
     if isinstance(value, jax.Array):
         return value
     start_xla()
-    with jax.ensure_compile_time_eval():
+    with nullcontext() if is_eager() else jax.ensure_compile_time_eval():
         return jax.device_put(np.array(value))
 
 

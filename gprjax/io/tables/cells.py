@@ -60,7 +60,7 @@ def is_number(cell: Cell) -> bool:
 
 def is_text(cell: Cell) -> bool:
     """Whether a cell is neither a number nor a gap."""
-    return not is_gap(cell) and not is_number(cell)
+    return not is_number(cell) and not is_gap(cell)
 
 
 def has_unit(cell: Cell) -> bool:

@@ -6,6 +6,7 @@ the row above it, as when "mean" and "SD" stand under one merged "q", and by a r
 
 import re
 from collections import Counter
+from itertools import zip_longest
 from typing import NamedTuple
 
 from gprjax.core.errors import InputError
@@ -100,12 +101,10 @@ def find_header(head: list[Row], source: str) -> Header:
 
 def _row_of_names(rows: list[list[Cell]], counts: list[int]) -> int | None:
     """The position of the row that names the columns of numbers. `counts` are the numbers in each row."""
-    bulk = [position for position, count in enumerate(counts) if 2 * count > max(counts)]
-    votes = Counter[int]()
-    for position in bulk:
-        for column, cell in enumerate(rows[position]):
-            votes[column] += is_number(cell) - is_text(cell)
-    numeric = {column for column, vote in votes.items() if vote > 0}
+    most = max(counts)
+    bulk = [position for position, count in enumerate(counts) if 2 * count > most]
+    columns = enumerate(zip_longest(*(rows[position] for position in bulk), fillvalue=""))
+    numeric = {column for column, cells in columns if sum(map(is_number, cells)) > sum(map(is_text, cells))}
     if not numeric and bulk[0] > 0:
         return bulk[0] - 1
     # From here on, only the cells in columns of numbers count.

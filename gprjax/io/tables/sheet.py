@@ -162,7 +162,8 @@ def _split(lines: Iterable[str], separator: str) -> "Reader":
 
 
 def _cells_of(line: str, separator: str) -> list[Cell]:
-    return [cell.strip() for cell in next(_split([line], separator))]
+    is_plain = separator != " " and '"' not in line
+    return [cell.strip() for cell in (line.split(separator) if is_plain else next(_split([line], separator)))]
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> str:
