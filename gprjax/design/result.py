@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
@@ -86,7 +87,8 @@ class Design:
 
         cuts = np.median(np.asarray(checked.pools.cuts)[ok], axis=0)
         pools = jax.tree.map(as_given, checked.pools)
-        is_outside = np.asarray(beyond_data(data_range(process), np.median(np.asarray(runs.reached)[ok], axis=0)))
+        reached = jnp.asarray(np.median(np.asarray(runs.reached)[ok], axis=0))
+        is_outside = np.asarray(beyond_data(data_range(process), reached))
         return cls(
             values=values,
             checked=process,

@@ -36,6 +36,8 @@ _WORTH_A_CLIMB = 0.01  # the least gain, in the objective's logarithm, for which
 _STRIDE = 0.25  # of the bounds: the length of a first step, before the curvature is known
 _PRICE = 10.0  # of a missed margin, in the objective's logarithm
 _MOST_STEPS = 30
+# A line search can chase the time steps' noise without end. A climb ends after so many runs this near to earlier ones.
+_MOST_IDLE_RUNS, _IDLE_STEP = 5, 1e-4
 _RESTARTS, _WORTH_A_RESTART = 3, 0.02  # a climb goes on if new cuts gain this much, in the objective's logarithm
 _TOLERANCE, _TOLERANCE_OF_CUTS = 3e-4, 1e-7  # of the objective's logarithm; trials of the cuts alone need no runs
 _CERTAIN = 10.0  # standard deviations, beyond which a margin is not worth widening
@@ -254,10 +256,16 @@ def _ascend(
     start = np.concatenate([position[:free] / _STRIDE, marks.ravel(), [-first.margins.min(initial=0)]])
     scale = _scale(first.trial)
     seen: dict[bytes, _Linearised | None] = {start[:-1].tobytes(): first}
+    visited, idle = [position], []
 
     def at(x: np.ndarray) -> _Linearised | None:
         if (key := x[:-1].tobytes()) not in seen:
             moved = np.clip(x[:free] * _STRIDE, 0, 1) if moves else position
+            if 0 < np.abs(np.array(visited) - moved).max(axis=1, initial=0).min() < _IDLE_STEP:
+                idle.append(moved)
+                if len(idle) > _MOST_IDLE_RUNS:
+                    raise StopIteration
+            visited.append(moved)
             seen[key] = _tried(problem, runs_at(moved), moved, x[free:-1].reshape(-1, 2).copy(), demand)
         return seen[key]
 
