@@ -6,6 +6,7 @@ knots are even in log(1 + |c| / floor), so a steep rise near zero is followed as
 compared with the isotherm between every two knots, and is used only if it is far better than the run's tolerance.
 """
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import equinox as eqx
@@ -32,6 +33,7 @@ _NEGLIGIBLE_LOADING = 1e-5  # of the largest; the error of a smaller loading is 
 class Table(AbstractIsotherm):
     """Cubics for concentrations from `-reach` to `reach`."""
 
+    _: KW_ONLY
     reach: Float[Array, ""]
     cubics: Float[Array, "4 states pieces"]
     nbound: tuple[int, ...] = eqx.field(static=True)
@@ -86,7 +88,7 @@ def table_for(process: Process, tolerance: float) -> Table | None:
     if not np.all(error <= _SHARE_OF_TOLERANCE * tolerance * (np.abs(middle) + _NEGLIGIBLE_LOADING * largest)):
         return None
     cubics = np.stack([start, first, 3 * rise - 2 * first - last, first + last - 2 * rise])
-    return Table(on_device(reach), on_device(cubics), process.isotherm.nbound)
+    return Table(reach=on_device(reach), cubics=on_device(cubics), nbound=process.isotherm.nbound)
 
 
 @compiled_query
