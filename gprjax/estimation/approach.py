@@ -20,8 +20,8 @@ from gprjax.inference.space import POSITIVE, REAL, Space
 _log = logging.getLogger("gprjax")
 
 _LOOSE = 0.005  # nats per measured value: on a rough grid, a step that shrinks the residuals by 0.5% is the last
-_FOR_A_GUESS = 0.15  # a step that gains less than 16% ends the fit of a formula whose misfit the GPs will take up
-_LOOSER = 5 * _LOOSE  # for the integrals, which need only make the peaks overlap
+_FOR_A_GUESS = 0.02  # the same for a formula whose misfit the GPs will take up
+_LOOSER = 5  # times either, for the integrals, which need only make the peaks overlap
 _STEPS_ON_INTEGRALS = 10
 _STEPS_ON_SIGNALS = 20
 _LEAST_INTEGRAL = 1e-3  # of a signal's area; it keeps the weights finite when the integrals agree
@@ -76,7 +76,7 @@ def leave_plateaus(fit: FitState, space: Space) -> None:
 def _fit_roughly(fit: FitState, space: Space, loose: float, locate_peaks: bool) -> None:
     count = len(fit.observations)
     if locate_peaks:
-        improve(fit, space, "locating the peaks", max(_LOOSER, loose) * count, _STEPS_ON_INTEGRALS, rows=_by_integrals)
+        improve(fit, space, "locating the peaks", _LOOSER * loose * count, _STEPS_ON_INTEGRALS, rows=_by_integrals)
     improve(fit, space, "rough grid", loose * count, _STEPS_ON_SIGNALS)
 
 

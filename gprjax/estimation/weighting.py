@@ -34,6 +34,9 @@ _MOST_CORRELATION = 0.3  # between neighbouring residuals, for them to show the 
 
 _ERROR_AS_STD = 0.25  # a solver's accuracy is a bound; this share of it is taken as its error's standard deviation
 _BEARABLE_SHARE = 0.5  # of the noise of a signal's mean, which the solver's error may reach
+# Until the noise has been learned, this many values of a misfit count as one. Taken as white, it would lure a search
+# far from where its derivatives hold; taken as smooth as it is, it would be excused.
+_SMOOTH_MISFIT = 5.0
 _SIGNIFICANT = 5.0  # standard deviations, for a correlation between two signals' noise
 
 
@@ -127,7 +130,7 @@ class Weighting:
         kinds = [(signal.is_fractions, signal.column) for signal in observations.signals]
         alike = np.array([[own == other for other in kinds] for own in set(kinds)])
         misfits = alike @ ((variances - white) / squared_heights) / alike.sum(axis=1)
-        return white + misfits @ alike * squared_heights
+        return white + (_SMOOTH_MISFIT if self.held is None else 1) * misfits @ alike * squared_heights
 
     def bearable_errors(self, model: PerValue) -> Float[np.ndarray, " experiments"]:
         """For each experiment, an error of the solver that is small even if the residuals are white and average out."""

@@ -5,6 +5,7 @@ import pytest
 
 import gprjax
 from gprjax.binding import AbstractIsotherm, FunctionIsotherm
+from gprjax.column.space.tabulation import Table
 from gprjax.core.solved import Solved
 from gprjax.io import schema
 from gprjax.io.schema import TYPES, Field, stored
@@ -30,7 +31,7 @@ def test_every_kernel_isotherm_and_regressor_is_listed():
     for row in TYPES.values():
         row.find_class()
     for kind in (leaf for base in (Kernel, AbstractIsotherm, Regressor) for leaf in concrete(base)):
-        if not kind.__name__.startswith("_") and kind is not FunctionIsotherm:
+        if not kind.__name__.startswith("_") and kind not in (FunctionIsotherm, Table):  # a table lasts for one run
             assert schema.stored_name(kind), kind
 
 

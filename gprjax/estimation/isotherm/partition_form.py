@@ -125,8 +125,12 @@ class PartitionForm(Form):
 
         self.formula, self.open_variant = formula.name, with_gps.name
         self.reading = formula.reading(len(names))
-        self.variants = {each.name: FormVariant(self._prior(each), each.log_odds, [], each.has_gps) for each in chosen}
-        self.first = self._first(planes(self.reading))
+        self.variants = {}
+        for each in chosen:
+            own = self._prior(each)
+            start = self._first(own, planes(self.reading))
+            self.variants[each.name] = FormVariant(own, each.log_odds, [start], each.has_gps)
+        (self.first,) = self.variants[self.formula].starts
 
     def _frame(self, experiments: list[Experiment], limits: Range) -> PartitionFrame:
         """From the batch data, and two made-up rows for each state: its highest load, and one that barely moves."""
@@ -153,10 +157,10 @@ class PartitionForm(Form):
         std[constants] = _LOG_CAPACITY_SPREAD
         return own._replace(mean=mean, std=std)
 
-    def _first(self, planes: Float[np.ndarray, "states 1+conditions"]) -> Coefficients:
-        """The formula with these planes of log K. In mass action, the slope against the salt is the charge."""
+    def _first(self, prior: CoefficientPrior, planes: Float[np.ndarray, "states 1+conditions"]) -> Coefficients:
+        """The prior's mean with these planes of log K. In mass action, the slope against the salt is the charge."""
         frame, counter_ion = self.frame, self.reading.counter_ion
-        parts = jax.tree.map(np.array, unflatten(self.variants[self.formula].prior.mean, frame.shapes))
+        parts = jax.tree.map(np.array, unflatten(prior.mean, frame.shapes))
         parts.plane[:, 0] = planes[:, 0] + np.log(np.asarray(frame.largest_c) / np.asarray(frame.largest_q))
         parts.plane[:, 1:] = planes[:, 1:] * (1 - counter_ion)
         if counter_ion.any():
