@@ -1,7 +1,8 @@
 """Measured gradients of lysozyme on a cation exchanger, each predicted from the others.
 
 Tracers first give the tubing, the mixer, the porosities and the dispersion. The protein's film coefficient and the
-detector's gain are fitted together with its binding, both for the GP and for steric mass action.
+detector's gain are fitted together with its binding, both for the GP and for steric mass action. The runs are too
+dilute to show the shielding.
 """
 
 import json
@@ -10,7 +11,7 @@ import numpy as np
 
 import gprjax
 from benchmarks.harness import SHARED, Row
-from gprjax import Experiment, Free
+from gprjax import Experiment
 
 FOLDER = SHARED / "chromatograms" / "lysozyme"
 ROWS = 500  # that are kept of each run, evenly spaced
@@ -84,6 +85,6 @@ def rows():
     for name, unseen in runs.items():
         others = [run for run in runs.values() if run is not unseen]
         ours = gprjax.estimate_isotherm(others, [FILM, "gain"])
-        formula = gprjax.estimate(others, ["ka", "charge", Free("shielding", upper=1000), FILM, "gain"], throw=False)
+        formula = gprjax.estimate(others, ["ka", "charge", FILM, "gain"], throw=False)
         note = f"error bars widened {ours.widening:.2g} times; mass action {formula.status}"
         yield Row(f"without {name}: RMS error", error(ours, unseen), "mass action", error(formula, unseen), "%", note)
