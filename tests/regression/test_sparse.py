@@ -87,7 +87,7 @@ from gprjax.regression.fitting import batches
 answer, first = batches._answer, {}
 def record(requests, size):
     results = answer(requests, size)
-    first.setdefault(len(requests[0].objective.template.X.devices()), results[0])
+    first.setdefault(len(jax.device_put(requests[0].objective.template.X).devices()), results[0])
     return results
 batches._answer = record
 x = np.linspace(0, 6, 100)
