@@ -114,8 +114,11 @@ def estimate_isotherm(
     choice = VariantChoice(fit, problem)
 
     def search() -> Ending:
-        fit.share_misfit()
-        approach(fit, _formula_space(unknowns.space, form), is_first_guess=True)
+        # The partition form's formula is often far from the law, and misses the overloaded runs most.
+        is_partition = isinstance(form, PartitionForm)
+        if is_partition:
+            fit.share_misfit()
+        approach(fit, _formula_space(unknowns.space, form), is_first_guess=is_partition)
         return choice.run()
 
     ending = run_search(fit, search)
