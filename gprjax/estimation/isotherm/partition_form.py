@@ -125,10 +125,11 @@ class PartitionForm(Form):
 
         self.formula, self.open_variant = formula.name, with_gps.name
         self.reading = formula.reading(len(names))
+        first_planes = planes(self.reading)
         self.variants = {}
         for each in chosen:
             own = self._prior(each)
-            start = self._first(own, planes(self.reading))
+            start = self._first(own, first_planes)
             self.variants[each.name] = FormVariant(own, each.log_odds, [start], each.has_gps)
         (self.first,) = self.variants[self.formula].starts
 
