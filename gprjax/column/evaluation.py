@@ -37,6 +37,7 @@ from gprjax.core.checks import array_module, is_traced, on_device
 from gprjax.core.compiled import Flattened, compiled, compiled_steps, is_eager
 from gprjax.core.devices import on_suitable_device
 from gprjax.core.pointwise import prepare
+from gprjax.core.unchecked import built
 
 # The sizes that are compiled. Larger counts go to the next power of two.
 _TIME_COUNTS = (2048, 16384)
@@ -169,9 +170,7 @@ class _EagerRun:
                 read = _at_times(steps, scale, status, self.schedule, self.times)
             read["outlet"], read["profiles"] = jax.device_put((read["outlet"], read["profiles"]))
         # Equinox's constructor would take a tenth of a small run's time, and there is nothing for it to check.
-        solution = object.__new__(Solution)
-        vars(solution).update(self.described, **totals, **read)
-        return solution
+        return built(Solution, **self.described, **totals, **read)
 
 
 @lru_cache(maxsize=4)

@@ -18,6 +18,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from gprjax.core.checks import array_module, is_traced
+from gprjax.core.unchecked import changed
 from gprjax.inference import triangular
 from gprjax.kernels import Kernel, Logarithmic
 from gprjax.regression.gradients import Gradients, gradient_noise, gradient_table, observe, require_smooth
@@ -27,7 +28,6 @@ from gprjax.regression.linalg.memory import require_memory
 from gprjax.regression.means import Mean
 from gprjax.regression.posterior import AbstractGP, GPSolution, Points
 from gprjax.regression.regressor import Regressor
-from gprjax.regression.unchecked import changed
 
 
 class Factorised(NamedTuple):

@@ -26,13 +26,13 @@ from gprjax.core.errors import InputError
 from gprjax.core.fields import fixed, observed, positive
 from gprjax.core.labels import Labels
 from gprjax.core.solved import Solved
+from gprjax.core.unchecked import built, changed
 from gprjax.inference.parameters import values
 from gprjax.inference.triangular import squared_norms
 from gprjax.kernels import Kernel, Logarithmic
 from gprjax.regression.columns import labels_of
 from gprjax.regression.means import Mean, as_mean
 from gprjax.regression.noise import NoiseLaw
-from gprjax.regression.unchecked import built, changed
 
 Points = Float[Array, "m inputs"]
 AtPoints = Float[Array, " m"]

@@ -15,6 +15,7 @@ from jaxtyping import PyTree
 
 from gprjax.core.blocks import pad_rows
 from gprjax.core.errors import ConvergenceError
+from gprjax.core.unchecked import built, changed
 from gprjax.inference.outliers import log_blunder_density
 from gprjax.kernels import Kernel
 from gprjax.regression import queries
@@ -26,7 +27,6 @@ from gprjax.regression.fitting.spread import Spread
 from gprjax.regression.fitting.views import View, possible_views
 from gprjax.regression.noise import NoiseLaw
 from gprjax.regression.posterior import AbstractGP
-from gprjax.regression.unchecked import built, changed
 
 _FEWEST_FOR_LOGARITHMS = 4  # rows
 _FEWEST_TO_SUSPECT = 10  # rows; fewer cannot tell a gross error from the function

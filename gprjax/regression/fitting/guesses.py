@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gprjax.core.errors import InputError, suggestion
+from gprjax.core.unchecked import built
 from gprjax.inference.likelihoods import ConstantNoise, Likelihood
 from gprjax.kernels import (
     MLP,
@@ -36,7 +37,6 @@ from gprjax.kernels import (
 from gprjax.regression.fitting.spread import Spread
 from gprjax.regression.fitting.trend import Plane
 from gprjax.regression.means import ConstantMean, LinearMean, Mean, as_mean
-from gprjax.regression.unchecked import built
 
 NOISE_SHARE = 0.01  # of the targets' variance, typically
 _ROUGHNESS = np.array([0.5, 0.15])  # of the default kernel's two Matérn parts against its RBF, typically

@@ -12,6 +12,7 @@ from gprjax.core.blocks import pad_rows
 from gprjax.core.checks import on_device
 from gprjax.core.devices import split_rows
 from gprjax.core.errors import InputError
+from gprjax.core.unchecked import built, changed
 from gprjax.inference.free import Free
 from gprjax.inference.likelihoods import ConstantNoise
 from gprjax.inference.parameters import Value, select, values
@@ -30,7 +31,6 @@ from gprjax.regression.means import Mean
 from gprjax.regression.noise import ShapedNoise
 from gprjax.regression.posterior import AbstractGP, padded_length
 from gprjax.regression.sparse import SparseGP, scatter
-from gprjax.regression.unchecked import built, changed
 
 FITTED_FIELDS = ("kernel", "noise_variance", "mean", "inducing", "gradients")
 

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, PyTree
 from gprjax.core.compiled import compiled
 from gprjax.core.errors import ConvergenceError
 from gprjax.core.pointwise import compiled_query
+from gprjax.core.unchecked import changed
 from gprjax.inference.descent import Coordinates, Minimum, Scalar
 from gprjax.inference.laplace import Gaussian
 from gprjax.inference.starts import lowest
@@ -32,7 +33,6 @@ from gprjax.regression.fitting.posing import (
     with_rows,
 )
 from gprjax.regression.posterior import AbstractGP, widening_for
-from gprjax.regression.unchecked import changed
 
 SCOUTED_ROWS = 20_000  # a sparse fit of more rows searches on this many, and then polishes on all
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from gprjax.core.unchecked import built
 from gprjax.kernels import Trend
 from gprjax.regression.fitting.spread import Spread
-from gprjax.regression.unchecked import built
 
 _LEAST_UNEXPLAINED = 1e-10  # as a share of the variance; an exact plane still needs a scale for its priors
 _LEAST_SLOPES = 0.05  # the share of the variance that the slopes may have even if the data show none
